@@ -1,0 +1,10 @@
+"""Heavier tails than the Gaussian, so distant tokens still reach a bin."""
+
+from torch import Tensor
+
+CUDA_RESPONSE = "expf(-fabsf(z))"
+CUDA_SLOPE = "z > 0.0f ? -r : z < 0.0f ? r : 0.0f"
+
+
+def response(z: Tensor) -> Tensor:
+    return (-z.abs()).exp()
