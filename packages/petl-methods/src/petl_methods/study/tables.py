@@ -1,0 +1,170 @@
+"""Reading CSV files as people and spreadsheets save them, and writing ones that are safe to open."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import charset_normalizer
+
+from petl_methods.atomic import replacing
+from petl_methods.errors import InputError
+
+__all__ = ["Table", "read_table", "read_text", "write_table"]
+
+MAX_ROWS = 2_000_000
+MAX_BYTES = 512 * 2**20
+
+# Strictest first: text that is valid UTF-8 is almost never anything else, however short it is.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
+_SEPARATORS = ",;\t"
+_HEADER_WITHIN_ROWS = 50
+_SEPARATOR_HINT = re.compile(r'"?sep=[,;\t]?"?[,;\t]*', re.IGNORECASE)
+# Leading apostrophes count, so that escaping can be undone for text that already looks escaped.
+_FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
+_SIGNED_NUMBER = re.compile(r"[+-]\d+(?:\.\d+)?(?:[eE][+-]?\d+)?")
+
+
+@dataclass(frozen=True)
+class Table:
+    """The rows under a header.
+
+    Attributes:
+        columns: Header names, stripped and in lower case, with "_" for spaces and hyphens.
+        rows: Each row's cells by column, as text and not stripped.
+        lines: The line of the file on which each row starts.
+    """
+
+    columns: tuple[str, ...]
+    rows: list[dict[str, str]]
+    lines: list[int]
+
+
+def read_text(path: str | Path, *, max_bytes: int = MAX_BYTES) -> str:
+    """The text of a file in UTF-8, UTF-16 (with its byte-order mark), Windows-1252 or Latin-1."""
+    try:
+        with Path(path).open("rb") as file:
+            too_large = Path(path).stat().st_size > max_bytes
+            content = b"" if too_large else file.read(max_bytes + 1)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    if too_large or len(content) > max_bytes:
+        raise InputError(f"{path} is over the limit of {max_bytes / 2**20:g} MiB for a table. Is it the right file?")
+    # File names and ids look like noise to the library, so its threshold for noise is lifted.
+    matches = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
+    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    if match is None or "\0" in str(match):
+        raise InputError(f'{path} is not a text file. If it is a workbook, save it as "CSV UTF-8".')
+    return str(match)
+
+
+def read_table(
+    path: str | Path,
+    required: Sequence[str] | Callable[[Sequence[str]], bool],
+    *,
+    max_rows: int = MAX_ROWS,
+    expected: str | None = None,
+) -> Table:
+    """Read a table separated by commas, semicolons or tabs. Titles, blank rows and unnamed columns are left out.
+
+    Args:
+        path: The file.
+        required: The columns that the header must have, or a test of its names (as in `Table.columns`).
+            This is what tells the header from a title, and one separator from another.
+        max_rows: A longer table is refused.
+        expected: What `required` asks for, in words, for the message when no row satisfies it.
+    """
+    text = read_text(path)
+    separator, header_line, header = _find_header(path, text, required, expected)
+    named = {index: name for index, name in enumerate(header) if name}
+    if repeated := [name for name, count in Counter(named.values()).items() if count > 1]:
+        raise InputError(f'{path}, line {header_line}: the column "{repeated[0]}" is repeated. Rename or delete one.')
+
+    rows: list[dict[str, str]] = []
+    lines: list[int] = []
+    width = max(named) + 1
+    for line, cells in _records(path, text, separator, after_line=header_line):
+        if len(cells) < width or any(cell.strip() for cell in cells[len(header) :]):
+            raise InputError(
+                f"{path}, line {line}: {len(cells)} cell(s) under a header of {width}. "
+                f"Give every column a cell, and put quotes around text that holds {separator!r}."
+            )
+        if len(rows) == max_rows:
+            raise InputError(f"{path} has more than {max_rows:,} rows, which is the limit.")
+        rows.append({name: _unescape(cells[index]) for index, name in named.items()})
+        lines.append(line)
+    return Table(tuple(named.values()), rows, lines)
+
+
+def write_table(
+    path: str | Path, columns: Sequence[str], rows: Iterable[Mapping[str, object] | Sequence[object]]
+) -> None:
+    """Write a UTF-8 CSV, whole or not at all. A row is a mapping by column, or cells in order; None is empty.
+
+    Text that a spreadsheet would run as a formula gets a leading apostrophe, which `read_table` removes.
+    """
+    with (
+        replacing(Path(path)) as temporary,
+        temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        writer = csv.writer(file)
+        writer.writerow(map(_escape, columns))
+        for row in rows:
+            writer.writerow(map(_escape, [row.get(name) for name in columns] if isinstance(row, Mapping) else row))
+
+
+def _find_header(
+    path: str | Path, text: str, required: Sequence[str] | Callable[[Sequence[str]], bool], expected: str | None
+) -> tuple[str, int, list[str]]:
+    """The separator, the header's line and its names."""
+    top = [
+        (separator, line, [re.sub(r"[\s-]+", "_", _unescape(cell).strip().strip('"').lower()) for cell in cells])
+        for separator in _SEPARATORS
+        for line, cells in islice(_records(path, text[: 2**16], separator, strict=False), _HEADER_WITHIN_ROWS)
+        if not _SEPARATOR_HINT.fullmatch(separator.join(cells))
+    ]
+    if not top:
+        raise InputError(f"{path} is empty.")
+    accepts = required if callable(required) else set(required).issubset
+    # The widest, because a title or the wrong separator can satisfy a header that needs only one column.
+    top.sort(key=lambda row: (-sum(map(bool, row[2])), row[1]))
+    for separator, line, names in top:
+        if any(names) and accepts([name for name in names if name]):
+            return separator, line, names
+    expected = expected or ("the expected columns" if callable(required) else f"the columns {', '.join(required)}")
+    _, line, names = top[0]
+    raise InputError(
+        f"{path} has no header with {expected}: line {line} reads {', '.join(names)[:120]!r}. "
+        "Name the columns in a row at the top, separated by commas, semicolons or tabs."
+    )
+
+
+def _records(
+    path: str | Path, text: str, separator: str, *, after_line: int = 0, strict: bool = True
+) -> Iterator[tuple[int, list[str]]]:
+    """The first line and the cells of each row that is not blank."""
+    reader = csv.reader(islice(io.StringIO(text, newline=""), after_line, None), delimiter=separator, strict=strict)
+    line = after_line + 1
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                yield line, cells
+            line = after_line + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, line {line}: {error}. Close the quote that opens there, and double any quote inside it."
+        ) from error
+
+
+def _escape(cell: object) -> object:
+    if isinstance(cell, str) and _FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell):
+        return "'" + cell
+    return cell
+
+
+def _unescape(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
