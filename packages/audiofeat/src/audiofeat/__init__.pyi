@@ -1,0 +1,16 @@
+from . import testing as testing
+from .backbone import Backbone as Backbone
+from .cache import cache_folder as cache_folder
+from .checkpoints import load_backbone as load_backbone
+from .errors import AudioError as AudioError
+from .features import Features as Features
+from .features import cached_features as cached_features
+from .files import find_audio as find_audio
+from .files import is_audio as is_audio
+from .mel import LogMel as LogMel
+from .reading import AudioInfo as AudioInfo
+from .reading import probe as probe
+from .reading import read_audio as read_audio
+from .segments import stream_segments as stream_segments
+from .settings import Clip as Clip
+from .settings import FeatureSettings as FeatureSettings

@@ -1,0 +1,108 @@
+"""Log-mel segments of a corpus, computed once and read from the cache."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+from audiofeat.cache import CacheEntry, cached_rows
+from audiofeat.errors import AudioError, unreadable
+from audiofeat.files import StrPath
+from audiofeat.mel import LogMel
+from audiofeat.segments import stream_segments
+from audiofeat.settings import Clip, FeatureSettings
+
+logger = logging.getLogger(__name__)
+
+# Small enough that a batch's spectra stay in the processor's cache.
+_BATCH_SAMPLES = 2**17
+_MAX_DEFAULT_WORKERS = 16
+
+
+class Features:
+    """Cached segments, in the order of their clips. Pickles without its data.
+
+    Attributes:
+        clip_index: (segments,) the position of each segment's clip in the list that was given.
+        start_seconds: (segments,) where each segment starts in its file.
+        skipped: Why each clip that has no segments could not be used, by its position.
+        key: Changes with the files and the settings.
+    """
+
+    def __init__(self, entry: CacheEntry, settings: FeatureSettings) -> None:
+        self._entry = entry
+        self.settings = settings
+        self.key: str = entry.folder.name
+        self.skipped: dict[int, str] = dict(entry.skipped)
+        self.clip_index: NDArray[np.int64] = entry.column("clip")
+        self.start_seconds: NDArray[np.float64] = entry.column("start")
+
+    def __len__(self) -> int:
+        return len(self._entry)
+
+    def __getitem__(self, index: ArrayLike | slice) -> Tensor:
+        """float32 (n, bands, frames) for n indices, a mask or a slice; (bands, frames) for one integer."""
+        rows = np.asarray(range(len(self))[index] if isinstance(index, slice) else index)
+        if rows.dtype == bool:
+            rows = np.arange(len(self))[rows]
+        features = np.empty((rows.size, self.settings.bands * self.settings.frames), np.float32)
+        for target, row in zip(features, rows.flat, strict=True):
+            target[:] = self._entry.values(row)
+        return torch.from_numpy(features).view(*rows.shape, self.settings.bands, self.settings.frames)
+
+
+def cached_features(
+    clips: Sequence[Clip],
+    settings: FeatureSettings,
+    *,
+    cache_dir: StrPath | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+    skip_unreadable: bool = False,
+) -> Features:
+    """The log-mel segments of `clips`. Only the first call for the same files and settings decodes any audio.
+
+    Args:
+        clips: The recordings, or parts of them.
+        settings: Segments and front end.
+        cache_dir: Where caches are kept. By default `cache_folder()`.
+        workers: Threads that decode and transform. By default one per core, up to 16.
+        progress: Show a progress bar while the cache is built.
+        skip_unreadable: Leave out, and name in `skipped`, the clips that otherwise raise one `AudioError` together.
+    """
+    if workers is None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        workers = min(cores, _MAX_DEFAULT_WORKERS)
+    if workers < 0:
+        raise AudioError(f"workers cannot be negative, got {workers}")
+    log_mel = LogMel(settings)
+    batch_size = max(1, _BATCH_SAMPLES // settings.segment_samples)
+
+    def make_rows(clip: Clip) -> Iterator[tuple[float, NDArray[np.float32]]]:
+        torch.set_num_threads(1)  # the workers already fill the cores
+        segments = stream_segments(clip, settings)
+        while batch := list(islice(segments, batch_size)):
+            starts, samples = zip(*batch, strict=True)
+            yield from zip(starts, log_mel(torch.from_numpy(np.stack(samples))).numpy(), strict=True)
+
+    # In samples and hertz, so that two spellings of the same settings share a cache.
+    names = ("front_end", "sample_rate", "segment_samples", "hop_samples", "channel", "bands", "frequency_range")
+    recipe = {name: getattr(settings, name) for name in (*names, "frames")}
+    threads = torch.get_num_threads()
+    try:
+        workers = max(1, min(workers, len(clips)))
+        entry = cached_rows(
+            "features", recipe, clips, make_rows, cache_dir=cache_dir, workers=workers, progress=progress
+        )
+    finally:
+        torch.set_num_threads(threads)
+    if entry.skipped and not skip_unreadable:
+        raise unreadable(entry.skipped.values(), "Mend or remove them, or leave them out with skip_unreadable.")
+    for reason in dict.fromkeys(entry.skipped.values()):
+        logger.warning("Skipped %s", reason)
+    return Features(entry, settings)

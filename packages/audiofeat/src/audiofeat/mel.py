@@ -1,0 +1,77 @@
+"""Log-mel front ends on `torch.stft`."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from audiofeat.settings import FeatureSettings
+
+_SLANEY_LOG_STEP = math.log(6.4) / 27
+
+
+def _slaney_mel(hertz: float) -> float:
+    return hertz * 3 / 200 if hertz < 1000 else 15 + math.log(hertz / 1000) / _SLANEY_LOG_STEP
+
+
+def _triangles(edges: Tensor, bins: Tensor) -> Tensor:
+    """(bins, bands) triangles of peak 1: band i rises from edges[i] to edges[i + 1] and falls to edges[i + 2]."""
+    widths, offsets = edges.diff(), bins[:, None] - edges
+    return torch.minimum(offsets[:, :-2] / widths[:-1], -offsets[:, 2:] / widths[1:]).clamp(min=0)
+
+
+def _bin_frequencies(fft_size: int, sample_rate: int) -> Tensor:
+    return torch.fft.rfftfreq(fft_size, 1 / sample_rate, dtype=torch.float64)
+
+
+def slaney_filters(bands: int, fft_size: int, sample_rate: int, low: float, high: float) -> Tensor:
+    """(bins, bands) triangles of equal area, evenly spaced below 1 kHz and logarithmically above."""
+    mels = torch.linspace(_slaney_mel(low), _slaney_mel(high), bands + 2, dtype=torch.float64)
+    edges = torch.where(mels < 15, mels * 200 / 3, 1000 * torch.exp((mels - 15) * _SLANEY_LOG_STEP))
+    return (_triangles(edges, _bin_frequencies(fft_size, sample_rate)) * 2 / (edges[2:] - edges[:-2])).float()
+
+
+def kaldi_filters(bands: int, fft_size: int, sample_rate: int, low: float, high: float) -> Tensor:
+    """(bins, bands) triangles of peak 1, with straight sides on the scale ln(1 + f / 700)."""
+    edges = torch.linspace(math.log1p(low / 700), math.log1p(high / 700), bands + 2, dtype=torch.float64)
+    return _triangles(edges, torch.log1p(_bin_frequencies(fft_size, sample_rate) / 700)).float()
+
+
+def band_powers(spectrum: Tensor, filters: Tensor) -> Tensor:
+    """Complex (batch, frames, bins) -> (batch, bands, frames), in float32 even under autocast."""
+    with torch.autocast(spectrum.device.type, enabled=False):
+        power = torch.addcmul(spectrum.real.square(), spectrum.imag, spectrum.imag)
+        return (power @ filters.float()).mT.contiguous()
+
+
+class LogMel(nn.Module):
+    """Waveforms (batch, samples) -> log-mel features (batch, bands, frames), float32 and not normalised.
+
+    The "paper" front end gives decibels; "kaldi" gives natural logarithms, as `ASTFeatureExtractor` does before it
+    pads and normalises.
+    """
+
+    window: Tensor
+    filters: Tensor
+
+    def __init__(self, settings: FeatureSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        paper = settings.front_end == "paper"
+        self.fft_size = 1 << (settings.window_samples - 1).bit_length()
+        make_filters = slaney_filters if paper else kaldi_filters
+        filters = make_filters(settings.bands, self.fft_size, settings.sample_rate, *settings.frequency_range)
+        self.register_buffer("filters", filters, persistent=False)
+        self.register_buffer("window", torch.hann_window(settings.window_samples, periodic=paper), persistent=False)
+
+    def forward(self, waveforms: Tensor) -> Tensor:
+        waveforms, window, hop = waveforms.float(), self.window.float(), self.settings.frame_samples
+        if self.settings.front_end == "paper":
+            spectrum = torch.stft(waveforms, self.fft_size, hop, window=window, return_complex=True).mT
+            return 10 * band_powers(spectrum, self.filters).clamp(min=1e-10).log10()
+        # Kaldi removes the mean and applies pre-emphasis within each frame, which `torch.stft` cannot do.
+        frames = waveforms.unfold(-1, len(window), hop)
+        frames = frames - frames.mean(-1, keepdim=True)
+        frames = frames.sub(torch.cat([frames[..., :1], frames[..., :-1]], -1), alpha=0.97)
+        spectrum = torch.fft.rfft(frames * window, self.fft_size)
+        return band_powers(spectrum, self.filters).clamp(min=torch.finfo(torch.float32).eps).log()

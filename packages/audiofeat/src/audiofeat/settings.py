@@ -1,0 +1,116 @@
+"""What to read and how to turn it into features. Imports nothing heavy."""
+
+import math
+import os
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from audiofeat.errors import AudioError
+
+MIN_SAMPLE_RATE = 100
+MAX_SAMPLE_RATE = 1_536_000
+MAX_CHANNELS = 256
+MAX_SEGMENT_SAMPLES = 2**24
+MAX_BANDS = 512
+
+FrontEnd = Literal["paper", "kaldi"]
+
+
+@dataclass(frozen=True)
+class Clip:
+    """A file, or the part of it from `start` to `end` seconds. An `end` past the file's end is the file's end."""
+
+    path: str
+    start: float = 0.0
+    end: float | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "path", os.fspath(self.path))
+        if not 0 <= self.start < math.inf or not (self.end is None or self.start < self.end < math.inf):
+            raise AudioError(f"{self.path}: a clip needs 0 <= start < end, got {self.start} to {self.end} s")
+
+
+@dataclass(frozen=True)
+class FeatureSettings:
+    """How recordings become log-mel segments.
+
+    Args:
+        front_end: "paper" (window 2048, hop 512, Slaney bands, dB) or "kaldi" (25 ms every 10 ms, as AST was trained).
+        sample_rate: Every file is resampled to this rate, in Hz.
+        segment_seconds: Length of a segment.
+        hop_seconds: Time from one segment's start to the next. By default segments touch and do not overlap.
+        channel: The channel to read, counted from 0. By default all channels are averaged.
+        bands: Number of mel bands.
+        max_frequency: Top of the highest band, in Hz. By default 8,000 for "paper" and half the rate for "kaldi".
+    """
+
+    front_end: FrontEnd = "paper"
+    sample_rate: int = 16000
+    segment_seconds: float = 5.0
+    hop_seconds: float | None = None
+    channel: int | None = None
+    bands: int = 128
+    max_frequency: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.front_end not in get_args(FrontEnd):
+            raise AudioError(f"front_end must be one of {', '.join(get_args(FrontEnd))}, got {self.front_end!r}")
+        check_sample_rate(self.sample_rate)
+        check_channel(self.channel)
+        if not 1 <= self.bands <= MAX_BANDS:
+            raise AudioError(f"bands must be from 1 to {MAX_BANDS}, got {self.bands}")
+        shortest, longest = self.window_samples / self.sample_rate, MAX_SEGMENT_SAMPLES / self.sample_rate
+        if not shortest <= self.segment_seconds <= longest:
+            raise AudioError(
+                f"segment_seconds must be from {shortest:g} (one window of the {self.front_end} front end) "
+                f"to {longest:g} at {self.sample_rate} Hz, got {self.segment_seconds}"
+            )
+        if self.hop_seconds is not None and not 1 <= self.hop_seconds * self.sample_rate < math.inf:
+            raise AudioError(f"hop_seconds must be finite and at least one sample long, got {self.hop_seconds}")
+        low, high = self.frequency_range
+        if not low < high <= self.sample_rate / 2:
+            raise AudioError(
+                f"max_frequency must be above {low:g} Hz and at most half the sample rate of {self.sample_rate} Hz, "
+                f"got {high}"
+            )
+
+    @property
+    def segment_samples(self) -> int:
+        return round(self.segment_seconds * self.sample_rate)
+
+    @property
+    def hop_samples(self) -> int:
+        return self.segment_samples if self.hop_seconds is None else round(self.hop_seconds * self.sample_rate)
+
+    @property
+    def window_samples(self) -> int:
+        """Length of the front end's analysis window."""
+        return 2048 if self.front_end == "paper" else self.sample_rate * 25 // 1000
+
+    @property
+    def frame_samples(self) -> int:
+        """Samples from one frame to the next."""
+        return 512 if self.front_end == "paper" else self.sample_rate // 100
+
+    @property
+    def frequency_range(self) -> tuple[float, float]:
+        """Bottom of the lowest band and top of the highest, in Hz."""
+        nyquist = self.sample_rate / 2
+        low, high = (1.0, min(8000.0, nyquist)) if self.front_end == "paper" else (20.0, nyquist)
+        return low, high if self.max_frequency is None else float(self.max_frequency)
+
+    @property
+    def frames(self) -> int:
+        """Frames in one segment's features."""
+        unpadded = 0 if self.front_end == "paper" else self.window_samples
+        return 1 + (self.segment_samples - unpadded) // self.frame_samples
+
+
+def check_sample_rate(sample_rate: int, subject: str = "sample_rate") -> None:
+    if not MIN_SAMPLE_RATE <= sample_rate <= MAX_SAMPLE_RATE:
+        raise AudioError(f"{subject} must be from {MIN_SAMPLE_RATE} to {MAX_SAMPLE_RATE:,} Hz, got {sample_rate:,}")
+
+
+def check_channel(channel: int | None) -> None:
+    if channel is not None and not 0 <= channel < MAX_CHANNELS:
+        raise AudioError(f"channel counts from 0 to {MAX_CHANNELS - 1}, got {channel}")

@@ -1,0 +1,63 @@
+"""Generated checkpoints, for tests that should download nothing."""
+
+import json
+from pathlib import Path
+
+import safetensors.torch
+import torch
+
+from audiofeat.files import StrPath
+
+__all__ = ["write_tiny_backbone"]
+
+
+def write_tiny_backbone(folder: StrPath, *, width: int = 32, blocks: int = 2, seed: int = 0) -> Path:
+    """Write an AST of random weights, with the files and tensor names of the hub's AudioSet checkpoint.
+
+    The global random state is left alone. Heads are 16 wide, or 64 from a width of 384, so 768 x 12 is AST-base.
+    """
+    head_width = 64 if width >= 384 else 16
+    config = {
+        "architectures": ["ASTForAudioClassification"],
+        "model_type": "audio-spectrogram-transformer",
+        "hidden_size": width,
+        "num_hidden_layers": blocks,
+        "num_attention_heads": width // head_width if width % head_width == 0 else 1,
+        "intermediate_size": 4 * width,
+        "hidden_act": "gelu",
+        "layer_norm_eps": 1e-12,
+        "qkv_bias": True,
+        "patch_size": 16,
+        "frequency_stride": 10,
+        "time_stride": 10,
+        "num_mel_bins": 128,
+        "max_length": 1024,
+        "id2label": {str(label): f"LABEL_{label}" for label in range(527)},
+    }
+    body = "audio_spectrogram_transformer"
+    layers: dict[str, tuple[int, ...]] = {f"{body}.embeddings.patch_embeddings.projection": (width, 1, 16, 16)}
+    for block in range(blocks):
+        prefix = f"{body}.encoder.layer.{block}"
+        for name in ("attention.query", "attention.key", "attention.value", "output.dense"):
+            layers[f"{prefix}.attention.{name}"] = (width, width)
+        layers[f"{prefix}.intermediate.dense"] = (4 * width, width)
+        layers[f"{prefix}.output.dense"] = (width, 4 * width)
+        layers[f"{prefix}.layernorm_before"] = layers[f"{prefix}.layernorm_after"] = (width,)
+    layers |= {f"{body}.layernorm": (width,), "classifier.layernorm": (width,), "classifier.dense": (527, width)}
+
+    generator = torch.Generator().manual_seed(seed)
+    weights = {
+        f"{body}.embeddings.{name}": 0.1 * torch.randn(1, tokens, width, generator=generator)
+        for name, tokens in (("cls_token", 1), ("distillation_token", 1), ("position_embeddings", 12 * 101 + 2))
+    }
+    for name, shape in layers.items():
+        noise = torch.randn(shape, generator=generator)
+        # Scaled by fan-in, so that the special tokens depend strongly on the input and a probe can learn from them.
+        weights[f"{name}.weight"] = 1 + 0.02 * noise if len(shape) == 1 else noise / noise[0].numel() ** 0.5
+        weights[f"{name}.bias"] = 0.02 * torch.randn(shape[0], generator=generator)
+
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "config.json").write_text(json.dumps(config, indent=2), encoding="utf-8")
+    safetensors.torch.save_file(weights, folder / "model.safetensors", metadata={"format": "pt"})
+    return folder
