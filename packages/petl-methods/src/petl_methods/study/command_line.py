@@ -1,0 +1,140 @@
+"""Sub-commands from typed, documented functions, with YAML configs, presets and one-line errors.
+
+A function's positional parameters (`*paths` too) are positional arguments and its keyword-only ones are options.
+The fields of a dataclass parameter named `settings` become options of their own, with `--preset` if it has `PRESETS`.
+"""
+
+import inspect
+import logging
+import sys
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn
+
+import docstring_parser
+from jsonargparse import ArgumentError, ArgumentParser
+
+from petl_methods.errors import InputError
+from petl_methods.study.runs import is_first_process
+from petl_methods.study.settings import one_line, preset_values
+
+Command = Callable[..., Any]
+_PACKAGES = ("aac_caption", "audiofeat", "histlayer", "petl_methods", "sonar_cls")
+
+
+def run_commands(
+    prog: str,
+    description: str,
+    commands: Mapping[str, Command],
+    argv: Sequence[str] | None = None,
+    errors: tuple[type[Exception], ...] = (),
+) -> None:
+    """Runs the command that `argv` names. `InputError`, `OSError` and `errors` end it with one line and status 1."""
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    if not arguments or arguments[0] not in commands:
+        _overview(prog, description, commands, arguments)
+    start_logging()
+    try:
+        _run(f"{prog} {arguments[0]}", commands[arguments[0]], arguments[1:])
+    except ArgumentError as error:
+        _fail(f"{one_line(error)} (see {prog} {arguments[0]} --help)", status=2)
+    except (InputError, *errors) as error:
+        _fail(str(error))
+    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+        sys.exit(1)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else one_line(error))
+    except KeyboardInterrupt as interrupt:
+        _fail(str(interrupt) or "interrupted.", status=130)
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+
+
+def start_logging(level: int = logging.INFO) -> None:
+    """Sends our packages' messages to standard error, from the first process only."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter())
+    for package in _PACKAGES:
+        logger = logging.getLogger(package)
+        logger.handlers = [handler]
+        logger.setLevel(level if is_first_process() else logging.ERROR)
+
+
+def _fail(message: str, status: int = 1) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(status)
+
+
+def _overview(prog: str, description: str, commands: Mapping[str, Command], arguments: list[str]) -> NoReturn:
+    if arguments and arguments[0] not in ("-h", "--help"):
+        _fail(f'there is no command "{arguments[0]}". Choose from: {", ".join(commands)}.', status=2)
+    print(f"usage: {prog} COMMAND [--help] ...\n\n{description}\n")
+    for name, command in commands.items():
+        print(f"  {name:<10}{docstring_parser.parse(command.__doc__ or '').short_description}")
+    sys.exit(0 if arguments else 2)
+
+
+def _run(prog: str, command: Command, arguments: list[str]) -> None:
+    parser = _parser(prog, command)
+    arguments = _respell(arguments, parser)
+    settings_class = typing.get_type_hints(command).get("settings")
+    if hasattr(settings_class, "PRESETS"):
+        # The preset lies under the config file and the flags, so it has to be known before they are applied.
+        quiet = [argument for argument in arguments if not argument.startswith("--print_config")]
+        if (preset := parser.parse_args(quiet).preset) is not None:
+            parser.set_defaults(preset_values(settings_class, preset))
+    values = dict(parser.instantiate(parser.parse_args(arguments)).items(branches=True))
+    values = {key: value for key, value in values.items() if "." not in key and key not in ("config", "preset")}
+    positional: list[Any] = []
+    keywords: dict[str, Any] = {}
+    for name, parameter in inspect.signature(command).parameters.items():
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            positional += values.pop(name)
+        elif parameter.kind is not parameter.KEYWORD_ONLY:
+            positional.append(values.pop(name))
+        elif name != "settings":
+            keywords[name] = values.pop(name)
+    if settings_class is not None:
+        keywords["settings"] = settings_class(**values)
+    command(*positional, **keywords)
+
+
+def _parser(prog: str, command: Command) -> ArgumentParser:
+    docstring = docstring_parser.parse(command.__doc__ or "")
+    helps = {parameter.arg_name: parameter.description for parameter in docstring.params}
+    parser = ArgumentParser(prog=prog, description=docstring.description, exit_on_error=False)
+    parser.add_argument("--config", action="config", help="A YAML file of these options. Later flags override it.")
+    hints = typing.get_type_hints(command)
+    for name, parameter in inspect.signature(command).parameters.items():
+        hint, text = hints[name], helps.get(name)
+        required = parameter.default is parameter.empty
+        if name == "settings":
+            if hasattr(hint, "PRESETS"):
+                parser.add_argument("--preset", type=str | None, help=f"Start from one of: {', '.join(hint.PRESETS)}.")
+            parser.add_class_arguments(hint)
+        elif parameter.kind is parameter.VAR_POSITIONAL:
+            parser.add_argument(name, type=hint, nargs="+", help=text)
+        elif parameter.kind is parameter.KEYWORD_ONLY:
+            extra = {"required": True} if required else {"default": parameter.default}
+            parser.add_argument(f"--{name}", type=hint, help=text, **extra)
+        else:
+            extra = {} if required else {"nargs": "?", "default": parameter.default}
+            parser.add_argument(name, type=hint, help=text, **extra)
+    return parser
+
+
+def _respell(arguments: list[str], parser: ArgumentParser) -> list[str]:
+    """Lets `--batch-size` stand for `--batch_size`, and a bare `--json` for `--json true`."""
+    switches = {f"--{key}" for key, value in parser.get_defaults().items() if isinstance(value, bool)}
+    respelt = []
+    for argument, following in zip(arguments, [*arguments[1:], ""], strict=False):
+        if argument.startswith("--"):
+            name, equals, value = argument[2:].partition("=")
+            argument = f"--{name.replace('-', '_')}{equals}{value}"
+            if argument in switches and following.lower() not in ("true", "false", "yes", "no"):
+                argument += "=true"
+        respelt.append(argument)
+    return respelt

@@ -1,0 +1,106 @@
+"""Placing a model on a device, and evaluating on it across processes."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+import torch.distributed as distributed
+from torch import nn
+
+from petl_methods.errors import InputError
+from petl_methods.study.settings import Hardware
+
+ResultT = TypeVar("ResultT")
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The device and precision that `Hardware` comes to on this machine."""
+
+    device: torch.device
+    bf16: bool
+
+    @classmethod
+    def of(cls, hardware: Hardware) -> "Placement":
+        if hardware.accelerator == "cpu" or (hardware.accelerator == "auto" and not torch.cuda.is_available()):
+            return cls(torch.device("cpu"), hardware.precision == "bf16")
+        if torch.cuda.device_count() < hardware.devices:
+            raise InputError(
+                f"{hardware.devices} CUDA GPU(s) asked for, but torch sees {torch.cuda.device_count()}. "
+                "Change --hardware.devices or --hardware.accelerator."
+            )
+        # is_bf16_supported() also counts emulation, which is slower than fp32.
+        native = torch.cuda.get_device_capability()[0] >= 8
+        # No index: under DDP, Lightning selects each process's GPU later.
+        return cls(torch.device("cuda"), hardware.precision == "bf16" or (hardware.precision == "auto" and native))
+
+    def describe(self) -> str:
+        threads = torch.get_num_threads()
+        name = torch.cuda.get_device_name() if self.device.type == "cuda" else f"CPU, {threads} thread(s)"
+        return f"{name}, {'bf16' if self.bf16 else 'fp32'}"
+
+    @contextmanager
+    def evaluating(self, model: nn.Module) -> Iterator[None]:
+        """Eval mode at this precision, without gradients."""
+        modes = [(module, module.training) for module in model.modules()]
+        model.to(self.device).eval()
+        try:
+            with memory_advice(), torch.no_grad(), torch.autocast(self.device.type, torch.bfloat16, self.bf16):
+                yield
+        finally:
+            for module, training in modes:
+                module.training = training
+
+    def store_frozen_weights(self, model: nn.Module) -> None:
+        """Under bf16, rounds frozen linear layers once, where autocast would round them at every step."""
+        if not self.bf16:
+            return
+        # Autocast does not round an embedding, so one that is tied to a linear layer stays as it is.
+        tied = {id(module.weight) for module in model.modules() if isinstance(module, nn.Embedding)}
+        for module in model.modules():
+            if isinstance(module, nn.Linear) and not module.weight.requires_grad and id(module.weight) not in tied:
+                module.weight.data = module.weight.data.bfloat16()
+
+    def peak_memory_bytes(self) -> int | None:
+        """The most GPU memory allocated or, on a CPU, the process's peak resident size (unknown on Windows)."""
+        if self.device.type == "cuda":
+            return torch.cuda.max_memory_allocated()
+        if sys.platform == "win32":
+            return None
+        import resource
+
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+@contextmanager
+def memory_advice() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise InputError(
+            "the GPU ran out of memory. Raise --hardware.accumulate (same results), pass "
+            "--hardware.gradient_checkpointing (same results, slower), or lower --batch_size."
+        ) from error
+
+
+def rank_and_world() -> tuple[int, int]:
+    return (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
+
+
+def map_batches(items: np.ndarray, batch_size: int, compute: Callable[[np.ndarray], ResultT]) -> list[ResultT]:
+    """`compute` of each batch of `items`, in order, on every process. Its results must be on the CPU.
+
+    Processes take whole batches in turn, so each item counts once and meets the same batch as in a single process.
+    """
+    rank, world = rank_and_world()
+    starts = range(0, len(items), batch_size)
+    mine = [compute(items[start : start + batch_size]) for start in starts[rank::world]]
+    if world == 1:
+        return mine
+    everyone: list[Any] = [None] * world
+    distributed.all_gather_object(everyone, mine)
+    return [everyone[index % world][index // world] for index in range(len(starts))]

@@ -1,0 +1,89 @@
+"""How far a run has come: its curves, its best weights, and the file from which it resumes."""
+
+import math
+import pickle
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from petl_methods.atomic import replacing
+from petl_methods.errors import InputError
+from petl_methods.study.steps import Recipe
+
+FORMAT_VERSION = 1
+
+
+def _changing_tensors(model: nn.Module) -> dict[str, Tensor]:
+    stored = model.state_dict().keys()
+    buffers = {name: buffer for name, buffer in model.named_buffers() if name in stored}
+    return {name: tensor for name, tensor in model.named_parameters() if tensor.requires_grad} | buffers
+
+
+def snapshot(model: nn.Module) -> dict[str, Tensor]:
+    """A copy of all that training changes."""
+    return {name: tensor.detach().to("cpu", copy=True) for name, tensor in _changing_tensors(model).items()}
+
+
+@torch.no_grad()
+def restore(model: nn.Module, weights: dict[str, Tensor]) -> None:
+    for name, tensor in _changing_tensors(model).items():
+        tensor.copy_(weights[name])
+
+
+def _badness(row: dict[str, float], score: str) -> tuple[float, ...]:
+    loss = row["validation_loss"]
+    return (loss,) if score == "loss" else (-row[f"validation_{score}"], loss)
+
+
+@dataclass
+class Progress:
+    """The state of training between two optimiser steps.
+
+    Attributes:
+        curves: A row per validation: `epoch`, `step`, `seconds`, `train_loss` and `validation_<score>`.
+        best: The index in `curves` of the row whose weights are kept.
+    """
+
+    step: int = 0
+    seconds: float = 0.0
+    loss_sum: float = 0.0
+    loss_weight: float = 0.0
+    curves: list[dict[str, float]] = field(default_factory=list)
+    best: int = 0
+    best_weights: dict[str, Tensor] = field(default_factory=dict)
+
+    def add(self, row: dict[str, float], model: nn.Module, recipe: Recipe) -> None:
+        if not all(map(math.isfinite, row.values())):
+            raise InputError(f"training diverged in epoch {math.ceil(row['epoch'])}. Lower --learning_rate.")
+        self.curves.append(row)
+        if len(self.curves) == 1 or _badness(row, recipe.select) < _badness(self.curves[self.best], recipe.select):
+            self.best, self.best_weights = len(self.curves) - 1, snapshot(model)
+
+    def is_out_of_patience(self, recipe: Recipe) -> bool:
+        if recipe.patience is None or not self.curves:
+            return False
+        watched = [_badness(row, recipe.stop_on)[0] for row in self.curves]
+        return len(watched) - 1 - watched.index(min(watched)) >= recipe.patience
+
+    def save(self, path: Path, model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
+        state = {"progress": vars(self), "weights": snapshot(model), "optimizer": optimizer.state_dict()["state"]}
+        try:
+            with replacing(path) as temporary, temporary.open("wb") as file:
+                torch.save({"format_version": FORMAT_VERSION, **state}, file)
+        except RuntimeError as error:  # How torch reports a failed write.
+            raise InputError(f"{path} could not be written; is the disk full? The last saved state is kept.") from error
+
+    @classmethod
+    def load(cls, path: Path, model: nn.Module, optimizer: torch.optim.Optimizer) -> "Progress":
+        try:
+            state: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
+        except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
+            raise InputError(f"{path} is damaged. Delete it to train this run from the start.") from error
+        if state["format_version"] != FORMAT_VERSION:
+            raise InputError(f"{path} was saved by a newer version. Upgrade to resume it.")
+        restore(model, state["weights"])
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": state["optimizer"]})
+        return cls(**state["progress"])

@@ -1,0 +1,97 @@
+"""Settings dataclasses from presets, YAML and dotted overrides."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import yaml
+from jsonargparse import ArgumentError, ArgumentParser
+
+from petl_methods.errors import InputError
+
+SettingsT = TypeVar("SettingsT")
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """Where and how a model runs.
+
+    Args:
+        accelerator: `auto` takes a CUDA GPU if there is one.
+        devices: GPUs, or CPU processes, on each node. The batch is divided among them.
+        nodes: Machines, under torchrun or SLURM.
+        precision: `auto` is bf16 on GPUs that have it, else fp32.
+        accumulate: Pieces into which each device cuts its share of a batch, to save memory.
+        gradient_checkpointing: Recompute each block in the backward pass, to save memory.
+        compile: `fuse` is torch.compile; `graphs` adds CUDA graphs. Both start slowly, so they pay on long runs.
+        checkpoint_seconds: How often the state needed to resume is saved.
+    """
+
+    accelerator: Literal["auto", "cpu", "cuda"] = "auto"
+    devices: int = 1
+    nodes: int = 1
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    accumulate: int = 1
+    gradient_checkpointing: bool = False
+    compile: Literal["none", "fuse", "graphs"] = "none"
+    checkpoint_seconds: float = 60.0
+
+    def __post_init__(self) -> None:
+        require_positive(self, "devices", "nodes", "accumulate")
+
+
+def require_positive(settings: object, *names: str) -> None:
+    """Refuses a setting that is zero, negative or not finite. None, which means automatic, passes."""
+    for name in names:
+        value = getattr(settings, name)
+        if value is not None and not 0 < value < float("inf"):
+            raise InputError(f"{name} must be above 0, not {value}.")
+
+
+def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """{"split": {"by": 1}} as {"split.by": 1}."""
+    flat: dict[str, Any] = {}
+    for key, value in nested.items():
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def preset_values(settings_class: type, name: str) -> dict[str, Any]:
+    """The dotted settings that a class's `PRESETS` holds under `name`."""
+    presets = getattr(settings_class, "PRESETS", {})
+    if name.lower() not in presets:
+        raise InputError(f'there is no preset "{name}". Choose from: {", ".join(presets)}.')
+    return flatten(presets[name.lower()])
+
+
+def build_settings(settings_class: type[SettingsT], *layers: Mapping[str, Any]) -> SettingsT:
+    """Type-checked settings from nested or dotted mappings. Later layers win, and all win over their `preset`."""
+    values: dict[str, Any] = {}
+    for layer in layers:
+        values |= flatten(layer)
+    if (preset := values.pop("preset", None)) is not None:
+        values = preset_values(settings_class, str(preset)) | values
+    parser = ArgumentParser(exit_on_error=False)
+    parser.add_class_arguments(settings_class)
+    try:
+        return settings_class(**parser.instantiate(parser.parse_object(values)))
+    except ArgumentError as error:
+        raise InputError(one_line(error)) from error
+
+
+def one_line(error: BaseException) -> str:
+    return " ".join(str(error).split())
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        content = yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {one_line(error)}") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path} should hold `name: value` lines.")
+    return content
