@@ -1,0 +1,76 @@
+"""Finding a model's transformer blocks, and their parts by role."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from torch import nn
+
+from petl_methods.errors import TuningError
+from petl_methods.layouts import Layout, layout_of
+
+Site = Literal["attention", "cross-attention", "mlp", "block"]
+
+SELF_ATTENTION_LAYERS = ("query", "key", "value", "qkv", "output")
+CROSS_ATTENTION_LAYERS = ("cross_query", "cross_key", "cross_value", "cross_output")
+ATTENTION_LAYERS = SELF_ATTENTION_LAYERS + CROSS_ATTENTION_LAYERS
+MLP_LAYERS = ("mlp_in", "mlp_out")
+
+
+@dataclass(frozen=True)
+class Block:
+    """One transformer block. `name` is its path in the model."""
+
+    name: str
+    module: nn.Module
+    layout: Layout
+
+    @property
+    def stack(self) -> str:
+        """Path of the list that holds the block."""
+        return self.name.rpartition(".")[0]
+
+    @property
+    def stream(self) -> Literal["encoder", "decoder"]:
+        # One class, such as BERT's, can serve as either; transformers then marks the attention.
+        marked = any(getattr(part, "is_causal", False) is True for part in self.module.modules())
+        return "decoder" if self.layout.causal or marked else "encoder"
+
+    @property
+    def width(self) -> int:
+        for layer in self.layers(("query", "qkv", "mlp_in")).values():
+            if isinstance(layer, nn.Linear):
+                return layer.in_features
+        raise TuningError(f"the width of {self.name} is unknown: give its Layout a linear query, qkv or mlp_in.")
+
+    def layers(self, roles: Iterable[str]) -> dict[str, nn.Module]:
+        """Those of the single-layer roles (fields of `Layout`) that this block has."""
+        found = {role: self._part(role, getattr(self.layout, role)) for role in roles}
+        return {role: layer for role, layer in found.items() if layer is not None}
+
+    def span(self, site: Site) -> tuple[nn.Module, nn.Module] | None:
+        """The module that takes the site's input and the one that returns its output, if the block has the site."""
+        if site == "block":
+            return self.module, self.module
+        role = site.replace("-", "_")
+        paths = getattr(self.layout, role)
+        first, last = (self._part(role, path) for path in (paths if isinstance(paths, tuple) else (paths, paths)))
+        return None if first is None or last is None else (first, last)
+
+    def _part(self, role: str, path: str | None) -> nn.Module | None:
+        if path is None:
+            return None
+        try:
+            return self.module.get_submodule(path)
+        except AttributeError:
+            # Cross-attention is optional within a class.
+            if role.startswith("cross_") and not hasattr(self.module, path.partition(".")[0]):
+                return None
+            raise TuningError(
+                f'{type(self.module).__name__} has no module "{path}", which its Layout gives as {role}. '
+                "Correct the table with petl.describe."
+            ) from None
+
+
+def find_blocks(model: nn.Module) -> list[Block]:
+    return [Block(name, module, layout) for name, module in model.named_modules() if (layout := layout_of(module))]

@@ -1,0 +1,110 @@
+"""The forward hooks through which a method's weights act.
+
+They are objects and not closures, so a deep copy of the model gets hooks that use the copy's weights. They read all
+they need, the padding mask too, from the calls inside the block, so gradient checkpointing replays them faithfully.
+"""
+
+import inspect
+from dataclasses import dataclass
+from typing import Any, Self
+
+from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
+
+from petl_methods.padding import padding_last, real_tokens
+
+
+@dataclass(frozen=True)
+class Argument:
+    """One argument of a module's `forward`, whether it is passed by position or by name."""
+
+    name: str
+    position: int | None
+
+    @classmethod
+    def of(cls, module: nn.Module, name: str | None = None) -> Self | None:
+        """The argument called `name`, or else the first."""
+        for position, parameter in enumerate(inspect.signature(module.forward).parameters.values()):
+            if name in (None, parameter.name):
+                return cls(parameter.name, None if parameter.kind is parameter.KEYWORD_ONLY else position)
+        return None
+
+    def read(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self.position is not None and self.position < len(args):
+            return args[self.position]
+        return kwargs.get(self.name)
+
+
+class Tap:
+    """Gives a hook an argument of `module`: from the hook's own call, or carried over from an earlier one."""
+
+    def __init__(self, module: nn.Module, argument: Argument, *, carried: bool) -> None:
+        self.module = module
+        self.argument = argument
+        self.carried = carried
+        self.value: Any = None
+
+    def keep(self, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.value = self.argument.read(args, kwargs)
+
+    def take(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if not self.carried:
+            return self.argument.read(args, kwargs)
+        value, self.value = self.value, None
+        return value
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A checkpoint's replay can stop between keep and take, and a tensor inside a graph cannot be copied.
+        return vars(self) | {"value": None}
+
+
+class LayerEdit:
+    """Replaces the output y of one layer, whose input is x, with `weights(x, y)`."""
+
+    def __init__(self, layer: nn.Module, weights: nn.Module) -> None:
+        self.layer = layer
+        self.weights = weights
+
+    def __call__(self, layer: nn.Module, args: tuple[Tensor, ...], output: Tensor) -> Tensor:
+        return self.weights(args[0], output)
+
+    def install(self) -> list[RemovableHandle]:
+        return [self.layer.register_forward_hook(self, prepend=True)]
+
+
+class Branch:
+    """Adds `weights(x, lengths)` to the output of `last`. x is what `source` taps or, without one, that output."""
+
+    def __init__(
+        self,
+        last: nn.Module,
+        weights: nn.Module,
+        *,
+        source: Tap | None,
+        mask: Tap | None,
+        mask_marks_padding: bool,
+        needs_all_tokens: bool,
+    ) -> None:
+        self.last = last
+        self.weights = weights
+        self.source = source
+        self.mask = mask
+        self.mask_marks_padding = mask_marks_padding
+        self.needs_all_tokens = needs_all_tokens
+
+    def __call__(self, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], output: Any) -> Any:
+        y = output[0] if isinstance(output, tuple) else output
+        x = y if self.source is None else self.source.take(args, kwargs)
+        mask = None if self.mask is None else self.mask.take(args, kwargs)
+        lengths = None
+        if mask is not None:
+            x, lengths = padding_last(x, real_tokens(mask, self.mask_marks_padding))
+        y = y + self.weights(x, lengths).to(y.dtype)
+        return (y, *output[1:]) if isinstance(output, tuple) else y
+
+    def install(self) -> list[RemovableHandle]:
+        taps = [tap for tap in (self.source, self.mask) if tap is not None and tap.carried]
+        return [
+            *(tap.module.register_forward_pre_hook(tap.keep, with_kwargs=True) for tap in taps),
+            self.last.register_forward_hook(self, with_kwargs=True, prepend=True),
+        ]

@@ -1,0 +1,123 @@
+"""Attaching methods to a model, and taking them off again."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from petl_methods.errors import TuningError
+from petl_methods.example_start import start_from_example
+from petl_methods.grammar import parse
+from petl_methods.hooks import Branch, LayerEdit
+from petl_methods.method import Method
+from petl_methods.tuning import CHILD, Tuning, find_tuning, require_tuning
+
+_HEADS = ("head", "classifier", "classification_head", "projector", "qa_outputs", "score")
+
+
+def attach(
+    model: nn.Module,
+    *methods: Method | str,
+    train: Sequence[str] | None = None,
+    example: Callable[[Any], object] | None = None,
+) -> None:
+    """Add the methods to `model` in place, and freeze everything that they do not train.
+
+    `train` names modules that train whole and are saved with their buffers. By default that is the model's head: its
+    children called head, classifier, classification_head, projector, qa_outputs or score.
+    `example(model)` runs one batch, for methods that start from data.
+    """
+    chosen = _distinct_methods(methods)
+    require_untuned(model)
+    if train is None:
+        train = [name for name, _ in model.named_children() if name in _HEADS]
+    tuning = Tuning(model, chosen, [train] if isinstance(train, str) else train)
+    if not tuning.trained_names and not list(tuning.parameters()):
+        raise TuningError(f'{"+".join(map(str, chosen))} would train nothing. Name the head, as in train=["head"].')
+    tuning.install(model)
+    try:
+        start_from_example(model, tuning, example)
+    except BaseException:
+        detach(model)
+        raise
+
+
+def detach(model: nn.Module) -> None:
+    """Remove the tuning, and put back whatever it trained in place: heads, biases, statistics."""
+    model, tuning = require_tuning(model)
+    tuning.restore(model)
+    tuning.uninstall(model)
+
+
+@torch.no_grad()
+def merge(model: nn.Module) -> None:
+    """Fold the tuning into the model's own weights for good. What remains is a plain model with no extra cost."""
+    model, tuning = require_tuning(model)
+    if stuck := [method.name for method in tuning.methods if not method.merges]:
+        raise TuningError(f"{' and '.join(stuck)} cannot be merged into a model's weights. Keep it with petl.save.")
+    layers: dict[Any, list[Any]] = {}
+    for edit in tuning.edits:
+        layers.setdefault(edit.layer, []).append(edit.weights)
+    # A dry run finds every refusal before the first write, without holding a second copy of the model.
+    users = Counter(parameter for module in model.modules() for parameter in module.parameters(recurse=False))
+    for name, layer in model.named_modules():
+        if layer in layers:
+            if not isinstance(layer, nn.Linear | nn.LayerNorm) or layer.weight is None:
+                raise TuningError(f"cannot merge into {name}: it is no Linear, or LayerNorm with weights.")
+            if any(users[parameter] > 1 for parameter in layer.parameters()):
+                raise TuningError(f"cannot merge into {name}: its weights are tied to another layer's.")
+            if (_folded(layer, layers[layer])[1] is None) != (layer.bias is None):
+                raise TuningError(f"cannot merge into {name}: it has no bias to take the shift.")
+    for layer, edits in layers.items():
+        weight, bias = _folded(layer, edits)
+        layer.weight.copy_(weight)
+        if bias is not None:
+            layer.bias.copy_(bias)
+    tuning.uninstall(model)
+
+
+def needs_all_tokens(model: nn.Module) -> bool:
+    """Whether the last block must be called whole and on all tokens.
+
+    If not, a caller that wants only a few tokens may call its sublayers itself, and run the MLP on those alone.
+    """
+    return any(hook.needs_all_tokens for hook in _installed_hooks(model) if isinstance(hook, Branch))
+
+
+def require_untuned(model: nn.Module) -> None:
+    if find_tuning(model) or _installed_hooks(model):
+        raise TuningError(
+            "this model, or one that holds it, already has a tuning. Call petl.detach first, or give all the methods "
+            "to one petl.attach."
+        )
+    if hasattr(model, CHILD):
+        raise TuningError(f'{type(model).__name__} has an attribute "{CHILD}", where the tuning is kept. Rename it.')
+
+
+def _installed_hooks(model: nn.Module) -> list[LayerEdit | Branch]:
+    hooks = (hook for module in model.modules() for hook in module._forward_hooks.values())
+    return [hook for hook in hooks if isinstance(hook, LayerEdit | Branch)]
+
+
+def _distinct_methods(given: Sequence[Method | str]) -> list[Method]:
+    methods = [method for item in given for method in (parse(item) if isinstance(item, str) else [item])]
+    if not methods or not all(isinstance(method, Method) for method in methods):
+        raise TuningError(
+            'attach takes one or more methods, as in attach(model, petl.LoRA()) or attach(model, "lora").'
+        )
+    for method, uses in Counter(methods).items():
+        if uses > 1:
+            raise TuningError(f"{method} is given twice. Keep one.")
+    return methods
+
+
+def _folded(layer: Any, edits: Sequence[Any]) -> tuple[Tensor, Tensor | None]:
+    """The layer's weight and bias after all its edits, in at least fp32 so that half precision rounds only once."""
+    dtype = torch.promote_types(layer.weight.dtype, torch.float32)
+    weight, bias = layer.weight.to(dtype), None if layer.bias is None else layer.bias.to(dtype)
+    with torch.autocast(weight.device.type, enabled=False):
+        for edit in edits:
+            weight, bias = edit.fold(weight, bias)
+    return weight, bias

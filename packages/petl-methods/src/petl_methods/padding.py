@@ -1,0 +1,32 @@
+"""From the attention masks that models pass around to the lengths that a histogram takes."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from petl_methods.errors import TuningError
+
+# Additive masks bar a token with anything from -1e4 to -inf.
+_BARRED_BELOW = -1e3
+
+
+def real_tokens(mask: Any, marks_padding: bool) -> Tensor:
+    """True where a token is not padding, (batch, tokens), from a mask of shape (batch, ..., tokens)."""
+    if not isinstance(mask, Tensor):
+        raise TuningError(
+            f"padding cannot be read from a {type(mask).__name__}. Load the model with attn_implementation='sdpa'."
+        )
+    if mask.is_floating_point() and (mask.ndim > 2 or marks_padding):
+        seen = (mask > _BARRED_BELOW) if mask.ndim > 2 else (mask == 0)
+    else:
+        seen = (mask == 0) if marks_padding else (mask != 0)
+    return seen.flatten(1, -2).any(1) if seen.ndim > 2 else seen
+
+
+def padding_last(x: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
+    """`x` (batch, tokens, width) with each item's real tokens first, in order, and their number (batch,)."""
+    real = real.expand(x.shape[:2])
+    # Sorting every time costs less than asking the device whether the padding is already last.
+    order = torch.argsort(real.to(torch.uint8), dim=1, descending=True, stable=True)
+    return x.gather(1, order[..., None].expand_as(x)), real.sum(1)

@@ -1,0 +1,115 @@
+"""The record of a tuning, which lives inside the model as its child `petl`."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
+
+from petl_methods.errors import TuningError
+from petl_methods.hooks import Branch, LayerEdit
+from petl_methods.method import Method
+from petl_methods.plan import Plan
+
+CHILD = "petl"
+
+
+class Tuning(nn.Module):
+    """Owns the methods' weights, each once, and remembers what it takes to give the model back as it was.
+
+    Building one changes nothing; `install` does.
+    """
+
+    def __init__(self, model: nn.Module, methods: Sequence[Method], whole_modules: Sequence[str]) -> None:
+        super().__init__()
+        self.methods = tuple(methods)
+        self.whole_modules = tuple(whole_modules)
+        plan = Plan(model, methods)
+        for name in whole_modules:
+            plan.train(_own_module(model, name).parameters())
+        for label, weights in plan.weights.items():
+            self.add_module(label, weights)
+        self.edits = plan.edits
+        self.branches = plan.branches
+        self.trained_names = [name for name, tensor in own_tensors(model).items() if tensor in plan.trained]
+        self.buffer_names = _changing_buffers(model, whole_modules)
+        self.originals: dict[str, Tensor] = {}
+        self.required_grad: dict[str, bool] = {}
+        self.handles: list[RemovableHandle] = []
+
+    def forward(self, x: Tensor) -> Tensor:
+        """An nn.Sequential calls every child, this one too."""
+        return x
+
+    def install(self, model: nn.Module) -> None:
+        self.remember(model, self.trained_names + self.buffer_names)
+        trained = set(self.trained_names)
+        for name, parameter in model.named_parameters():
+            self.required_grad[name] = parameter.requires_grad
+            parameter.requires_grad_(name in trained)
+            # An optimiser steps whatever has a gradient, frozen or not.
+            parameter.grad = None
+        # Each goes to the front: they run in order, edits before branches, and before hooks that record outputs.
+        hooks: list[LayerEdit | Branch] = [*self.edits, *self.branches]
+        self.handles = [handle for hook in reversed(hooks) for handle in hook.install()]
+        model.add_module(CHILD, self.train(model.training))
+
+    def remember(self, model: nn.Module, names: Sequence[str]) -> None:
+        """Keep tensors that are about to change. The copies stay on the CPU, where `.to()` does not reach them."""
+        tensors = own_tensors(model)
+        for name in names:
+            if name not in self.originals and not tensors[name].is_meta:
+                self.originals[name] = tensors[name].detach().to("cpu", copy=True)
+
+    @torch.no_grad()
+    def restore(self, model: nn.Module) -> None:
+        for name, tensor in own_tensors(model).items():
+            # A head that was swapped or an embedding that was resized has nothing to go back to.
+            if name in self.originals and self.originals[name].shape == tensor.shape:
+                tensor.copy_(self.originals[name])
+
+    def uninstall(self, model: nn.Module) -> None:
+        for handle in self.handles:
+            handle.remove()
+        delattr(model, CHILD)
+        for name, parameter in model.named_parameters():
+            parameter.requires_grad_(self.required_grad.get(name, parameter.requires_grad))
+            parameter.grad = None
+
+
+def find_tuning(model: nn.Module) -> tuple[nn.Module, Tuning] | None:
+    """The tuned module and its tuning, looking through wrappers such as DDP's and torch.compile's."""
+    found = [(module, child) for module in model.modules() for child in module.children() if isinstance(child, Tuning)]
+    if len(found) > 1:
+        raise TuningError(f"{type(model).__name__} holds {len(found)} tuned models. Pass one of them.")
+    return found[0] if found else None
+
+
+def require_tuning(model: nn.Module) -> tuple[nn.Module, Tuning]:
+    if found := find_tuning(model):
+        return found
+    raise TuningError(f"this {type(model).__name__} has no tuning. Call petl.attach or petl.load first.")
+
+
+def own_tensors(model: nn.Module) -> dict[str, Tensor]:
+    """The model's parameters and persistent buffers without the methods' weights; a tied one under its first name."""
+    stored = model.state_dict(keep_vars=True)
+    named = [*model.named_parameters(), *model.named_buffers()]
+    return {name: tensor for name, tensor in named if name in stored and not name.startswith(f"{CHILD}.")}
+
+
+def _own_module(model: nn.Module, name: str) -> nn.Module:
+    try:
+        return model.get_submodule(name)
+    except AttributeError:
+        children = ", ".join(child for child, _ in model.named_children())
+        raise TuningError(f'{type(model).__name__} has no module "{name}" to train. It holds {children}.') from None
+
+
+def _changing_buffers(model: nn.Module, whole_modules: Sequence[str]) -> list[str]:
+    changing = {buffer for name in whole_modules for buffer in model.get_submodule(name).buffers()}
+    for module in model.modules():
+        # A frozen BatchNorm still updates its statistics in training mode.
+        if getattr(module, "track_running_stats", False):
+            changing.update(module.buffers())
+    return [name for name, tensor in own_tensors(model).items() if tensor in changing]
