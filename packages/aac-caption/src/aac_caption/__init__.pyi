@@ -1,0 +1,10 @@
+from .corpora import read_corpus as read_corpus
+from .domains import Domain as Domain
+from .domains import load_domain as load_domain
+from .manifest import CaptionedClip as CaptionedClip
+from .manifest import Manifest as Manifest
+from .scoring import Scores as Scores
+from .scoring import score_captions as score_captions
+from .scoring import unavailable_metrics as unavailable_metrics
+from .tokenizer import build_tokenizer as build_tokenizer
+from .tokenizer import load_tokenizer as load_tokenizer

@@ -1,0 +1,66 @@
+"""The columns and cells that caption tables share."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from petl_methods.errors import InputError
+
+from aac_caption.manifest import split_named
+
+MAX_CAPTION_CHARACTERS = 2000
+
+_NAME_COLUMNS = ("file_name", "filename", "fname", "file", "path", "file_path", "audio_path", "audio_file", "audio")
+_CAPTION_COLUMN = re.compile(r"(?:caption|reference)s?_?\d*")
+
+
+def name_column(columns: Sequence[str]) -> str | None:
+    return next((name for name in _NAME_COLUMNS if name in columns), None)
+
+
+def caption_columns(columns: Sequence[str]) -> list[str]:
+    return [name for name in columns if _CAPTION_COLUMN.fullmatch(name)]
+
+
+def checked_name(cell: str, path: Path, line: int) -> str:
+    if not cell.strip():
+        raise InputError(f"{path}, line {line}: the clip has no name. Fill it in on every row.")
+    if cell.strip() == "#NAME?":
+        raise InputError(
+            f'{path}, line {line}: a spreadsheet took a name that begins with "-" for a formula and saved "#NAME?". '
+            "Use the original file, or import that column as text."
+        )
+    return cell
+
+
+def checked_caption(cell: str, path: Path, line: int) -> str:
+    if len(cell) > MAX_CAPTION_CHARACTERS:
+        raise InputError(
+            f"{path}, line {line}: a caption of {len(cell):,} characters is over the limit of "
+            f"{MAX_CAPTION_CHARACTERS:,}. Shorten it, or look for a quote left open."
+        )
+    return cell.strip()
+
+
+def captions_in(row: dict[str, str], columns: Sequence[str], path: Path, line: int) -> list[str]:
+    """The captions of one row, which must have one."""
+    captions = [checked_caption(row[column], path, line) for column in columns if row[column].strip()]
+    if not captions:
+        raise InputError(f"{path}, line {line}: the caption is empty. Write one, or delete the row.")
+    if wordless := [caption for caption in captions if not any(map(str.isalnum, caption))]:
+        raise InputError(f"{path}, line {line}: the caption {wordless[0][:40]!r} has no words. Write one, or clear it.")
+    return captions
+
+
+def keywords_in(cell: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(word for part in re.split(r"[;,|]", cell) if (word := part.strip().lower())))
+
+
+def split_tables(path: Path) -> dict[Path, str]:
+    """The tables that `path` stands for, with the split of each.
+
+    In a folder they are those named after a split, as `val.csv` is. A lone table named otherwise is for training.
+    """
+    if not path.is_dir():
+        return {path: split_named(path.stem) or "train"}
+    return {table: split for table in sorted(path.glob("*.[cC][sS][vV]")) if (split := split_named(table.stem))}

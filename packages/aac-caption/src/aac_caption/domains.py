@@ -1,0 +1,107 @@
+"""Domains: the clips of a corpus that a list of keywords picks out. The rest are "external"."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from petl_methods.errors import InputError
+from petl_methods.study.tables import read_text
+
+from aac_caption.manifest import CaptionedClip, Manifest
+
+_LISTS = Path(__file__).with_name("keywords")
+_MAX_LIST_BYTES = 2**20
+_WORD = re.compile(r"[^\W_]+")
+_FUNCTION_WORDS = re.compile(
+    r"a|an|and|are|as|at|be|being|by|for|from|in|into|is|it|its|of|on|or|s|some|that|the|then|there|to|while|with"
+)
+
+
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(_WORD.findall(text.casefold()))
+
+
+@dataclass(frozen=True)
+class Domain:
+    """A named list of keywords. Letter case, hyphens and a plural in -s or -es make no difference to a match."""
+
+    name: str
+    keywords: tuple[str, ...]
+
+    @cached_property
+    def _phrases(self) -> frozenset[tuple[str, ...]]:
+        phrases = [words for words in map(_words, self.keywords) if words]
+        return frozenset((*words[:-1], words[-1] + ending) for words in phrases for ending in _endings(words[-1]))
+
+    @cached_property
+    def _lengths(self) -> frozenset[int]:
+        return frozenset(map(len, self._phrases))
+
+    def contains(self, clip: CaptionedClip) -> bool:
+        """Whether one of the clip's keywords is on the list or, if it has none, a caption holds one that is."""
+        if clip.keywords:
+            return not self._phrases.isdisjoint(map(_words, clip.keywords))
+        return any(
+            words[start : start + length] in self._phrases
+            for words in map(_words, clip.captions)
+            for length in self._lengths
+            for start in range(len(words) - length + 1)
+        )
+
+    def inside(self, manifest: Manifest) -> Manifest:
+        """The domain's clips. A domain that has none is an error."""
+        clips = manifest.where(self.contains)
+        if not clips:
+            raise InputError(
+                f'No {" or ".join(manifest.splits)} clip of {manifest.name} is in the domain "{self.name}". '
+                "`aac-caption keywords` shows the keywords that there are."
+            )
+        return clips
+
+    def external(self, manifest: Manifest) -> Manifest:
+        return manifest.where(lambda clip: not self.contains(clip))
+
+
+def _endings(word: str) -> tuple[str, ...]:
+    # "cares" is not the plural of "car".
+    return ("", "es") if word.endswith(("s", "x", "z", "ch", "sh")) else ("", "s")
+
+
+def load_domain(domain: str | Path) -> Domain:
+    """A domain from "animals", "vehicles", a text file of keywords, or a list such as "water=rain,river,wave".
+
+    In a file, keywords are separated by line breaks, commas or semicolons, and "#" starts a comment.
+    """
+    text = str(domain)
+    built_in = {file.stem: file for file in sorted(_LISTS.glob("*.txt"))}
+    inline = re.fullmatch(r"([\w -]+)=(.*)", text, re.DOTALL)
+    file = built_in.get(text.lower(), Path(text).expanduser())
+    if inline:
+        name, keywords = inline[1].strip(), _keywords_in(inline[2])
+    elif file.is_file():
+        name, keywords = file.stem, _keywords_in(read_text(file, max_bytes=_MAX_LIST_BYTES))
+    else:
+        raise InputError(
+            f'"{text}" is no domain. Give {", ".join(built_in)}, a text file of keywords, or a list such as '
+            '"water=rain,river,wave".'
+        )
+    if not keywords:
+        raise InputError(f'The domain "{text}" has no keywords. List some, separated by commas or line breaks.')
+    return Domain(name, keywords)
+
+
+def _keywords_in(text: str) -> tuple[str, ...]:
+    entries = re.split(r"[,;\t\r\n]", re.sub(r"#[^\r\n]*", "", text))
+    return tuple(dict.fromkeys(" ".join(words) for words in map(_words, entries) if words))
+
+
+def commonest_keywords(clips: Iterable[CaptionedClip], count: int) -> list[tuple[str, int]]:
+    """What a domain's list can match, with the number of clips: keywords, or caption words where there are none."""
+    clips_with: Counter[str] = Counter()
+    for clip in clips:
+        words = (word for word in _words(" ".join(clip.captions)) if not _FUNCTION_WORDS.fullmatch(word))
+        clips_with.update(set(clip.keywords or words))
+    return sorted(clips_with.items(), key=lambda item: (-item[1], item[0]))[:count]
