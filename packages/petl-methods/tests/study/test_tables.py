@@ -4,7 +4,6 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
 from petl_methods.errors import InputError
 from petl_methods.study.tables import MAX_BYTES, read_table, write_table
 

@@ -1,0 +1,98 @@
+"""What every corpus reader returns, and all that training sees of a corpus."""
+
+import hashlib
+import json
+import math
+import os
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+MAX_ENTRIES = 1_000_000
+PARTS = ("train", "validation", "test")
+PART_SPELLINGS = {
+    "train": "train",
+    "training": "train",
+    "val": "validation",
+    "valid": "validation",
+    "validate": "validation",
+    "validation": "validation",
+    "test": "test",
+    "testing": "test",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One labelled audio file, or one stretch of it.
+
+    Attributes:
+        path: Where the file is, as an absolute path.
+        name: Its path below the corpus's root, with "/", the same in every copy. Stretches of one file share it.
+        label: Its class.
+        recording: The continuous recording that it is or was cut from; unique in the corpus.
+        vessel: The vessel (or animal, or other source) heard in it, where that is known.
+        start: Where the stretch starts in the file, in seconds.
+        end: Where it ends; None is the end of the file.
+        split: Its part in the corpus's own split, if there is one: "train", "validation" or "test".
+    """
+
+    path: str
+    name: str
+    label: str
+    recording: str
+    vessel: str | None
+    start: float = 0.0
+    end: float | None = None
+    split: str | None = None
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """Start and end in seconds, with infinity for the end of the file."""
+        return float(self.start), math.inf if self.end is None else float(self.end)
+
+    @property
+    def title(self) -> str:
+        """The name, with the times if it is only a stretch of the file."""
+        if self.end is None:
+            return f"{self.name} (from {self.start:g} s)" if self.start else self.name
+        return f"{self.name} ({self.start:g} to {self.end:g} s)"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """The labelled audio of a corpus.
+
+    Attributes:
+        corpus: The layout that was recognised: "deepship", "shipsear", "vtuad", "folders" or "csv".
+        root: The folder that the entries' names start from.
+        entries: The audio, sorted by name and start.
+        notes: Sentences for the log and the report, about whatever was missing, left out or assumed.
+        sample_rate: The rate at which the HPT paper reads this corpus, if it does.
+        segment_seconds: The paper's segment length for it.
+        synthetic: Whether the audio is simulated.
+    """
+
+    corpus: str
+    root: str
+    entries: tuple[Entry, ...]
+    notes: tuple[str, ...] = ()
+    sample_rate: int | None = None
+    segment_seconds: float | None = None
+    synthetic: bool = False
+
+    @cached_property
+    def classes(self) -> tuple[str, ...]:
+        """The labels that have audio, sorted."""
+        return tuple(sorted({entry.label for entry in self.entries}))
+
+
+def portable(name: str) -> str:
+    """A file name as valid Unicode in one normal form, whichever system wrote it."""
+    return unicodedata.normalize("NFC", os.fsencode(name).decode("utf-8", "backslashreplace"))
+
+
+def digest(rows: Iterable[tuple[object, ...]]) -> str:
+    """A short hash of rows, whatever their order."""
+    return hashlib.sha256("\n".join(sorted(map(json.dumps, rows))).encode()).hexdigest()[:16]

@@ -1,0 +1,15 @@
+"""Counts and lists as they read in a one-line message."""
+
+from collections.abc import Iterable
+
+
+def counted(count: int, noun: str) -> str:
+    """As in "1 vessel" and "2 classes"."""
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
+def some(names: Iterable[str], limit: int = 3) -> str:
+    """The first few names, and how many more there are."""
+    shown = [name if name.isprintable() else repr(name) for name in names]
+    more = f" and {len(shown) - limit:,} more" if len(shown) > limit else ""
+    return ", ".join(shown[:limit]) + more
