@@ -2,6 +2,10 @@ from . import testing as testing
 from .backbone import Backbone as Backbone
 from .cache import cache_folder as cache_folder
 from .checkpoints import load_backbone as load_backbone
+from .embeddings import Embeddings as Embeddings
+from .embeddings import cached_embeddings as cached_embeddings
+from .encoders.encoder import Encoder as Encoder
+from .encoders.registry import load_encoder as load_encoder
 from .errors import AudioError as AudioError
 from .features import Features as Features
 from .features import cached_features as cached_features
@@ -13,4 +17,5 @@ from .reading import probe as probe
 from .reading import read_audio as read_audio
 from .segments import stream_segments as stream_segments
 from .settings import Clip as Clip
+from .settings import EncoderSettings as EncoderSettings
 from .settings import FeatureSettings as FeatureSettings

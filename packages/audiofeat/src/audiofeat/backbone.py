@@ -106,6 +106,7 @@ class Backbone(nn.Module):
             for name, weight in pretrained.weights.items()
         }
         self.load_state_dict(weights, assign=True)
+        self.config = config
         self.width: int = config.hidden_size
         self.special_tokens: int = len(self.embeddings.special)
         self.gradient_checkpointing = False

@@ -104,6 +104,7 @@ def cached_rows(
     cache_dir: StrPath | None,
     workers: int,
     progress: bool,
+    before_building: Callable[[], object] = lambda: None,
 ) -> CacheEntry:
     """The rows of these clips, made now unless the same files were already cached with the same `recipe`.
 
@@ -131,6 +132,7 @@ def cached_rows(
                     damage = f"{folder} cannot be read ({error})"
                 logger.warning("The cache is damaged, so it is being made again: %s", damage)
                 shutil.rmtree(folder)
+            before_building()
             with tqdm(total=len(clips), desc=f"Caching {kind}", unit="clip", disable=not progress) as bar:
                 _build(folder, recipe, clips, make_rows, workers, bar.update)
             return CacheEntry(folder)

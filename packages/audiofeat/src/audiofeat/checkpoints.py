@@ -34,6 +34,11 @@ def first_line(error: BaseException) -> str:
     return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
 
 
+def misfit(error: Exception) -> str:
+    """Why tensors did not go into a model, on one line."""
+    return f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())[:300]
+
+
 def read_weights(path: Path) -> dict[str, Tensor]:
     """The named tensors of a safetensors or torch file. No pickled code is run."""
     try:
@@ -113,8 +118,7 @@ def load_backbone(name_or_folder: StrPath, *, patch_stride: int | None = None) -
         try:
             return Backbone(IMPORTERS[model_type](config, weights), patch_stride)
         except (KeyError, RuntimeError) as error:
-            detail = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())[:300]
-            raise AudioError(f"its weights do not fit its config.json ({detail})") from error
+            raise AudioError(f"its weights do not fit its config.json ({misfit(error)})") from error
     except AudioError as error:
         others = ", ".join(name for name in _KNOWN_BACKBONES if name != source)
         raise AudioError(

@@ -14,6 +14,7 @@ MAX_SEGMENT_SAMPLES = 2**24
 MAX_BANDS = 512
 
 FrontEnd = Literal["paper", "kaldi"]
+EncoderOutput = Literal["sequence", "scene", "base", "base2level", "base2levelmel"]
 
 
 @dataclass(frozen=True)
@@ -114,3 +115,38 @@ def check_sample_rate(sample_rate: int, subject: str = "sample_rate") -> None:
 def check_channel(channel: int | None) -> None:
     if channel is not None and not 0 <= channel < MAX_CHANNELS:
         raise AudioError(f"channel counts from 0 to {MAX_CHANNELS - 1}, got {channel}")
+
+
+@dataclass(frozen=True)
+class EncoderSettings:
+    """How a clip becomes a short sequence of embeddings.
+
+    Args:
+        name: "passt", "passt-30s", a PaSST checkpoint's path, a backbone's hub name or folder, or "precomputed".
+        output: "sequence" (about one embedding a second), "scene" (one for the clip), or one of PaSST's timestamp
+            modules: "base", "base2level" or "base2levelmel".
+        positions: The most embeddings that a clip gets; more are averaged down to this many. None sets no limit.
+        patch_stride: A backbone's stride, if not its own. PaSST's is fixed.
+        folder: For "precomputed": the folder that holds a `.npy` per clip.
+        channel: The channel to read, counted from 0. By default all channels are averaged.
+    """
+
+    name: str = "passt"
+    output: EncoderOutput = "sequence"
+    positions: int | None = 32
+    patch_stride: int | None = None
+    folder: str | None = None
+    channel: int | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", os.fspath(self.name))
+        if self.folder is not None:
+            object.__setattr__(self, "folder", os.fspath(self.folder))
+        if self.output not in get_args(EncoderOutput):
+            raise AudioError(f"output must be one of {', '.join(get_args(EncoderOutput))}, got {self.output!r}")
+        for option in ("positions", "patch_stride"):
+            if (value := getattr(self, option)) is not None and value < 1:
+                raise AudioError(f"{option} must be at least 1, got {value}")
+        if (self.name == "precomputed") != (self.folder is not None):
+            raise AudioError('the encoder "precomputed" needs a folder of .npy files, and no other encoder takes one')
+        check_channel(self.channel)

@@ -8,7 +8,17 @@ import torch
 
 from audiofeat.files import StrPath
 
-__all__ = ["write_tiny_backbone"]
+__all__ = ["write_tiny_backbone", "write_tiny_passt"]
+
+
+def _random_layers(shapes: dict[str, tuple[int, ...]], generator: torch.Generator) -> dict[str, torch.Tensor]:
+    weights = {}
+    for name, shape in shapes.items():
+        noise = torch.randn(shape, generator=generator)
+        # Scaled by fan-in, so that the special tokens depend strongly on the input and a probe can learn from them.
+        weights[f"{name}.weight"] = 1 + 0.02 * noise if len(shape) == 1 else noise / noise[0].numel() ** 0.5
+        weights[f"{name}.bias"] = 0.02 * torch.randn(shape[0], generator=generator)
+    return weights
 
 
 def write_tiny_backbone(folder: StrPath, *, width: int = 32, blocks: int = 2, seed: int = 0) -> Path:
@@ -50,14 +60,40 @@ def write_tiny_backbone(folder: StrPath, *, width: int = 32, blocks: int = 2, se
         f"{body}.embeddings.{name}": 0.1 * torch.randn(1, tokens, width, generator=generator)
         for name, tokens in (("cls_token", 1), ("distillation_token", 1), ("position_embeddings", 12 * 101 + 2))
     }
-    for name, shape in layers.items():
-        noise = torch.randn(shape, generator=generator)
-        # Scaled by fan-in, so that the special tokens depend strongly on the input and a probe can learn from them.
-        weights[f"{name}.weight"] = 1 + 0.02 * noise if len(shape) == 1 else noise / noise[0].numel() ** 0.5
-        weights[f"{name}.bias"] = 0.02 * torch.randn(shape[0], generator=generator)
+    weights |= _random_layers(layers, generator)
 
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "config.json").write_text(json.dumps(config, indent=2), encoding="utf-8")
     safetensors.torch.save_file(weights, folder / "model.safetensors", metadata={"format": "pt"})
     return folder
+
+
+def write_tiny_passt(
+    path: StrPath, *, width: int = 32, blocks: int = 2, time_positions: int = 99, seed: int = 0
+) -> Path:
+    """Write a `.pt` file of random weights with PaSST's tensor names. The 30 s model has 300 time positions."""
+    layers: dict[str, tuple[int, ...]] = {"patch_embed.proj": (width, 1, 16, 16), "norm": (width,)}
+    layers |= {"head.0": (width,), "head.1": (527, width), "head_dist": (527, width)}
+    for block in range(blocks):
+        layers |= {
+            f"blocks.{block}.norm1": (width,),
+            f"blocks.{block}.attn.qkv": (3 * width, width),
+            f"blocks.{block}.attn.proj": (width, width),
+            f"blocks.{block}.norm2": (width,),
+            f"blocks.{block}.mlp.fc1": (4 * width, width),
+            f"blocks.{block}.mlp.fc2": (width, 4 * width),
+        }
+    tables = {
+        "cls_token": (1, 1, width),
+        "dist_token": (1, 1, width),
+        "new_pos_embed": (1, 2, width),
+        "freq_new_pos_embed": (1, width, 12, 1),
+        "time_new_pos_embed": (1, width, 1, time_positions),
+    }
+    generator = torch.Generator().manual_seed(seed)
+    weights = {name: 0.1 * torch.randn(shape, generator=generator) for name, shape in tables.items()}
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    torch.save(weights | _random_layers(layers, generator), path)
+    return path

@@ -1,0 +1,86 @@
+"""What every encoder offers."""
+
+import hashlib
+import json
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from audiofeat.errors import AudioError, unreadable
+from audiofeat.files import StrPath
+from audiofeat.settings import EncoderSettings
+
+T = TypeVar("T")
+
+
+class Encoder(ABC):
+    """Clips -> embeddings. A clip's embeddings never depend on the other clips of a call.
+
+    Attributes:
+        width: Features per embedding.
+        identity: Changes with the weights and the settings, but not with where the weights are kept.
+    """
+
+    width: int
+    identity: str
+
+    def __init__(self, settings: EncoderSettings, device: torch.device) -> None:
+        self.settings = settings
+        self.device = device
+
+    @staticmethod
+    @abstractmethod
+    def accepts(name: str) -> bool:
+        """Whether `EncoderSettings.name` means this encoder."""
+
+    @abstractmethod
+    def embed_source(self, source: str) -> Tensor:
+        """One of `sources` -> float32 (positions, width) on the CPU."""
+
+    @abstractmethod
+    def check_source(self, source: str) -> None:
+        """Raise the `AudioError` that `embed_source` would, at a fraction of its cost."""
+
+    def sources(self, paths: Sequence[StrPath]) -> list[str]:
+        """The file that each clip's embeddings are made from."""
+        return [os.fspath(path) for path in paths]
+
+    def embed(self, paths: Sequence[StrPath]) -> list[Tensor]:
+        """float32 (positions, width) on the CPU for each file, of any length. One error names all unusable files."""
+        return for_each_source(self.embed_source, self.sources(paths))
+
+
+def for_each_source(function: Callable[[str], T], sources: Iterable[str]) -> list[T]:
+    results, failures = [], []
+    for source in sources:
+        try:
+            results.append(function(source))
+        except AudioError as error:
+            failures.append(str(error))
+    if failures:
+        raise unreadable(failures, "Mend them or leave them out.")
+    return results
+
+
+def identity_of(kind: str, facts: dict[str, Any], weights: Iterable[Tensor] = ()) -> str:
+    digest = hashlib.sha256(json.dumps(facts, sort_keys=True).encode())
+    for weight in weights:
+        digest.update(weight.detach().cpu().contiguous().numpy().data)
+    return f"{kind}-{digest.hexdigest()[:16]}"
+
+
+def average_into(batches: Iterable[Tensor], count: int, positions: int | None) -> Tensor:
+    """`count` rows, arriving as (n, width) batches -> (min(count, positions), width) means of consecutive rows."""
+    positions = min(count, positions or count)
+    sums, done = torch.empty(0), 0
+    for batch in batches:
+        if not done:
+            sums = torch.zeros(positions, batch.shape[1], dtype=torch.float64)
+        sums.index_add_(0, torch.arange(done, done + len(batch)) * positions // count, batch.cpu().double())
+        done += len(batch)
+    first_rows = -(-torch.arange(positions + 1) * count // positions)
+    return (sums / first_rows.diff()[:, None]).float()
