@@ -5,6 +5,7 @@ they need, the padding mask too, from the calls inside the block, so gradient ch
 """
 
 import inspect
+import threading
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -35,6 +36,17 @@ class Argument:
         return kwargs.get(self.name)
 
 
+class _Slot(threading.local):
+    """A value in transit within a block's call. Threads that share a model must not see each other's."""
+
+    def __init__(self) -> None:
+        self.value: Any = None
+
+    def __reduce__(self) -> tuple[type[Self], tuple[()]]:
+        # A copy starts empty: a checkpoint's replay can stop midway and leave behind a tensor that cannot be copied.
+        return type(self), ()
+
+
 class Tap:
     """Gives a hook an argument of `module`: from the hook's own call, or carried over from an earlier one."""
 
@@ -42,20 +54,16 @@ class Tap:
         self.module = module
         self.argument = argument
         self.carried = carried
-        self.value: Any = None
+        self.slot = _Slot()
 
     def keep(self, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.value = self.argument.read(args, kwargs)
+        self.slot.value = self.argument.read(args, kwargs)
 
     def take(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not self.carried:
             return self.argument.read(args, kwargs)
-        value, self.value = self.value, None
+        value, self.slot.value = self.slot.value, None
         return value
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A checkpoint's replay can stop between keep and take, and a tensor inside a graph cannot be copied.
-        return vars(self) | {"value": None}
 
 
 class LayerEdit:
@@ -108,3 +116,7 @@ class Branch:
             *(tap.module.register_forward_pre_hook(tap.keep, with_kwargs=True) for tap in taps),
             self.last.register_forward_hook(self, with_kwargs=True, prepend=True),
         ]
+
+
+def hooks_on(module: nn.Module) -> list[LayerEdit | Branch]:
+    return [hook for hook in module._forward_hooks.values() if isinstance(hook, LayerEdit | Branch)]

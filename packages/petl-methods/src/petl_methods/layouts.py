@@ -105,6 +105,7 @@ LAYOUTS: dict[type[nn.Module] | str, Layout] = {
     "BartEncoderLayer": _BART_ENCODER,
     "BartDecoderLayer": _BART_DECODER,
     "WhisperEncoderLayer": _BART_ENCODER,
+    "WhisperDecoderLayer": _BART_DECODER,
 }
 
 

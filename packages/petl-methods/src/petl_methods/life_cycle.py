@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from petl_methods.errors import TuningError
 from petl_methods.example_start import start_from_example
 from petl_methods.grammar import parse
-from petl_methods.hooks import Branch, LayerEdit
+from petl_methods.hooks import Branch, hooks_on
 from petl_methods.method import Method
-from petl_methods.tuning import CHILD, Tuning, find_tuning, require_tuning
+from petl_methods.tuning import CHILD, MARK, Tuning, require_tuning, unwrapped
 
 _HEADS = ("head", "classifier", "classification_head", "projector", "qa_outputs", "score")
 
@@ -30,6 +30,9 @@ def attach(
     `example(model)` runs one batch, for methods that start from data.
     """
     chosen = _distinct_methods(methods)
+    if any(isinstance(module, nn.parallel.DistributedDataParallel) for module in model.modules()):
+        raise TuningError("DistributedDataParallel would not synchronise the new weights. Attach first, then wrap.")
+    model = unwrapped(model)
     require_untuned(model)
     if train is None:
         train = [name for name, _ in model.named_children() if name in _HEADS]
@@ -83,22 +86,18 @@ def needs_all_tokens(model: nn.Module) -> bool:
 
     If not, a caller that wants only a few tokens may call its sublayers itself, and run the MLP on those alone.
     """
-    return any(hook.needs_all_tokens for hook in _installed_hooks(model) if isinstance(hook, Branch))
+    hooks = (hook for module in model.modules() for hook in hooks_on(module))
+    return any(hook.needs_all_tokens for hook in hooks if isinstance(hook, Branch))
 
 
 def require_untuned(model: nn.Module) -> None:
-    if find_tuning(model) or _installed_hooks(model):
+    if any(MARK in vars(module) for module in model.modules()):
         raise TuningError(
             "this model, or one that holds it, already has a tuning. Call petl.detach first, or give all the methods "
             "to one petl.attach."
         )
     if hasattr(model, CHILD):
         raise TuningError(f'{type(model).__name__} has an attribute "{CHILD}", where the tuning is kept. Rename it.')
-
-
-def _installed_hooks(model: nn.Module) -> list[LayerEdit | Branch]:
-    hooks = (hook for module in model.modules() for hook in module._forward_hooks.values())
-    return [hook for hook in hooks if isinstance(hook, LayerEdit | Branch)]
 
 
 def _distinct_methods(given: Sequence[Method | str]) -> list[Method]:

@@ -39,7 +39,7 @@ def convert(value: Any, annotation: Any) -> Any:
             return _TRUTH[word]
         raise ValueError("true or false")
     if annotation is str:
-        return spelling(str(value))
+        return str(value).strip().lower()
     return _number(value, annotation)
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import torch
 from torch import nn
@@ -101,7 +102,7 @@ class Plan:
             for block, (first, last) in spans:
                 source = None if sequential else self._tap(first, None, last)
                 mask = self._mask_tap(block, site, last) if mixes_tokens else None
-                weights = self._weights(block, site, block.width, lambda block=block: make(block.width), shared)  # type: ignore[misc]
+                weights = self._weights(block, site, block.width, partial(make, block.width), shared)
                 self.branches.append(
                     Branch(
                         last,
@@ -124,8 +125,9 @@ class Plan:
         if block.layout.mask is None:
             return None
         attention = block.span("attention")
-        on_block = attention is None or (site == "block" and Argument.of(block.module, block.layout.mask))
-        return self._tap(block.module if on_block or attention is None else attention[0], block.layout.mask, last)
+        if attention is None or (site == "block" and Argument.of(block.module, block.layout.mask)):
+            return self._tap(block.module, block.layout.mask, last)
+        return self._tap(attention[0], block.layout.mask, last)
 
     def _tap(self, module: nn.Module, name: str | None, last: nn.Module) -> Tap:
         if (argument := Argument.of(module, name)) is None:

@@ -17,7 +17,7 @@ from petl_methods.errors import TuningError
 from petl_methods.grammar import build
 from petl_methods.life_cycle import require_untuned
 from petl_methods.method import Method
-from petl_methods.tuning import CHILD, Tuning, find_tuning, own_tensors, require_tuning
+from petl_methods.tuning import CHILD, Tuning, find_tuning, own_tensors, require_tuning, unwrapped
 
 FORMAT = "petl-tuning"
 VERSION = 1
@@ -70,7 +70,7 @@ def load(model: nn.Module, folder: str | PathLike[str]) -> None:
     stay valid.
     """
     saved = _read(Path(folder))
-    model, current = find_tuning(model) or (model, None)
+    model, current = find_tuning(model) or (unwrapped(model), None)
     if current is None:
         require_untuned(model)
     if current is not None and (current.methods, current.whole_modules) == (saved.methods, saved.whole_modules):

@@ -1,17 +1,20 @@
 """The record of a tuning, which lives inside the model as its child `petl`."""
 
 from collections.abc import Sequence
+from types import MethodType
 
 import torch
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
 from petl_methods.errors import TuningError
-from petl_methods.hooks import Branch, LayerEdit
+from petl_methods.hooks import Branch, LayerEdit, hooks_on
 from petl_methods.method import Method
 from petl_methods.plan import Plan
 
 CHILD = "petl"
+# Set on every module of a tuned model, so that a part of it is known to be tuned too.
+MARK = "_petl_tuned"
 
 
 class Tuning(nn.Module):
@@ -52,6 +55,12 @@ class Tuning(nn.Module):
         # Each goes to the front: they run in order, edits before branches, and before hooks that record outputs.
         hooks: list[LayerEdit | Branch] = [*self.edits, *self.branches]
         self.handles = [handle for hook in reversed(hooks) for handle in hook.install()]
+        for module in model.modules():
+            setattr(module, MARK, True)
+            # torch.compile does not notice a module's first hook, and would reuse a graph that was traced without it,
+            # even another model's. It does notice a `forward` that is set on the instance.
+            if hooks_on(module) and "forward" not in vars(module):
+                module.forward = module.forward
         model.add_module(CHILD, self.train(model.training))
 
     def remember(self, model: nn.Module, names: Sequence[str]) -> None:
@@ -69,12 +78,24 @@ class Tuning(nn.Module):
                 tensor.copy_(self.originals[name])
 
     def uninstall(self, model: nn.Module) -> None:
+        for module in model.modules():
+            vars(module).pop(MARK, None)
+            if hooks_on(module) and module.forward == MethodType(type(module).forward, module):
+                vars(module).pop("forward", None)
         for handle in self.handles:
             handle.remove()
         delattr(model, CHILD)
         for name, parameter in model.named_parameters():
             parameter.requires_grad_(self.required_grad.get(name, parameter.requires_grad))
             parameter.grad = None
+
+
+def unwrapped(model: nn.Module) -> nn.Module:
+    """The model inside torch.compile's and DDP's wrappers, whose prefixes must not reach the saved names."""
+    if isinstance(model, nn.parallel.DistributedDataParallel):
+        return unwrapped(model.module)
+    inner = dict(model.named_children()).get("_orig_mod")
+    return model if inner is None else unwrapped(inner)
 
 
 def find_tuning(model: nn.Module) -> tuple[nn.Module, Tuning] | None:

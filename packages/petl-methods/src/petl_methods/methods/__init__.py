@@ -1,10 +1,7 @@
-"""The tuning methods. Importing one here enrols it in `parse`, `load` and the contract test."""
+"""The tuning methods, one to a file. Each file here is enrolled in `parse`, `load` and the contract test."""
 
-from petl_methods.methods.adapter import Adapter as Adapter
-from petl_methods.methods.bitfit import BitFit as BitFit
-from petl_methods.methods.freeze import Freeze as Freeze
-from petl_methods.methods.full import Full as Full
-from petl_methods.methods.hpt import HPT as HPT
-from petl_methods.methods.linear_probe import LinearProbe as LinearProbe
-from petl_methods.methods.lora import LoRA as LoRA
-from petl_methods.methods.ssf import SSF as SSF
+import importlib
+import pkgutil
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal
 
 import torch
 from histlayer import HistogramLayer
+from histlayer.binning import BINNINGS
 from torch import Tensor, nn
 
 from petl_methods.blocks import Site
@@ -35,12 +36,8 @@ class HPT(BlockMethod):
 
     def check(self) -> None:
         self.require_positive("bins", "eps")
-        # histlayer knows which binning functions there are.
-        try:
-            with torch.device("meta"):
-                HistogramLayer(1, 1, binning=self.binning)
-        except ValueError as error:
-            raise TuningError(f"hpt: {error}") from None
+        if self.binning not in BINNINGS:
+            raise TuningError(f"hpt: binning must be one of {', '.join(BINNINGS)}, not {self.binning!r}.")
 
     @property
     def starts_as_identity(self) -> bool:

@@ -67,8 +67,8 @@ class LowRank(nn.Module):
         bound = 1 / math.sqrt(layer.in_features)
         self.a = nn.Parameter(torch.empty(method.rank, layer.in_features).uniform_(-bound, bound))
         self.b = nn.Parameter(torch.zeros(layer.out_features, method.rank))
+        self.rank, self.alpha, self.dropout = method.rank, method.alpha, method.dropout
         self.scale = method.alpha / method.rank
-        self.dropout = method.dropout
 
     def forward(self, x: Tensor, y: Tensor) -> Tensor:
         """The layer's input (..., in) and output (..., out) -> (..., out)"""

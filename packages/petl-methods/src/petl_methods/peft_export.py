@@ -1,0 +1,64 @@
+"""Writing a LoRA tuning in the format of Hugging Face's peft."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from petl_methods.atomic import replacing, write_json
+from petl_methods.errors import TuningError
+from petl_methods.methods.lora import LowRank
+from petl_methods.tuning import Tuning, own_tensors, require_tuning
+
+_PREFIX = "base_model.model."
+
+
+def export_peft(model: nn.Module, folder: str | PathLike[str]) -> None:
+    """Write a folder for `peft.PeftModel.from_pretrained`. Shared factors are repeated for each block."""
+    model, tuning = require_tuning(model)
+    factors = _factors_by_layer(model, tuning)
+    tensors = _whole_module_tensors(model, tuning)
+    for name, low_rank in factors.items():
+        tensors |= {f"{name}.lora_A.weight": low_rank.a, f"{name}.lora_B.weight": low_rank.b}
+    first = next(iter(factors.values()))
+    config: dict[str, Any] = {
+        "peft_type": "LORA",
+        "base_model_name_or_path": getattr(model, "name_or_path", None) or None,
+        "target_modules": list(factors),
+        "modules_to_save": list(tuning.whole_modules) or None,
+        "r": first.rank,
+        "lora_alpha": first.alpha,
+        "lora_dropout": first.dropout,
+        "rank_pattern": {f"^{name}": other.rank for name, other in factors.items() if other.rank != first.rank},
+        "alpha_pattern": {f"^{name}": other.alpha for name, other in factors.items() if other.alpha != first.alpha},
+    }
+    copies = {_PREFIX + name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
+    with replacing(Path(folder) / "adapter_model.safetensors") as temporary:
+        temporary.write_bytes(safetensors.torch.save(copies, metadata={"format": "pt"}))
+        write_json(Path(folder) / "adapter_config.json", config)
+
+
+def _factors_by_layer(model: nn.Module, tuning: Tuning) -> dict[str, LowRank]:
+    if {method.name for method in tuning.methods} - {"linear"} != {"lora"}:
+        methods = "+".join(map(str, tuning.methods))
+        raise TuningError(f"peft's format holds only LoRA, and this tuning is {methods}. Use petl.save.")
+    names = {module: name for name, module in model.named_modules()}
+    factors = {names[edit.layer]: edit.weights for edit in tuning.edits if isinstance(edit.weights, LowRank)}
+    if len(factors) < len(tuning.edits):
+        raise TuningError("peft's format holds one LoRA per layer, and these overlap. Use petl.save.")
+    return factors
+
+
+def _whole_module_tensors(model: nn.Module, tuning: Tuning) -> dict[str, Tensor]:
+    tensors = {}
+    for name in tuning.whole_modules:
+        tensors |= model.get_submodule(name).state_dict(prefix=f"{name}.", keep_vars=True)
+    exported = set(tensors.values())
+    for name, tensor in own_tensors(model).items():
+        moved = name in tuning.originals and not torch.equal(tensor.cpu(), tuning.originals[name].to(tensor.dtype))
+        if (tensor.requires_grad or moved) and tensor not in exported:
+            raise TuningError(f"{name} trains too, and peft's format would lose it. Name its module in train.")
+    return tensors
