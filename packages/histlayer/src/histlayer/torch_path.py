@@ -19,26 +19,35 @@ def token_mask(lengths: Tensor, tokens: int) -> Tensor:
     return torch.arange(tokens, device=lengths.device) < lengths[:, None]
 
 
+def at_least_fp32(values: Tensor) -> Tensor:
+    return values.to(torch.promote_types(values.dtype, torch.float32))
+
+
 def project(x: Tensor, projection: Tensor) -> Tensor:
-    """(batch, N, D) -> (batch, N, bins), in at least fp32."""
-    return torch.nn.functional.linear(x, projection.to(x.dtype)).to(torch.promote_types(x.dtype, torch.float32))
+    """(..., D) -> (..., bins), in at least fp32."""
+    return at_least_fp32(torch.nn.functional.linear(x, projection.to(x.dtype)))
 
 
 def memberships(x: Tensor, projection: Tensor, centers: Tensor, widths: Tensor, eps: float, binning: str) -> Tensor:
-    """Each token's share in each bin: (batch, N, D) -> (batch, N, bins), in at least fp32."""
+    """Each token's share in each bin: (..., D) -> (..., bins), in at least fp32."""
     projected = project(x, projection)
     response = BINNINGS[binning].response((projected + centers.to(projected.dtype)) * widths.to(projected.dtype))
     return response / (response.sum(-1, keepdim=True) + eps)
 
 
-def pooling_matrix(tokens: int, windows: int, lengths: Tensor | None, like: Tensor) -> Tensor:
-    """The means of `adaptive_avg_pool1d` as a matrix: (windows, tokens), or (batch, windows, tokens) with `lengths`."""
+def pool(values: Tensor, windows: int, lengths: Tensor | None) -> Tensor:
+    """`adaptive_avg_pool1d` over each item's own length: (batch, N, C) -> (batch, windows, C).
+
+    As a matmul it is faster than torch's own, and its gradient repeats on a GPU.
+    """
+    items, tokens = values.shape[:2]
     length = tokens if lengths is None else lengths[:, None, None]
-    window = torch.arange(windows, device=like.device)[:, None]
+    window = torch.arange(windows, device=values.device)[:, None]
     # Rounding outward makes neighbours overlap, so no window is empty when windows > tokens.
     first, end = window * length // windows, ((window + 1) * length + windows - 1) // windows
-    token = torch.arange(tokens, device=like.device)
-    return ((token >= first) & (token < end)).to(like.dtype) / (end - first).clamp(min=1)
+    token = torch.arange(tokens, device=values.device)
+    means = ((token >= first) & (token < end)).to(values.dtype) / (end - first).clamp(min=1)
+    return torch.bmm(means.expand(items, -1, -1), values)
 
 
 def histogram(
@@ -57,6 +66,8 @@ def histogram(
         if lengths is not None:
             # A zero weight is not enough: padding may hold NaN.
             x = torch.where(token_mask(lengths, tokens)[..., None], x, 0)
-        shares = memberships(x, projection, centers, widths, eps, binning)
-        pooling = pooling_matrix(tokens, windows, lengths, shares).expand(x.shape[0], -1, -1)
-        return torch.bmm(pooling, shares).flatten(1).to(x.dtype)
+        y = pool(memberships(x, projection, centers, widths, eps, binning), windows, lengths).flatten(1)
+        if lengths is not None:
+            # Lengths on a GPU cannot be checked without waiting for it, so an impossible one shows in the result.
+            y = torch.where(((lengths >= 0) & (lengths <= tokens))[:, None], y, torch.nan)
+        return y.to(x.dtype)
