@@ -9,9 +9,10 @@ import logging
 import os
 import shutil
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -54,34 +55,23 @@ def fingerprint(path: StrPath) -> tuple[Any, ...]:
 
 
 class CacheEntry:
-    """A finished cache folder. It pickles as its path; each process maps the shards when it first reads them."""
+    """A finished cache folder, mapped into memory. It pickles as its path."""
 
     def __init__(self, folder: Path) -> None:
+        from datasets import Dataset  # slow to import, and `cache_folder` does not need it
+
         self.folder = folder
         index = json.loads((folder / "index.json").read_text(encoding="utf-8"))
         self.recipe: dict[str, Any] = index["recipe"]
         self.skipped: dict[int, str] = {int(clip): reason for clip, reason in index["skipped"].items()}
-        self._shards: list[str] = list(index["shards"])
-        self._table  # noqa: B018  (mapped now, the files stay readable even if the cache is cleared)
+        shards = [Dataset.from_file(str(folder / name)).data.table for name in index["shards"]]
+        self._table = pa.concat_tables(shards) if shards else _SCHEMA.empty_table()
+        self._values = self._table["values"]
+        # A clip that failed part of the way through has left its first rows in the shard.
+        self._rows = np.flatnonzero(~np.isin(self._table["clip"].to_numpy(), list(self.skipped)))
 
     def __reduce__(self) -> tuple[type, tuple[Path]]:
         return CacheEntry, (self.folder,)
-
-    @cached_property
-    def _table(self) -> pa.Table:
-        from datasets import Dataset  # a second to import, so only once there is something to read
-
-        shards = [Dataset.from_file(str(self.folder / name)).data.table for name in self._shards]
-        return pa.concat_tables(shards) if shards else _SCHEMA.empty_table()
-
-    @cached_property
-    def _rows(self) -> NDArray[np.intp]:
-        # A clip that failed part of the way through has left its first rows in the shard.
-        return np.flatnonzero(~np.isin(self._table["clip"].to_numpy(), list(self.skipped)))
-
-    @cached_property
-    def _values(self) -> pa.ChunkedArray:
-        return self._table["values"]
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -115,22 +105,16 @@ def cached_rows(
         digest.update(json.dumps([fingerprint(clip.path), float(clip.start), float(clip.end or 0)]).encode())
     root = cache_folder() if cache_dir is None else Path(cache_dir).expanduser()
     folder = root.absolute() / kind / digest.hexdigest()[:24]
-    try:
-        # Tried before the lock, so that a finished cache can be read from a read-only disk.
-        if folder.exists() and _damage(folder) is None:
-            return CacheEntry(folder)
-    except (OSError, pa.ArrowException):
-        pass  # named below, by the process that makes it again
+    # Tried before the lock, so that a finished cache can be read from a read-only disk.
+    if isinstance(entry := _usable(folder, clips, make_rows), CacheEntry):
+        return entry
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with _lock(folder):
+            if isinstance(entry := _usable(folder, clips, make_rows), CacheEntry):
+                return entry
             if folder.exists():
-                try:
-                    if (damage := _damage(folder)) is None:
-                        return CacheEntry(folder)
-                except (OSError, pa.ArrowException) as error:
-                    damage = f"{folder} cannot be read ({error})"
-                logger.warning("The cache is damaged, so it is being made again: %s", damage)
+                logger.warning("Making the cache again: %s", entry)
                 shutil.rmtree(folder)
             before_building()
             with tqdm(total=len(clips), desc=f"Caching {kind}", unit="clip", disable=not progress) as bar:
@@ -152,19 +136,29 @@ def _lock(folder: Path) -> Any:
         return lock.acquire()
 
 
-def _damage(folder: Path) -> str | None:
-    """What is wrong with a cache folder, if anything."""
+def _usable(folder: Path, clips: Sequence[Clip], make_rows: RowMaker) -> CacheEntry | str:
+    """The finished cache, or what is wrong with it."""
     path = folder / "index.json"
     try:
         index = json.loads(path.read_text(encoding="utf-8"))
-    except ValueError:
-        return f"{path} is cut short or garbled"
-    if index["format_version"] > FORMAT_VERSION:
-        raise AudioError(f"{folder} was written by a newer petl-audiofeat. Upgrade, or delete that folder.")
-    for name, size in index["shards"].items():
-        if (found := (folder / name).stat().st_size) != size:
-            return f"{folder / name} has {found:,} bytes, not {size:,}"
-    return None
+        if index["format_version"] > FORMAT_VERSION:
+            raise AudioError(f"{folder} was written by a newer petl-audiofeat. Upgrade, or delete that folder.")
+        for name, size in index["shards"].items():
+            path = folder / name
+            if (found := path.stat().st_size) != size:
+                return f"{path} has {found:,} bytes, not {size:,}"
+        path = folder
+        entry = CacheEntry(folder)
+    except AudioError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
+        return f"{path} is missing, cut short or garbled ({error})"
+    # A file server's bad minute must not keep a sound file out for good.
+    for skipped in entry.skipped:
+        with suppress(AudioError):
+            deque(make_rows(clips[skipped]), maxlen=0)
+            return f"{clips[skipped].path} can now be read"
+    return entry
 
 
 def _build(

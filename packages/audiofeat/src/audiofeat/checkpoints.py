@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import huggingface_hub
 import safetensors.torch
 import torch
-from huggingface_hub.errors import RemoteEntryNotFoundError
+from huggingface_hub.errors import RemoteEntryNotFoundError, StrictDataclassError
 from torch import Tensor
 
 from audiofeat.backbone import Backbone
@@ -71,8 +71,9 @@ def _download(name: str, filenames: Sequence[str], *, again: bool = False) -> Pa
         except RemoteEntryNotFoundError:
             continue
         except Exception as error:  # the hub's client passes on those of its HTTP library, which differs by version
-            status = getattr(getattr(error, "response", None), "status_code", None)
-            cause = f"the hub answered {status}" if status else first_line(error)
+            source = error.__cause__ or error
+            status = getattr(getattr(source, "response", None), "status_code", None)
+            cause = f"the hub answered {status}" if status else first_line(source)
             raise AudioError(f"it is not a folder, and downloading it failed ({cause})") from error
     raise AudioError(f"the hub has no {' or '.join(filenames)} for it")
 
@@ -117,7 +118,7 @@ def load_backbone(name_or_folder: StrPath, *, patch_stride: int | None = None) -
         weights = _read(source, _WEIGHT_FILES, read_weights)
         try:
             return Backbone(IMPORTERS[model_type](config, weights), patch_stride)
-        except (KeyError, RuntimeError) as error:
+        except (LookupError, RuntimeError, TypeError, StrictDataclassError) as error:
             raise AudioError(f"its weights do not fit its config.json ({misfit(error)})") from error
     except AudioError as error:
         others = ", ".join(name for name in _KNOWN_BACKBONES if name != source)

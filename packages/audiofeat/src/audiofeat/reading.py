@@ -1,6 +1,8 @@
 """From an audio file to mono samples at a chosen rate, a block at a time."""
 
+import logging
 import os
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,12 +18,16 @@ from audiofeat.errors import AudioError
 from audiofeat.files import StrPath
 from audiofeat.settings import MAX_CHANNELS, Clip, check_channel, check_sample_rate
 
+logger = logging.getLogger(__name__)
+
 Samples = NDArray[np.float32]
 
 # Larger samples would overflow a float32 power spectrum. Floats scaled like 32-bit integers are well below it.
 MAX_AMPLITUDE = 1e12
 _BLOCK_VALUES = 2**17
 _UNKNOWN_LENGTH = 2**63 - 1
+# How libsndfile's log notes a header that promises more samples than the file holds.
+_CUT_SHORT = re.compile(r"^\s*(data|SSND) : \d+ \(should be \d+\)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -101,6 +107,8 @@ def _mono_blocks(file: _SequentialFile, clip: Clip, channel: int | None, block_f
         yield block[:, 0] if block.shape[1] == 1 else block @ equal_parts
     if position == first:
         raise AudioError(f"{clip.path}: damaged, no samples could be decoded")
+    if last == file.frames and _CUT_SHORT.search(file.extra_info):
+        logger.warning("%s is cut short: using the %.1f s that it holds", clip.path, position / file.samplerate)
 
 
 def stream_samples(clip: Clip, sample_rate: int | None, channel: int | None) -> Iterator[Samples]:

@@ -38,6 +38,7 @@ class PrecomputedEncoder(Encoder):
 
     def _first_width(self) -> tuple[Path, int]:
         cause = ""
+        # `rglob` does not enter linked sub-folders, and `glob` does.
         for path in sorted(self.folder.rglob("[!.]*.npy")) or sorted(self.folder.glob("*/[!.]*.npy")):
             try:
                 return path, _mapped(path).shape[1]

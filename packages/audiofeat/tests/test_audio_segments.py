@@ -1,0 +1,97 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+import soundfile
+import soxr
+from audiofeat import AudioError, Clip, EncoderSettings, FeatureSettings, stream_segments
+from hypothesis import given
+from hypothesis import strategies as st
+
+
+@pytest.fixture(scope="module")
+def long_noise(tmp_path_factory):
+    samples = np.random.default_rng(0).uniform(-0.4, 0.5, 400_000).astype(np.float32)
+    soundfile.write(path := tmp_path_factory.mktemp("noise") / "a.wav", samples, 16000, "FLOAT")
+    return path, samples
+
+
+@given(length=st.integers(2048, 300_000), hop=st.integers(3000, 300_000), first=st.integers(0, 100_000))
+def test_segments_are_the_sliding_windows_less_their_means(long_noise, length, hop, first):
+    path, samples = long_noise
+    settings = FeatureSettings(segment_seconds=length / 16000, hop_seconds=hop / 16000)
+    starts, segments = zip(*stream_segments(Clip(path, first / 16000), settings), strict=True)
+    expected = np.lib.stride_tricks.sliding_window_view(samples[first:].astype(float), length)[::hop]
+    np.testing.assert_allclose(segments, expected - expected.mean(axis=1, keepdims=True), atol=1e-6)
+    np.testing.assert_allclose(starts, (first + hop * np.arange(len(expected))) / 16000)
+
+
+def test_streamed_resampling_equals_resampling_the_whole_file(long_noise):
+    path, samples = long_noise
+    segments = [segment for _, segment in stream_segments(Clip(path), FeatureSettings(sample_rate=22050))]
+    expected = soxr.resample(samples, 16000, 22050).reshape(5, -1)
+    expected = expected - expected.mean(axis=1, keepdims=True)
+    np.testing.assert_allclose(np.stack(segments)[:, 200:-200], expected[:, 200:-200], atol=1e-5)
+
+
+def test_154_86_seconds_in_30_second_windows_every_15_are_9_segments(record):
+    settings = FeatureSettings(sample_rate=1000, segment_seconds=30, hop_seconds=15)
+    starts = [start for start, _ in stream_segments(Clip(record("a.wav", 154.86, 2000)), settings)]
+    assert starts == [0, 15, 30, 45, 60, 75, 90, 105, 120]
+
+
+@pytest.mark.parametrize("rate", [8000, 22050, 44100, 52734])
+def test_a_file_of_exactly_two_segments_gives_two_at_any_rate(record, rate):
+    assert len(list(stream_segments(Clip(record("a.wav", 2, rate)), FeatureSettings(segment_seconds=1)))) == 2
+
+
+def test_a_short_file_is_padded_after_its_offset_is_removed(record):
+    wave = np.tile([0.01, -0.01], 4000)
+    [(start, segment)] = stream_segments(Clip(record("a.wav", wave + 0.03)), FeatureSettings())
+    assert start == 0
+    np.testing.assert_allclose(segment, np.pad(wave, (0, 72000)), atol=1e-8)
+
+
+def test_a_file_of_one_sample_is_still_a_segment(record):
+    [(_, segment)] = stream_segments(Clip(record("a.wav", np.array([0.5]), 96000)), FeatureSettings())
+    np.testing.assert_array_equal(segment, np.zeros(80000))
+
+
+def test_streaming_holds_a_small_part_of_a_long_file(record):
+    clip = Clip(record("a.wav", np.zeros(600 * 8000, np.int16), 8000, "PCM_16"))
+    tracemalloc.start()
+    count = sum(1 for _ in stream_segments(clip, FeatureSettings()))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert count == 120
+    assert peak < 600 * 16000 * 4 / 10
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [
+        ("front_end", "mfcc"),
+        ("sample_rate", 0),
+        ("sample_rate", 10**9),
+        ("segment_seconds", 0.01),
+        ("segment_seconds", 1e9),
+        ("segment_seconds", float("nan")),
+        ("hop_seconds", 0),
+        ("hop_seconds", float("inf")),
+        ("channel", -1),
+        ("bands", 0),
+        ("max_frequency", 9000),
+    ],
+)
+def test_a_bad_feature_setting_is_named(option, value):
+    with pytest.raises(AudioError, match=option):
+        FeatureSettings(**{option: value})
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [("output", "all"), ("positions", 0), ("patch_stride", 0), ("folder", "x"), ("name", "precomputed")],
+)
+def test_a_bad_encoder_setting_is_named(option, value):
+    with pytest.raises(AudioError, match="folder" if option == "name" else option):
+        EncoderSettings(**{option: value})

@@ -1,0 +1,206 @@
+import dataclasses
+import errno
+import json
+import pickle
+import subprocess
+import sys
+
+import datasets
+import numpy as np
+import pyarrow as pa
+import pytest
+import soundfile
+import torch
+from audiofeat import AudioError, Clip, FeatureSettings, LogMel, cache_folder, cached_features, stream_segments
+
+SETTINGS = FeatureSettings(segment_seconds=1, bands=16)
+
+
+@pytest.fixture
+def clips(record):
+    return [Clip(record("a.wav", 2.5)), Clip(record("b.flac", 0.3, 32000)), Clip(record("c.wav", 12), 1.5, 11.6)]
+
+
+@pytest.fixture
+def bad_clips(tmp_path, record):
+    (tmp_path / "empty.wav").touch()
+    record("nan.wav", np.append(np.zeros(20 * 16000), np.nan))
+    return [Clip(tmp_path / name) for name in ("empty.wav", "nan.wav", "gone.wav")]
+
+
+def only(folder, pattern):
+    [path] = folder.glob(pattern)
+    return path
+
+
+@pytest.mark.parametrize("workers", [0, 1, 3])
+@pytest.mark.parametrize("front_end", ["paper", "kaldi"])
+def test_the_cache_holds_the_features_of_the_streamed_segments_in_order(clips, workers, front_end):
+    settings = dataclasses.replace(SETTINGS, front_end=front_end)
+    features = cached_features(clips, settings, workers=workers)
+    segments = np.stack([segment for clip in clips for _, segment in stream_segments(clip, settings)])
+    assert features.clip_index.tolist() == [0, 0, 1] + [2] * 10
+    assert features.start_seconds.tolist() == [0, 1, 0] + [1.5 + second for second in range(10)]
+    torch.testing.assert_close(features[np.arange(13)], LogMel(settings)(torch.from_numpy(segments)))
+
+
+def test_features_are_indexed_like_an_array(clips):
+    features = cached_features(clips, SETTINGS)
+    whole = torch.stack(list(features))
+    for index in (3, -1, [5, 0, 5], [], slice(2, 9, 3), torch.tensor([1, 2]), features.clip_index == 1):
+        assert torch.equal(features[index], whole[index])
+    features[[0]].zero_()
+    assert torch.equal(features[0], whole[0])
+
+
+def test_a_second_run_decodes_no_audio(clips, monkeypatch):
+    first = cached_features(clips, SETTINGS)
+    monkeypatch.setattr(soundfile.SoundFile, "__init__", lambda *args: pytest.fail("opened a recording"))
+    second = cached_features(clips, dataclasses.replace(SETTINGS, segment_seconds=1.0, hop_seconds=1), workers=2)
+    assert torch.equal(second[:], first[:])
+
+
+def test_the_key_changes_with_each_setting_the_clips_and_a_files_content(clips, record):
+    changes = {
+        "front_end": "kaldi",
+        "sample_rate": 8000,
+        "segment_seconds": 2,
+        "hop_seconds": 0.5,
+        "channel": 0,
+        "bands": 20,
+        "max_frequency": 500,
+    }
+    assert set(changes) == {field.name for field in dataclasses.fields(FeatureSettings)}
+    keys = [cached_features(clips, dataclasses.replace(SETTINGS, **{name: changes[name]})).key for name in changes]
+    for chosen in (clips, clips[::-1], [*clips[:2], Clip(clips[2].path, 1.5)], [*clips[:2], Clip(clips[2].path)]):
+        keys.append(cached_features(chosen, SETTINGS).key)
+    record("a.wav", 2.5)
+    keys.append(cached_features(clips, SETTINGS).key)
+    assert len(set(keys)) == 12
+
+
+def test_nothing_is_written_beside_the_recordings(clips, tmp_path, cache):
+    cached_features(clips, SETTINGS)
+    assert cache_folder() == cache
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.wav", "b.flac", "c.wav"]
+
+
+def test_a_shard_is_a_dataset_as_the_readme_describes(clips, cache):
+    features = cached_features(clips, SETTINGS, workers=1)
+    row = datasets.Dataset.from_file(str(only(cache, f"features/{features.key}/*.arrow")))[4]
+    assert (row["clip"], row["start"]) == (2, 2.5)
+    np.testing.assert_array_equal(np.frombuffer(row["values"], "<f4").reshape(16, 32), features[4])
+
+
+def test_features_pickle_without_their_data(clips):
+    features = cached_features(clips, FeatureSettings())
+    pickled = pickle.dumps(features)
+    assert len(pickled) < 4 * features[0].numel() / 20
+    assert torch.equal(pickle.loads(pickled)[:], features[:])
+
+
+def test_all_bad_files_are_listed_at_once(clips, bad_clips):
+    for _ in range(2):
+        with pytest.raises(AudioError, match=r"^3 files .*empty\.wav.*nan\.wav: NaN.*gone\.wav.*skip_unreadable\.\Z"):
+            cached_features(clips + bad_clips, SETTINGS)
+
+
+def test_skipped_files_are_named_and_leave_no_segment(clips, bad_clips, caplog):
+    features = cached_features(bad_clips + clips, SETTINGS, skip_unreadable=True)
+    assert list(features.skipped) == [0, 1, 2]
+    assert all(clip.path in caplog.text for clip in bad_clips)
+    assert set(features.clip_index) == {3, 4, 5}
+    assert torch.equal(features[:], cached_features(clips, SETTINGS)[:])
+
+
+def test_no_usable_clip_gives_no_features(bad_clips):
+    assert len(cached_features(bad_clips, SETTINGS, skip_unreadable=True)) == 0
+    assert cached_features([], SETTINGS)[:].shape == (0, 16, 32)
+
+
+def test_a_passing_read_error_is_not_remembered(clips, monkeypatch):
+    def fail(*args, **kwargs):
+        raise OSError(errno.EIO, "Input/output error")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(soundfile.SoundFile, "read", fail)
+        assert len(cached_features(clips, SETTINGS, skip_unreadable=True).skipped) == 3
+    assert len(cached_features(clips, SETTINGS)) == 13
+
+
+@pytest.mark.parametrize("name", ["00000.arrow", "index.json"])
+@pytest.mark.parametrize("harm", ["cut", "removed"])
+def test_a_truncated_cache_file_is_named_then_made_again(clips, cache, caplog, name, harm):
+    expected = cached_features(clips, SETTINGS, workers=1)[:]
+    path = only(cache, f"features/*/{name}")
+    path.unlink() if harm == "removed" else path.write_bytes(path.read_bytes()[:100])
+    assert torch.equal(cached_features(clips, SETTINGS)[:], expected)
+    assert str(path) in caplog.text
+
+
+def test_a_shard_of_zeros_is_made_again(clips, cache, caplog):
+    expected = cached_features(clips, SETTINGS, workers=1)[:]
+    path = only(cache, "features/*/*.arrow")
+    path.write_bytes(bytes(path.stat().st_size))
+    assert torch.equal(cached_features(clips, SETTINGS)[:], expected)
+    assert str(path.parent) in caplog.text
+
+
+def test_a_newer_format_is_a_clear_error(clips, cache):
+    cached_features(clips, SETTINGS)
+    path = only(cache, "features/*/index.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
+    with pytest.raises(AudioError, match="newer petl-audiofeat"):
+        cached_features(clips, SETTINGS)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_full_disk_is_one_line_and_leaves_no_half_cache(clips, cache, monkeypatch, workers):
+    real = pa.OSFile
+    with monkeypatch.context() as patch:
+        patch.setattr(pa, "OSFile", lambda path, mode: real("/dev/full", mode))
+        with pytest.raises(AudioError, match=r"^cannot write the cache in .*\(No space left on device\).*\Z"):
+            cached_features(clips, SETTINGS, workers=workers)
+    assert [path for path in (cache / "features").iterdir() if path.suffix != ".lock"] == []
+    assert len(cached_features(clips, SETTINGS)) == 13
+
+
+def test_a_cache_folder_that_cannot_be_made_is_one_line(clips):
+    with pytest.raises(AudioError, match=r"cannot write the cache in .*a\.wav \(Not a directory\)"):
+        cached_features(clips, SETTINGS, cache_dir=clips[0].path)
+
+
+def test_building_leaves_torchs_thread_count_alone(clips):
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    cached_features(clips, SETTINGS, workers=1)
+    after = torch.get_num_threads()
+    torch.set_num_threads(before)
+    assert after == 2
+
+
+RACER = """
+import os, sys, time
+from pathlib import Path
+import numpy as np
+from audiofeat import Clip
+from audiofeat.cache import cached_rows
+
+meeting = Path(sys.argv[1])
+(meeting / str(os.getpid())).touch()
+while len(list(meeting.iterdir())) < 2:
+    time.sleep(0.01)
+
+def make_rows(clip):
+    print("built")
+    time.sleep(0.5)
+    yield 0.0, np.full(1, 7, np.float32)
+
+print(*cached_rows("race", {}, [Clip("a.wav")], make_rows, cache_dir=None, workers=1, progress=False).values(0))
+"""
+
+
+def test_two_processes_that_ask_at_once_build_it_once(tmp_path):
+    racers = [subprocess.Popen([sys.executable, "-c", RACER, tmp_path], stdout=subprocess.PIPE) for _ in range(2)]
+    assert sorted(racer.communicate(timeout=300)[0].split() for racer in racers) == [[b"7.0"], [b"built", b"7.0"]]
