@@ -167,7 +167,9 @@ class _Loop(lightning.LightningModule):
         epoch = self.progress.step / self.steps_per_epoch
         row = {"epoch": epoch, "step": self.progress.step, "seconds": self.progress.seconds}
         row["train_loss"] = loss_sum / loss_weight
-        self.progress.add(row | {f"validation_{name}": score for name, score in scores.items()}, self.model, self.recipe)
+        self.progress.add(
+            row | {f"validation_{name}": score for name, score in scores.items()}, self.model, self.recipe
+        )
         self.trainer.should_stop = self.progress.is_out_of_patience(self.recipe)
         summary = f"epoch {epoch:.4g}, validation " + ", ".join(f"{name} {score:.3f}" for name, score in scores.items())
         self.bar.set_postfix_str(summary)

@@ -11,7 +11,9 @@ from torch import Tensor, nn
 
 from petl_methods.atomic import replacing
 from petl_methods.errors import InputError
+from petl_methods.study.charts import loss_curves
 from petl_methods.study.steps import Recipe
+from petl_methods.study.tables import write_table
 
 FORMAT_VERSION = 1
 
@@ -67,6 +69,11 @@ class Progress:
             return False
         watched = [_badness(row, recipe.stop_on)[0] for row in self.curves]
         return len(watched) - 1 - watched.index(min(watched)) >= recipe.patience
+
+    def write_curves(self, folder: Path) -> None:
+        write_table(folder / "curves.csv", list(self.curves[0]), [list(row.values()) for row in self.curves])
+        with replacing(folder / "curves.png") as temporary:
+            temporary.write_bytes(loss_curves({"": [self.curves]}))
 
     def save(self, path: Path, model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
         state = {"progress": vars(self), "weights": snapshot(model), "optimizer": optimizer.state_dict()["state"]}

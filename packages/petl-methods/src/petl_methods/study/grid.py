@@ -1,0 +1,121 @@
+"""Running a study's jobs: each once, each in its own process, shared among any number of workers."""
+
+import logging
+import multiprocessing
+import time
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from petl_methods.atomic import write_text
+from petl_methods.errors import InputError
+from petl_methods.study.command_line import start_logging
+from petl_methods.study.runs import RunFolder, differences
+from petl_methods.study.settings import flatten, one_line
+
+logger = logging.getLogger(__name__)
+_POLL_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run of a study.
+
+    Attributes:
+        run: Its folder.
+        asked: Its settings, as the run records them.
+        train: Makes or resumes the run. It is sent to another process: use `functools.partial` of a function.
+        after: Runs that must be finished first.
+    """
+
+    run: RunFolder
+    asked: Mapping[str, Any]
+    train: Callable[[], object]
+    after: tuple[RunFolder, ...] = ()
+
+
+def run_jobs(jobs: Sequence[Job], preload: Sequence[str] = ()) -> dict[Path, str]:
+    """Runs what is unfinished, waits for other workers' jobs, and returns why each failed one failed.
+
+    A job that failed before this call is tried again. `preload` names modules to import once for all jobs.
+    """
+    for job in jobs:
+        _check(job)
+    # A marker that differs from the one seen now is another worker's failure, which is not worth repeating.
+    stale = {job.run.path: _failure(job) for job in jobs}
+    failures: dict[Path, str] = {}
+    pending = [job for job in jobs if not job.run.is_finished]
+    logger.info("%d of %d runs are finished.", len(jobs) - len(pending), len(jobs))
+    while pending:
+        waiting = []
+        for job in pending:
+            if failed := [run.path for run in job.after if run.path in failures]:
+                failures[job.run.path] = f"it continues {failed[0]}, which failed."
+            elif not all(run.is_finished for run in job.after) or not _attempt(job, stale[job.run.path], preload):
+                waiting.append(job)
+            elif not job.run.is_finished:
+                failures[job.run.path] = (_failure(job) or "").partition("\n")[0]
+                logger.warning("%s failed: %s", job.run.path, failures[job.run.path])
+        if len(waiting) == len(pending):
+            time.sleep(_POLL_SECONDS)
+        pending = waiting
+    return failures
+
+
+def _check(job: Job) -> None:
+    settings = flatten(job.asked)
+    if settings.get("hardware.devices", 1) * settings.get("hardware.nodes", 1) > 1:
+        raise InputError("a study gives each run one device. To use more, start the same command once per GPU.")
+    if job.run.is_finished and (changed := differences(job.run.record()["asked"], job.asked)):
+        raise InputError(
+            f"{job.run.path} was trained with other settings ({'; '.join(changed)}). "
+            "Choose another --out, or delete that folder to train it again."
+        )
+
+
+def _marker(job: Job) -> Path:
+    return job.run.path.with_name(f"{job.run.path.name}.failed.txt")
+
+
+def _failure(job: Job) -> str | None:
+    try:
+        return _marker(job).read_text(encoding="utf-8")
+    except FileNotFoundError:
+        return None
+
+
+def _attempt(job: Job, stale: str | None, preload: Sequence[str]) -> bool:
+    """False if another worker holds the job."""
+    job.run.path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(job.run.path.with_name(f".{job.run.path.name}.lock")).acquire(blocking=False)
+    except Timeout:
+        return False
+    with lock:
+        if job.run.is_finished or _failure(job) != stale:
+            return True
+        logger.info("Training %s", job.run.path)
+        try:
+            _in_new_process(job.train, preload)
+        except BrokenProcessPool:
+            write_text(_marker(job), f"its process was killed, perhaps for lack of memory.\n{time.time()}\n")
+        except Exception as error:
+            write_text(_marker(job), f"{one_line(error) or repr(error)}\n{time.time()}\n{traceback.format_exc()}")
+        else:
+            _marker(job).unlink(missing_ok=True)
+    return True
+
+
+def _in_new_process(train: Callable[[], object], preload: Sequence[str]) -> None:
+    """A process per run makes its peak memory its own, and lets the study outlive a crash."""
+    forks = "forkserver" in multiprocessing.get_all_start_methods()
+    context = multiprocessing.get_context("forkserver" if forks else "spawn")
+    context.set_forkserver_preload(list(preload))
+    with ProcessPoolExecutor(1, context, start_logging, (logger.getEffectiveLevel(),)) as pool:
+        pool.submit(train).result()

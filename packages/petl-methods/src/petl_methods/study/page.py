@@ -1,0 +1,79 @@
+"""A study's report: one self-contained HTML page, the same tables in Markdown, and a CSV for each."""
+
+import base64
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+import numpy as np
+from tabulate import tabulate
+
+from petl_methods.atomic import write_text
+from petl_methods.study.tables import write_table
+
+
+@dataclass(frozen=True)
+class Table:
+    """Text cells, ready to read. With a `file_stem` it is also written as that CSV."""
+
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    file_stem: str | None = None
+
+    def as_text(self) -> str:
+        return tabulate(self.rows, self.columns, disable_numparse=True)
+
+    def as_markdown(self) -> str:
+        rows = [[_markdown(cell) for cell in row] for row in self.rows]
+        return tabulate(rows, [_markdown(name) for name in self.columns], "github", disable_numparse=True)
+
+
+@dataclass(frozen=True)
+class Section:
+    """`picture` is a PNG, from `charts`."""
+
+    title: str
+    text: str = ""
+    table: Table | None = None
+    picture: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Page:
+    """`facts` say what was run; `warnings` are what a reader must know before trusting a figure."""
+
+    title: str
+    facts: Sequence[str]
+    warnings: Sequence[str]
+    sections: Sequence[Section]
+
+    def write(self, folder: Path) -> Path:
+        """Writes report.html, report.md and the CSVs, and returns the page's path."""
+        environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+        environment.filters["base64"] = lambda png: base64.b64encode(png).decode()
+        write_text(folder / "report.html", environment.get_template("page.html").render(page=self))
+        write_text(folder / "report.md", self._as_markdown())
+        for section in self.sections:
+            if section.table and section.table.file_stem:
+                write_table(folder / f"{section.table.file_stem}.csv", section.table.columns, section.table.rows)
+        return folder / "report.html"
+
+    def _as_markdown(self) -> str:
+        blocks = [f"# {_markdown(self.title)}", *map(_markdown, self.facts)]
+        blocks += [f"> {_markdown(warning)}" for warning in self.warnings]
+        for section in self.sections:
+            if section.table:
+                blocks += [f"## {_markdown(section.title)}", _markdown(section.text), section.table.as_markdown()]
+        return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def mean_and_deviation(values: Sequence[float], digits: int = 1) -> str:
+    """Over seeds, as "88.3 ± 1.2"; one seed has no deviation."""
+    mean = f"{np.mean(values):.{digits}f}"
+    return f"{mean} ± {np.std(values, ddof=1):.{digits}f}" if len(values) > 1 else mean
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(text.split()))
