@@ -1,0 +1,77 @@
+"""The classifier's network: normalisation, a pretrained backbone, and a head."""
+
+from collections.abc import Iterable
+
+import audiofeat
+import petl_methods as petl
+import torch
+from torch import Tensor, nn
+
+from sonar_cls.augment import masked
+from sonar_cls.settings import TrainSettings
+
+TRAINED_WHOLE = ("normalise", "head")
+
+
+class FixedNorm(nn.Module):
+    """Standardises (batch, bands, frames) with statistics that training does not change."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, bands: int, like_ast: bool) -> None:
+        super().__init__()
+        self.like_ast = like_ast
+        self.register_buffer("mean", torch.zeros(bands, 1))
+        self.register_buffer("deviation", torch.ones(bands, 1))
+
+    def fit(self, batches: Iterable[Tensor]) -> None:
+        """Per band; or, as AST was pretrained, over all bands and to a deviation of one half."""
+        count, moments = 0, torch.zeros(2, len(self.mean), dtype=torch.float64)
+        for batch in batches:
+            count += batch.shape[0] * batch.shape[2]
+            moments += torch.stack([batch.double().sum(dim=(0, 2)), batch.double().square().sum(dim=(0, 2))])
+        mean, square = (moments.mean(dim=1, keepdim=True) if self.like_ast else moments) / count
+        deviation = (square - mean.square()).clamp(min=0).sqrt()
+        # A band that is empty in training, such as one above the recordings' bandwidth, must not be magnified.
+        deviation = deviation.clamp(min=max(0.1 * deviation.max().item(), 1e-3))
+        self.mean.copy_(mean[:, None])
+        self.deviation.copy_(deviation[:, None] * (2 if self.like_ast else 1))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return (features - self.mean) / self.deviation
+
+
+class Network(nn.Module):
+    """Log-mel features (batch, bands, frames) -> logits (batch, classes)."""
+
+    def __init__(self, backbone: audiofeat.Backbone, classes: int, settings: TrainSettings) -> None:
+        super().__init__()
+        self.normalise: nn.Module = (
+            FixedNorm(settings.bands, like_ast=settings.front_end == "kaldi")
+            if settings.normalise == "fixed"
+            else nn.BatchNorm1d(settings.bands)
+        )
+        self.backbone = backbone
+        if not settings.final_norm:
+            backbone.final_norm = nn.Identity()  # type: ignore[assignment]
+        backbone.gradient_checkpointing = settings.hardware.gradient_checkpointing
+        self.head = nn.Sequential(nn.LayerNorm(backbone.width), nn.Linear(backbone.width, classes))
+        self.augment = settings.augment
+        self.special_only = False
+
+    def skip_unused_tokens(self) -> None:
+        """Call once tuned: the head reads only the special tokens, so the last block may be able to skip the rest."""
+        self.special_only = not petl.needs_all_tokens(self)
+
+    def embed(self, features: Tensor) -> Tensor:
+        """The mean of the special tokens: (batch, width)."""
+        features = self.normalise(features)
+        for dim, widest in ((1, self.augment.band_mask), (2, self.augment.time_mask)):
+            if self.training and widest:
+                features = masked(features, widest, dim)
+        tokens = self.backbone(features, patchout=self.augment.patchout, special_only=self.special_only)
+        return self.backbone.final_norm(tokens[:, : self.backbone.special_tokens]).mean(dim=1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.head(self.embed(features))

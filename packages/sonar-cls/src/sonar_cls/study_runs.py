@@ -1,0 +1,87 @@
+"""The runs that a study's plan stands for, and the choice among them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import petl_methods as petl
+from petl_methods.errors import InputError
+from petl_methods.study.grid import Job
+from petl_methods.study.plans import Candidate, Plan
+from petl_methods.study.runs import RunFolder
+from petl_methods.study.settings import build_settings
+
+from sonar_cls.runs import as_config, run_folder
+from sonar_cls.settings import TrainSettings
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One method at one point of its sweep, on one fold: a run per seed."""
+
+    method: str
+    candidate: Candidate
+    settings: TrainSettings
+    runs: dict[int, RunFolder]
+
+    def validation_rank(self) -> tuple[float, float]:
+        """Higher is better: the mean of the score that picks epochs, and then of the loss."""
+        scores = [run.metrics()["validation"] for run in self.runs.values()]
+        loss = fmean(each["loss"] for each in scores)
+        select = self.settings.select
+        return -loss if select == "loss" else fmean(each[select] for each in scores), -loss
+
+
+def cells_of(plan: Plan, out: Path, overrides: Mapping[str, Any]) -> list[Cell]:
+    """Every setting is checked here, before anything trains."""
+    cells = []
+    for method, candidates in plan.methods.items():
+        for candidate in candidates:
+            try:
+                settings = build_settings(TrainSettings, plan.settings, candidate.settings, overrides)
+                petl.parse(settings.method)
+            except InputError as error:
+                raise InputError(f"{method}: {error}") from error
+            if "seed" in plan.settings | candidate.settings or "select" in candidate.swept:
+                raise InputError(f'{method}: list seeds under "seeds", and do not sweep "select", which judges a sweep.')
+            for fold in range(settings.split.folds or 1):
+                folder = out / "runs" / candidate.folder / (f"fold-{fold}" if settings.split.folds else "")
+                runs = {seed: run_folder(folder / f"seed-{seed}") for seed in plan.seeds}
+                cells.append(Cell(method, candidate, replace(settings, split=replace(settings.split, fold=fold)), runs))
+    if len({(replace(cell.settings.split, fold=0), cell.settings.subfolders) for cell in cells}) > 1:
+        raise InputError('methods can be compared only on one split. Move split and subfolders under "settings".')
+    return cells
+
+
+def jobs_of(cells: list[Cell], seeds: tuple[int, ...], data: str, progress: bool) -> list[Job]:
+    """Seed by seed, so that a study cut short has something to say of every method."""
+    jobs = []
+    for seed in seeds:
+        for cell in cells:
+            settings, run = replace(cell.settings, seed=seed), cell.runs[seed]
+            jobs.append(Job(run, as_config(data, settings), partial(_train, data, run.path, settings, progress)))
+    return jobs
+
+
+def _train(data: str, out: Path, settings: TrainSettings, progress: bool) -> None:
+    from sonar_cls.training import train
+
+    train(data, out, settings, progress=progress)
+
+
+def chosen_cells(cells: list[Cell], method: str) -> list[Cell]:
+    """A method's best candidate for each fold; empty unless every fold has one with all its seeds finished.
+
+    Each fold chooses for itself, since its validation recordings are another fold's test recordings.
+    """
+    own = [cell for cell in cells if cell.method == method]
+    chosen = []
+    for fold in sorted({cell.settings.split.fold for cell in own}):
+        whole = [c for c in own if c.settings.split.fold == fold and all(run.is_finished for run in c.runs.values())]
+        if not whole:
+            return []
+        chosen.append(max(whole, key=Cell.validation_rank))
+    return chosen
