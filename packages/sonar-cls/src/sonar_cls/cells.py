@@ -42,6 +42,11 @@ def read_times(row: Mapping[str, str], where: str) -> tuple[float, float | None]
     return start or 0.0, end
 
 
+def to_microseconds(seconds: float) -> float:
+    """Rounded, so that a time equals itself however it was computed, typed or saved."""
+    return round(seconds, 6)
+
+
 def _seconds(cell: str, what: str) -> float | None:
     text = cell.strip().lower()
     if not text:
@@ -52,4 +57,4 @@ def _seconds(cell: str, what: str) -> float | None:
     if not match:
         raise InputError(f"{what} is {cell[:40]!r}. Give the time into the file, as seconds (90.5) or as 0:01:30.5.")
     hours, minutes, seconds = (float(part or 0) for part in match.groups())
-    return 3600 * hours + 60 * minutes + seconds
+    return to_microseconds(3600 * hours + 60 * minutes + seconds)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import audiofeat
 import numpy as np
 import soundfile
+from audiofeat.reading import MAX_AMPLITUDE
 
 from sonar_cls.manifest import Entry
 
@@ -35,7 +36,7 @@ def measure(entry: Entry) -> Levels:
     first = round(entry.start * info.sample_rate)
     last = info.frames if entry.end is None else min(round(entry.end * info.sample_rate), info.frames)
     if first >= last:
-        raise audiofeat.AudioError(f"{entry.path} is {info.seconds:g} s long, so has no audio from {entry.start:g} s.")
+        raise audiofeat.AudioError(f"{entry.path}: no audio from {entry.start:g} s, as it lasts {info.seconds:g} s")
 
     frames, at_full_scale, flat, peak = 0, 0, 0, 0.0
     sums, squares = np.zeros(info.channels), np.zeros(info.channels)
@@ -45,9 +46,9 @@ def measure(entry: Entry) -> Levels:
                 file.seek(first)
             block_frames = _BLOCK_SAMPLES // info.channels
             while len(block := file.read(min(block_frames, last - first - frames), always_2d=True)):
-                if not np.isfinite(block).all():
-                    raise audiofeat.AudioError(f"{entry.path} has NaN or infinite samples.")
                 size = np.abs(block)
+                if not size.max() <= MAX_AMPLITUDE:
+                    raise audiofeat.AudioError(f"{entry.path}: NaN, infinite or absurdly large samples")
                 loud = size >= FULL_SCALE
                 frames, peak = frames + len(block), max(peak, size.max())
                 at_full_scale += loud.any(axis=1).sum()
@@ -55,9 +56,9 @@ def measure(entry: Entry) -> Levels:
                 sums += block.sum(axis=0)
                 squares += np.square(block).sum(axis=0)
     except (OSError, soundfile.SoundFileError) as error:
-        raise audiofeat.AudioError(f"{entry.path} cannot be read to its end: {error}") from error
+        raise audiofeat.AudioError(f"{entry.path}: damaged after {frames / info.sample_rate:g} s") from error
     if not frames:
-        raise audiofeat.AudioError(f"{entry.path} has a header but no audio.")
+        raise audiofeat.AudioError(f"{entry.path}: damaged, no samples could be decoded")
 
     dc_power = np.square(sums / frames)
     power = squares / frames - dc_power

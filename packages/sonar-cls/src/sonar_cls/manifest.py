@@ -3,7 +3,6 @@
 import hashlib
 import json
 import math
-import os
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -90,7 +89,7 @@ class Manifest:
 
 def portable(name: str) -> str:
     """A file name as valid Unicode in one normal form, whichever system wrote it."""
-    return unicodedata.normalize("NFC", os.fsencode(name).decode("utf-8", "backslashreplace"))
+    return unicodedata.normalize("NFC", name.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace"))
 
 
 def digest(rows: Iterable[tuple[object, ...]]) -> str:

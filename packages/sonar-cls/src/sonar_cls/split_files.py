@@ -10,9 +10,9 @@ import audiofeat
 from petl_methods.errors import InputError
 from petl_methods.study.tables import read_table, write_table
 
-from sonar_cls.cells import SPELLINGS, find_columns, read_part, read_times
+from sonar_cls.cells import SPELLINGS, find_columns, read_part, read_times, to_microseconds
 from sonar_cls.corpora import corpus_of
-from sonar_cls.manifest import MAX_ENTRIES, Manifest, portable
+from sonar_cls.manifest import MAX_ENTRIES, Entry, Manifest, portable
 from sonar_cls.wording import counted, some
 
 FORMAT_VERSION = 1
@@ -94,8 +94,7 @@ class _EntryIndex:
         return {"recording": entry.recording, "vessel": entry.vessel or ""}.get(self._matched_by, entry.name)
 
     def is_listed_twice(self, position: int) -> bool:
-        entry = self._entries[position]
-        return len(self._by_stretch[entry.name, entry.start, entry.end]) > 1
+        return len(self._by_stretch[_stretch(self._entries[position])]) > 1
 
     def find(self, row: dict[str, str], where: str) -> tuple[str, list[int]]:
         """The name that a row gives, and the positions of its entries."""
@@ -144,7 +143,7 @@ class _EntryIndex:
     def _by_stretch(self) -> dict[tuple[str, float, float | None], list[int]]:
         positions = defaultdict(list)
         for position, entry in enumerate(self._entries):
-            positions[entry.name, entry.start, entry.end].append(position)
+            positions[_stretch(entry)].append(position)
         return positions
 
     def _grouped(self, keys_of: Callable[[int], Iterable[str]]) -> dict[str, list[int]]:
@@ -155,7 +154,11 @@ class _EntryIndex:
         return positions
 
 
+def _stretch(entry: Entry) -> tuple[str, float, float | None]:
+    return entry.name, to_microseconds(entry.start), None if entry.end is None else to_microseconds(entry.end)
+
+
 def _endings(name: str) -> list[str]:
-    """ "b/c" and "c", for "a/b/c"."""
+    """For a/b/c, b/c and then c."""
     steps = name.split("/")
     return ["/".join(steps[start:]) for start in range(1, len(steps))]

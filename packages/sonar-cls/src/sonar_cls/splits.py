@@ -90,7 +90,7 @@ def make_split(manifest: Manifest, settings: SplitSettings) -> Split:
     if len(manifest.classes) < 2:
         raise InputError(
             f'{manifest.root} has audio of only one class, "{some(manifest.classes)}"; a classifier needs two. '
-            "If the class folders are inside that folder, give it instead."
+            "If the class folders are inside that folder, give it instead; if a CSV has the labels, give that."
         )
     vessels = {entry.vessel for entry in entries} - {None}
     if settings.by == "vessel" and not vessels and settings.file is None:

@@ -84,10 +84,12 @@ def _pass_by(machinery: _Machinery, harmonics: NDArray[np.float64], random: np.r
     along_track = (time - random.uniform(2, 8)) / random.uniform(5, 12)  # in units of the closest distance
     distance = np.hypot(1, along_track)
     # Time at the source runs fast on the approach and slow after it, which is the Doppler shift.
-    turns = 2 * np.pi * throttle * np.cumsum(1 - 0.005 * along_track / distance) / SAMPLE_RATE
+    engine_time = throttle * np.cumsum(1 - 0.005 * along_track / distance) / SAMPLE_RATE
 
-    def tone(rate: float) -> NDArray[np.float64]:
-        return np.sin(rate * turns + random.uniform(0, 2 * np.pi))
+    def tone(rate: float) -> NDArray[np.float32]:
+        cycles = rate * engine_time + random.uniform()
+        # Without the whole cycles float32 is exact enough, and its sine is many times faster.
+        return np.sin(2 * np.pi * (cycles - np.floor(cycles)).astype(np.float32))
 
     def noise(spectrum: NDArray[np.float64]) -> NDArray[np.float64]:
         samples = np.fft.irfft(np.fft.rfft(random.standard_normal(len(time))) * spectrum)

@@ -38,7 +38,7 @@ def read(path: Path) -> Manifest:
     listed: dict[tuple[object, ...], tuple[Entry, int]] = {}
     for row, line, file, recording, vessel in zip(rows, table.lines, files, recordings, vessels, strict=True):
         where = f"{path}, line {line}"
-        name = portable(file.removeprefix(root).replace(os.sep, "/").lstrip("/"))
+        name = portable(file.removeprefix(root + os.sep).replace(os.sep, "/").lstrip("/"))
         times, part = read_times(row, where), read_part(row.get("split", ""), where)
         entry = Entry(file, name, _tidy(row["label"]), recording or name, vessel, *times, part)
         # One clip in two parts is kept, for the audit to report as a leak.

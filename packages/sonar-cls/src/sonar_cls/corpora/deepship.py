@@ -31,19 +31,19 @@ class Passage(NamedTuple):
 
 
 def recognises(listing: Listing) -> bool:
-    files = [file for file in listing.files if len(file.steps) > 1 and _class_of(file.steps[0])]
-    if any(_DATED_FOLDER.fullmatch(file.steps[1]) for file in files):
+    inside = [_inside_class(file) for file in listing.files if len(file.steps) > 1 and _class_of(file.steps[0])]
+    if any(_DATED_FOLDER.fullmatch(steps[0]) for steps in inside):
         return True
     # Anyone may have folders called Cargo and Tug, so their names alone are not enough.
-    return any(len(file.steps) == 2 for file in files) and bool(_metafiles(listing.root))
+    return any(len(steps) == 1 for steps in inside) and bool(_metafiles(listing.root))
 
 
 def read(listing: Listing) -> Manifest:
     recordings: dict[tuple[str, str], list[AudioFile]] = defaultdict(list)
     for file in listing.files:
         if len(file.steps) > 1:
-            label = _class_of(file.steps[0]) or file.steps[0]
-            recordings[label, file.steps[1] if len(file.steps) > 2 else file.stem].append(file)
+            label, steps = _class_of(file.steps[0]) or file.steps[0], _inside_class(file)
+            recordings[label, steps[0] if len(steps) > 1 else file.stem].append(file)
     dated = {label for label, name in recordings if _DATED_FOLDER.fullmatch(name)}
 
     notes = left_out_notes([file.name for file in listing.files if len(file.steps) == 1], "outside the class folders")
@@ -103,8 +103,17 @@ def _class_of(name: str) -> str | None:
     return _SPELLINGS.get(re.sub(r"[\s_-]", "", name.lower()))
 
 
+def _inside_class(file: AudioFile) -> tuple[str, ...]:
+    """The steps below the class folder, which unzipping one archive for each class doubles."""
+    return file.steps[2:] if len(file.steps) > 2 and _class_of(file.steps[1]) else file.steps[1:]
+
+
+def _class_folders(parent: Path) -> list[Path]:
+    return [path for path in parent.iterdir() if _class_of(path.name) and path.is_dir()]
+
+
 def _metafiles(root: Path) -> list[tuple[str, Path]]:
-    folders = [root, *(path for path in root.iterdir() if _class_of(path.name) and path.is_dir())]
+    folders = [root, *(folder for outer in _class_folders(root) for folder in (outer, *_class_folders(outer)))]
     return [
         (label, path)
         for folder in sorted(folders)

@@ -38,7 +38,8 @@ def recognises(listing: Listing) -> bool:
     files = [file for file in listing.files if key(file.name) in _CLASS_OF]
     if 2 * len(files) <= len(listing.files):
         return False
-    if all(map(_is_filed_by_letter, files)):
+    in_place = sum(_letter(file) in (None, _CLASS_OF[key(file.name)]) for file in files)
+    if all(map(_is_filed_by_letter, files)) and 2 * in_place > len(files):
         return True
     dated = any(re.search(r"\d__\d\d_\d\d_1[23]_", file.name) for file in files)
     return dated and listing.unwrapped() is None

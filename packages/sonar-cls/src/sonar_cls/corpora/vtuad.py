@@ -17,7 +17,9 @@ _SCENARIO = re.compile(r"inclusion_\d+_exclusion_\d+")
 
 
 def recognises(listing: Listing) -> bool:
-    return any(map(_is_clip, listing.files))
+    clip = next(filter(_is_clip, listing.files), None)
+    # Any other folder that holds it all is unwrapped first, so that it is no part of the names.
+    return clip is not None and (len(clip.steps) == 4 or bool(_scenario(clip.steps[0])) or not listing.unwrapped())
 
 
 def read(listing: Listing) -> Manifest:
@@ -34,7 +36,7 @@ def read(listing: Listing) -> Manifest:
                 unlisted.append(file.name)
             vessel, source = rows.get((label, file.stem), (None, None))
             uncut += source is None
-            # Each scenario numbers its source files afresh.
+            # Source paths can be relative to their scenario.
             recording = f"{_scenario(file.name)}/{source}".lstrip("/") if source else key(file.name)
             entries.append(Entry(file.path, file.name, label, recording, vessel, split=steps[-1].lower()))
 

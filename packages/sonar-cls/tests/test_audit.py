@@ -1,0 +1,104 @@
+import json
+import shutil
+import tracemalloc
+
+import numpy as np
+import pytest
+from corpus_layouts import SHARED, needs_shared, write_long_sound, write_sound, write_sounds
+from sonar_cls.audit import audit
+from sonar_cls.corpora import read_corpus
+from sonar_cls.splits import SplitSettings, make_split
+
+NOISE = np.random.default_rng(0).normal(size=8000)
+
+
+def test_balance_formats_duplicates_and_leaks_are_reported(tmp_path):
+    write_sound(tmp_path / "1.wav", seconds=2)
+    write_sound(tmp_path / "2.flac", seconds=3, rate=16000)
+    write_sound(tmp_path / "3.wav", samples=NOISE.reshape(-1, 2) / 10)
+    write_sound(tmp_path / "4.wav", seconds=1)
+    shutil.copyfile(tmp_path / "4.wav", tmp_path / "5.wav")
+    (tmp_path / "data.csv").write_text(
+        "path,label,vessel,split\n1.wav,01,Ada,train\n2.flac,01,Ada,test\n3.wav,01,Bea,validation\n"
+        "4.wav,1e3,,train\n5.wav,1e3,,test\n"
+    )
+    manifest = read_corpus(tmp_path / "data.csv")
+    result = audit(manifest, make_split(manifest, SplitSettings()))
+    found = result.as_dict()
+    assert json.loads(json.dumps(found, allow_nan=False)) == found
+    assert found["classes"]["01"] == {"files": 3, "recordings": 3, "vessels": 2, "seconds": 5.5}
+    assert found["durations"] == {"shortest": 0.5, "median": 1.0, "longest": 3.0}
+    assert (found["sample_rates"], found["channels"]) == ({"8000": 4, "16000": 1}, {"1": 4, "2": 1})
+    assert found["duplicates"] == [["4.wav", "5.wav"]]
+    assert [(leak["kind"], leak["name"]) for leak in found["leaks"]] == [("vessel", "Ada"), ("identical", "4.wav")]
+    assert found["split"]["parts"]["test"]["01"]["seconds"] == 3.0
+    for line in ("1 of 2 test recordings share a vessel with training.", "4.wav = 5.wav", "\n01 ", "\n1e3 "):
+        assert line in result.as_text()
+
+
+@pytest.mark.parametrize(
+    ("samples", "subtype", "flags"),
+    [
+        (NOISE / 10, "PCM_16", []),
+        (NOISE / 5000, "PCM_24", []),
+        (NOISE / np.abs(NOISE).max(), "FLOAT", []),
+        (NOISE * 500, "FLOAT", []),
+        (np.stack([NOISE * 0, NOISE / 10], axis=1), "PCM_16", []),
+        (NOISE * 0, "PCM_16", ["silent"]),
+        (NOISE * 0 + 0.03, "FLOAT", ["silent"]),
+        (NOISE / 1000 + 0.03, "FLOAT", ["mostly_dc"]),
+        (np.clip(NOISE / 2, -1, 1), "PCM_16", ["clipped"]),
+        (np.clip(NOISE / 2, -1, 1), "PCM_U8", ["clipped"]),
+        (np.clip(NOISE, -1, 1) * 500, "FLOAT", ["clipped"]),
+    ],
+)
+def test_silence_clipping_and_dc_are_told_from_quiet_or_loud_audio(tmp_path, samples, subtype, flags):
+    write_sound(tmp_path / "a" / "x.wav", samples=samples, subtype=subtype)
+    found = audit(read_corpus(tmp_path), None).as_dict()
+    assert [flag for flag in ("silent", "clipped", "mostly_dc", "ends_early", "unreadable") if found[flag]] == flags
+
+
+def test_every_unreadable_file_is_listed_and_the_rest_are_measured(tmp_path):
+    write_sound(tmp_path / "a" / "good.wav", seconds=1)
+    write_sound(tmp_path / "a" / "nan.wav", samples=np.append(NOISE, np.nan), subtype="FLOAT")
+    cut = write_sound(tmp_path / "a" / "cut.flac", seconds=5)
+    cut.write_bytes(cut.read_bytes()[:30_000])
+    (tmp_path / "a" / "empty.wav").touch()
+    (tmp_path / "a" / "text.wav").write_text("not audio")
+    result = audit(read_corpus(tmp_path), None)
+    assert sorted(result.unreadable) == ["a/cut.flac", "a/empty.wav", "a/nan.wav", "a/text.wav"]
+    assert result.total.seconds == 1.0
+    assert "Unreadable files: 4" in result.as_text()
+
+
+def test_a_corpus_with_nothing_readable_still_gets_a_report(tmp_path):
+    (write_sounds(tmp_path, "a/x.wav") / "a" / "x.wav").write_bytes(b"")
+    assert "Unreadable files: 1" in audit(read_corpus(tmp_path), None).as_text()
+
+
+def test_each_stretch_is_measured_alone(tmp_path):
+    write_sound(tmp_path / "x.wav", samples=np.concatenate([NOISE / 10, NOISE * 0]))
+    (tmp_path / "data.csv").write_text(
+        "path,label,start,end\nx.wav,a,0,1\nx.wav,a,1,2\nx.wav,a,0.5,9\nx.wav,a,2,1e99\n"
+    )
+    result = audit(read_corpus(tmp_path / "data.csv"), None)
+    assert (result.silent, result.ends_early) == (("x.wav (1 to 2 s)",), ("x.wav (0.5 to 9 s)",))
+    assert (list(result.unreadable), result.total.seconds) == (["x.wav (2 to 1e+99 s)"], 3.5)
+
+
+def test_a_long_recording_is_never_held_in_memory(tmp_path):
+    write_long_sound(tmp_path / "a" / "x.wav", seconds=600, rate=32000)
+    manifest = read_corpus(tmp_path)
+    tracemalloc.start()
+    try:
+        assert audit(manifest, None).total.seconds == 600
+        assert tracemalloc.get_traced_memory()[1] < 600 * 32000
+    finally:
+        tracemalloc.stop()
+
+
+@needs_shared
+def test_the_deepship_sample_is_382_seconds_mostly_of_dc():
+    result = audit(read_corpus(SHARED / "deepship-sample"), None)
+    assert (round(result.total.seconds), result.sample_rates, result.silent) == (382, {32000: 21}, ())
+    assert len(result.mostly_dc) >= 19
