@@ -1,6 +1,7 @@
 """Time and peak memory of the histogram layer, forward and backward, on one CPU thread or on a GPU."""
 
 import argparse
+import os
 import platform
 import statistics
 import time
@@ -156,6 +157,7 @@ def main() -> int:
         parser.error("--repeats must be at least 1.")
     dtype = getattr(torch, options.dtype or ("bfloat16" if on_gpu else "float32"))
     torch.set_num_threads(1)
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # the memory profiler would log every start and stop
 
     print(f"{hardware(device)}; torch {torch.__version__}; {dtype}; medians of {options.repeats}.")
     if not on_gpu:

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 import torch
 from torch import Tensor
 
+from histlayer import cpu_projection
 from histlayer.binning import BINNINGS
 
 
@@ -25,7 +26,8 @@ def at_least_fp32(values: Tensor) -> Tensor:
 
 def project(x: Tensor, projection: Tensor) -> Tensor:
     """(..., D) -> (..., bins), in at least fp32."""
-    return at_least_fp32(torch.nn.functional.linear(x, projection.to(x.dtype)))
+    linear = cpu_projection.project if cpu_projection.applies(x) else torch.nn.functional.linear
+    return at_least_fp32(linear(x, projection.to(x.dtype)))
 
 
 def memberships(x: Tensor, projection: Tensor, centers: Tensor, widths: Tensor, eps: float, binning: str) -> Tensor:
