@@ -1,6 +1,8 @@
 import csv
+import json
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from aac_caption.metrics.tools import tools_folder
@@ -48,3 +50,22 @@ def write_csv(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture(scope="session")
+def golden(shared):
+    """A published system's captions of Clotho's evaluation clips, the references, and the published scores."""
+    folder = shared / "golden/caption-scores"
+
+    def rows(name):
+        with (folder / f"{name}.csv").open(encoding="utf-8", newline="") as file:
+            return list(csv.DictReader(file))
+
+    per_clip = rows("per_clip")
+    return SimpleNamespace(
+        folder=folder,
+        candidates=[row["caption_predicted"] for row in rows("candidates")],
+        references=[list(row.values())[1:] for row in rows("references")],
+        corpus=json.loads((folder / "corpus.json").read_bytes()),
+        per_clip={name: [float(row[name]) for row in per_clip] for name in list(per_clip[0])[1:]},
+    )

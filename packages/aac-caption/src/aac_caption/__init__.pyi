@@ -1,8 +1,12 @@
+from .accumulating import CaptionMetric as CaptionMetric
+from .accumulating import CaptionMetrics as CaptionMetrics
 from .corpora import read_corpus as read_corpus
 from .domains import Domain as Domain
 from .domains import load_domain as load_domain
+from .fetching import fetch_tools as fetch_tools
 from .manifest import CaptionedClip as CaptionedClip
 from .manifest import Manifest as Manifest
+from .metrics.ptb import ptb_tokenize as ptb_tokenize
 from .scoring import Scores as Scores
 from .scoring import score_captions as score_captions
 from .scoring import unavailable_metrics as unavailable_metrics

@@ -1,5 +1,6 @@
 """Domains: the clips of a corpus that a list of keywords picks out. The rest are "external"."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -12,7 +13,9 @@ from petl_methods.study.tables import read_text
 
 from aac_caption.manifest import CaptionedClip, Manifest
 
-_LISTS = Path(__file__).with_name("keywords")
+logger = logging.getLogger(__name__)
+
+BUILT_IN = {file.stem: file for file in sorted(Path(__file__).with_name("keywords").glob("*.txt"))}
 _MAX_LIST_BYTES = 2**20
 _WORD = re.compile(r"[^\W_]+")
 _FUNCTION_WORDS = re.compile(
@@ -64,6 +67,21 @@ class Domain:
     def external(self, manifest: Manifest) -> Manifest:
         return manifest.where(lambda clip: not self.contains(clip))
 
+    def part(self, manifest: Manifest, *, external: bool) -> Manifest:
+        """The clips inside or outside, which must be some. It logs how they were told apart."""
+        clips = self.external(manifest) if external else self.inside(manifest)
+        if not clips:
+            raise InputError(f'Every clip is in the domain "{self.name}", so none is external.')
+        logger.info(
+            '%s of %s clips are %s "%s". %s have no keywords, and were judged by their captions.',
+            len(clips),
+            len(manifest),
+            "outside" if external else "in",
+            self.name,
+            sum(not clip.keywords for clip in manifest),
+        )
+        return clips
+
 
 def _endings(word: str) -> tuple[str, ...]:
     # "cares" is not the plural of "car".
@@ -76,16 +94,15 @@ def load_domain(domain: str | Path) -> Domain:
     In a file, keywords are separated by line breaks, commas or semicolons, and "#" starts a comment.
     """
     text = str(domain)
-    built_in = {file.stem: file for file in sorted(_LISTS.glob("*.txt"))}
     inline = re.fullmatch(r"([\w -]+)=(.*)", text, re.DOTALL)
-    file = built_in.get(text.lower(), Path(text).expanduser())
+    file = BUILT_IN.get(text.lower(), Path(text).expanduser())
     if inline:
         name, keywords = inline[1].strip(), _keywords_in(inline[2])
     elif file.is_file():
         name, keywords = file.stem, _keywords_in(read_text(file, max_bytes=_MAX_LIST_BYTES))
     else:
         raise InputError(
-            f'"{text}" is no domain. Give {", ".join(built_in)}, a text file of keywords, or a list such as '
+            f'"{text}" is no domain. Give {", ".join(BUILT_IN)}, a text file of keywords, or a list such as '
             '"water=rain,river,wave".'
         )
     if not keywords:

@@ -26,7 +26,7 @@ _RULES = [
     re.compile(rule)
     for rule in (
         r"(?i:(can)not|(gon|wan)na|(got)ta|(lem|gim)me|('t)(?:is|was))",
-        r"</?[A-Za-z!?][^>]*>",
+        r"</?[A-Za-z][\w:.-]*/?>",
         rf"({_LETTER}{_ALNUM}*(?:[.!?]{_LETTER}{_ALNUM}*)*){_CLITIC}",
         r"([A-Za-z]*[A-MO-Za-mo-z])(?i:n't)",
         rf"{_LETTER}{_ALNUM}*(?:[.!?]{_LETTER}{_ALNUM}*)*",

@@ -1,0 +1,54 @@
+"""The counts that help in choosing a domain: its size in each split, and the commonest keywords."""
+
+from collections import Counter
+from typing import Any
+
+from tabulate import tabulate
+
+from aac_caption.domains import BUILT_IN, Domain, commonest_keywords, load_domain
+from aac_caption.manifest import Manifest
+
+FORMAT_VERSION = 1
+
+
+def census(corpus: Manifest, domain: Domain | None, top: int) -> dict[str, Any]:
+    """Counts of clips by split, for `domain` or else for the built-in ones."""
+    corpus = corpus.where(lambda clip: bool(clip.captions))
+    members = {of.name: corpus.where(of.contains) for of in ([domain] if domain else map(load_domain, BUILT_IN))}
+
+    def by_split(clips: Manifest) -> dict[str, int]:
+        counts = Counter(clip.split for clip in clips)
+        return {split: counts[split] for split in corpus.splits}
+
+    sizes = by_split(corpus)
+    # A domain's list should not be written from the clips that it will be tested on.
+    counted = (members[domain.name] if domain else corpus).where(lambda clip: clip.split == corpus.splits[0])
+    return {
+        "format_version": FORMAT_VERSION,
+        "clips": sizes,
+        "without_audio": by_split(corpus.where(lambda clip: clip.audio is None)),
+        "without_keywords": by_split(corpus.where(lambda clip: not clip.keywords)),
+        "domains": {
+            name: {
+                "inside": by_split(clips),
+                "external": {split: sizes[split] - n for split, n in by_split(clips).items()},
+            }
+            for name, clips in members.items()
+        },
+        "keywords": dict(commonest_keywords(counted, top)),
+    }
+
+
+def as_text(counts: dict[str, Any]) -> str:
+    rows = {
+        "all": counts["clips"],
+        "without audio": counts["without_audio"],
+        "without keywords (captions are used)": counts["without_keywords"],
+    }
+    for name, parts in counts["domains"].items():
+        rows |= {f"in {name}": parts["inside"], f"external to {name}": parts["external"]}
+    sizes = tabulate([[label, *row.values()] for label, row in rows.items()], ["clips", *counts["clips"]], intfmt=",")
+    if not counts["keywords"]:
+        return sizes
+    keywords = [[" ".join(keyword.split()), f"{count:,}"] for keyword, count in counts["keywords"].items()]
+    return f"{sizes}\n\n{tabulate(keywords, ['keyword', 'clips'], disable_numparse=True, colalign=['left', 'right'])}"

@@ -1,0 +1,31 @@
+"""Fetching the tools of the metrics."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from petl_methods.errors import InputError
+
+from aac_caption.metrics.tools import Tool
+from aac_caption.scoring import metric_names, tools_of
+
+
+def fetch_tools(metrics: str | Iterable[str] = "all", source: str | Path | None = None) -> dict[str, str]:
+    """Fetch what `metrics` need, check the hashes of what is there, and return those still unavailable, with why.
+
+    Args:
+        metrics: As in `score_captions`.
+        source: A folder that has the files anywhere under it. Nothing is downloaded then.
+    """
+    names = metric_names(metrics)
+    folder = None if source is None else Path(source).expanduser()
+    if folder and not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Give the folder that holds the tools' files.")
+    problems: dict[Tool, str | None] = {}
+    for tool in dict.fromkeys(tool for name in names for tool in tools_of(name)):
+        try:
+            tool.fetch(folder)
+            problems[tool] = tool.problem()
+        except InputError as error:
+            problems[tool] = str(error)
+    reasons = {name: " ".join(filter(None, map(problems.get, tools_of(name)))) for name in names}
+    return {name: reason for name, reason in reasons.items() if reason}
