@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
+from histlayer import HistogramLayer
 from torch import Tensor
 from two_convolutions import TwoConvolutions
-
-from histlayer import HistogramLayer
 
 # (batch, tokens, features, bins): DeepShip and ShipsEar at 16 and 4 bins, VTUAD, 10 s AudioSet clips.
 SHAPES = [(64, 182, 768, 16), (64, 182, 768, 4), (256, 62, 768, 16), (12, 1214, 768, 16)]
@@ -46,7 +45,7 @@ def contenders(shape: tuple[int, ...], device: str, dtype: torch.dtype, compiled
 
     def training(function: Callable[[Tensor], Tensor], module: torch.nn.Module) -> Contender:
         error = (function(x).detach() - expected).abs().max() / expected.abs().max()
-        if not error < (1e-3 if dtype == torch.float32 else 0.1):
+        if not error < (0.01 if dtype == torch.float32 else 0.1):  # cuDNN may run the baseline in TF32
             raise SystemExit(f"error: {function} differs from the baseline by {error:.1e} of the largest value.")
         inputs = [x, *module.parameters()]
         return Contender(lambda: function(x), lambda: torch.autograd.grad(function(x), inputs, grad_y))
@@ -162,9 +161,7 @@ def main() -> int:
     print(f"{hardware(device)}; torch {torch.__version__}; {dtype}; medians of {options.repeats}.")
     if not on_gpu:
         print("The kernel needs a GPU and is left out.")
-    print(
-        "\n| batch x tokens x features, bins | mode | contender | forward ms | backward ms | both ms | speed-up | peak MB |"
-    )
+    print("\n| shape, bins | mode | contender | forward ms | backward ms | both ms | speed-up | peak MB |")
     print("|---|---|---|--:|--:|--:|--:|--:|")
     verdicts, missed, digits = [], False, 3 if on_gpu else 1
     for shape in [*SHAPES, BANDWIDTH_SHAPE] if on_gpu else SHAPES:

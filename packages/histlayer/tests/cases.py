@@ -1,7 +1,6 @@
 """Inputs for soft_histogram, and comparisons of its outputs and gradients."""
 
 import torch
-
 from histlayer import soft_histogram
 
 NAMES = ("y", "grad_x", "grad_projection", "grad_centers", "grad_widths")

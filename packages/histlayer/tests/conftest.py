@@ -5,9 +5,8 @@ from typing import NamedTuple
 import pytest
 import torch
 from emulation import Emulator
-from hypothesis import HealthCheck, settings
-
 from histlayer.kernel import program
+from hypothesis import HealthCheck, settings
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

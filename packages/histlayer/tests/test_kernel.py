@@ -10,12 +10,11 @@ import torch
 from cases import TOLERANCE, assert_close, assert_identical, in_float64, random_inputs, run
 from conftest import Backend
 from emulation import ENVIRONMENT, KernelFault, build
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
 from histlayer import soft_histogram
 from histlayer.binning import BINNINGS
 from histlayer.kernel import program, selection
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 EMULATED = Backend("cuda", "cpu")
 # Every dtype with every binning. Warps and the parameters' dtype, also fixed at compile time, take turns.

@@ -8,7 +8,6 @@ from functools import cache
 from pathlib import Path
 
 import torch
-
 from histlayer.kernel import program
 
 HERE = Path(__file__).parent

@@ -60,7 +60,9 @@ def variant_works(
         fault = "it cannot be compiled and checked during CUDA graph capture; run the layer once before capturing"
     else:
         # A new thread has none of the caller's modes: inference, autocast, tracing, checkpointing's saved-tensor hooks.
-        with ThreadPoolExecutor(1) as thread:
+        # It starts on GPU 0, where CuPy would leave a context behind unless the thread is moved first.
+        index = -1 if device.index is None else device.index
+        with ThreadPoolExecutor(1, initializer=torch.cuda.set_device, initargs=(index,)) as thread:
             fault = faults[key] = thread.submit(find_fault, *key).result()
     if fault and required:
         raise RuntimeError(f"histlayer's CUDA kernel cannot be used: {fault}.")
