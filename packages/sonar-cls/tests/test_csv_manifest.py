@@ -31,6 +31,20 @@ def test_a_spreadsheets_csv_gives_the_same_entries_as_a_clean_one(read, encoding
     ]
 
 
+@pytest.mark.parametrize(
+    ("start", "end", "seconds"),
+    [
+        ("1.234", "1,200.25", (1.234, 1200.25)),
+        ("1,234", "1.200,25", (1.234, 1200.25)),
+        ("0,500", "12,345", (0.5, 12.345)),
+        ("1:30", "1\u00a0200,25", (90, 1200.25)),
+        ("0:01:00.1", "9e1 s", (60.1, 90)),
+    ],
+)
+def test_times_are_read_however_their_digits_are_separated(read, start, end, seconds):
+    assert read(f"path;label;start;end\naudio/a.wav;x;{start};{end}").entries[0].span == seconds
+
+
 def test_a_name_that_begins_with_a_space_is_found(read):
     assert read("label,path\nx, b.wav\n", name="audio/labels.csv").entries[0].name == " b.wav"
 
@@ -88,6 +102,7 @@ def test_missing_files_repeated_rows_and_unused_columns_are_named(read):
         ("path,label,start\naudio/a.wav,x,-1", "the start is '-1'"),
         ("path,label,end\naudio/a.wav,x,nan", "the end is 'nan'"),
         ('path,label,end\naudio/a.wav,x,"1,234"', "could be 1.234 or 1234"),
+        ("path;label;start;end\naudio/a.wav;x;0,5;1.200", "could be 1.200 or 1200"),
         ("path,label\n" + "audio/a.wav,x\n" * 3, "more than 2 rows"),
     ],
     ids=lambda value: value[:30],

@@ -49,7 +49,7 @@ def test_vessels_are_joined_by_date_then_time_or_length_and_never_by_id(tmp_path
 
 def test_a_metafile_saved_by_a_spreadsheet_reads_the_same_and_other_lines_are_named(tmp_path):
     (path := tmp_path / "tug-metafile").write_text(
-        "id;type;name;date;time;s\n1;52;A, B;2017-11-04;452;208;1-2\n", "utf-16"
+        "id;type;name;date;time;s\n1;52;A, B;2017-11-04;452.0;208.0;1-2\n", "utf-16"
     )
     assert read_metafile(path) == ([("A, B", "20171104", "000452", 208)], [1])
     path.write_text("1,52,A,04/11/2017,000452,208,1-2\n")

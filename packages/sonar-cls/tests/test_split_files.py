@@ -79,6 +79,7 @@ def test_a_saved_split_keeps_stretches_left_out_rows_and_formula_like_names(tmp_
         ("label,split\na,train", "no header with the column split, and path"),
         ("name,split\nother.wav,train", "names other.wav, where the corpus has a/a0/x.wav"),
         ("name,split\nx.wav,train", "line 2: x.wav could be any of a/a0/x.wav"),
+        ("recording,split\nra9,train\nra0,test", "nothing is in train. No audio matches 1 row of mine.csv: ra9"),
         ("name,split\n,train", "line 2: .* is empty"),
         ("recording,split\nra0,train\nra0,test", "lines 2 and 3: a/a0/x.wav is given two splits"),
         ("recording,split\nra0,2", "line 2: the split is '2'"),

@@ -1,7 +1,7 @@
 """The cells that CSV manifests and split files have in common, as people type them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from petl_methods.errors import InputError
 
@@ -17,6 +17,8 @@ SPELLINGS = {
     "start": ("start", "start_s", "start_(s)", "start_seconds", "start_time", "begin_time_(s)"),
     "end": ("end", "end_s", "end_(s)", "end_seconds", "end_time", "end_time_(s)"),
 }
+_GROUPED_OR_DECIMAL = re.compile(r"([1-9]\d{0,2})([.,])(\d{3})")
+_GROUPED = re.compile(r"[1-9]\d{0,2}([.,'\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _TIME = re.compile(r"(?:(?:(\d{1,4}):)?(\d{1,4}):)?((?:\d{1,9}(?:\.\d*)?|\.\d+)(?:e[+-]?\d{1,2})?)\s*s?", re.ASCII)
 
 
@@ -34,9 +36,15 @@ def read_part(cell: str, where: str) -> str | None:
     return PART_SPELLINGS.get(word)
 
 
-def read_times(row: Mapping[str, str], where: str) -> tuple[float, float | None]:
+def uses_decimal_comma(rows: Iterable[Mapping[str, str]]) -> bool:
+    """Whether some time in a table has a comma that can only be a decimal one, which settles what 1,234 means."""
+    times = (row.get(column, "").strip() for row in rows for column in ("start", "end"))
+    return any(re.fullmatch(r"[^,]*,\d+", time) and not _GROUPED_OR_DECIMAL.fullmatch(time) for time in times)
+
+
+def read_times(row: Mapping[str, str], where: str, decimal_comma: bool) -> tuple[float, float | None]:
     """A row's start and end in seconds; empty cells mean the start and the end of the file."""
-    start, end = (_seconds(row.get(column, ""), f"{where}: the {column}") for column in ("start", "end"))
+    start, end = (_seconds(row.get(column, ""), f"{where}: the {column}", decimal_comma) for column in ("start", "end"))
     if end is not None and end <= (start or 0.0):
         raise InputError(f"{where}: the end ({end:g} s) is not after the start ({start or 0:g} s).")
     return start or 0.0, end
@@ -47,12 +55,17 @@ def to_microseconds(seconds: float) -> float:
     return round(seconds, 6)
 
 
-def _seconds(cell: str, what: str) -> float | None:
+def _seconds(cell: str, what: str, decimal_comma: bool) -> float | None:
     text = cell.strip().lower()
     if not text:
         return None
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-        raise InputError(f"{what} {text!r} could be {text.replace(',', '.')} or {text.replace(',', '')}. Write one.")
+    if (either := _GROUPED_OR_DECIMAL.fullmatch(text)) and (either[2] == ",") != decimal_comma:
+        raise InputError(
+            f"{what} {text!r} could be {either[1]}.{either[3]} or {either[1]}{either[3]} seconds. "
+            "Write every time with a decimal point and no thousands separator."
+        )
+    if not either and (grouped := _GROUPED.fullmatch(text)):
+        text = text.replace(grouped[1], "")
     match = _TIME.fullmatch(text.replace(",", "."))
     if not match:
         raise InputError(f"{what} is {cell[:40]!r}. Give the time into the file, as seconds (90.5) or as 0:01:30.5.")

@@ -10,7 +10,7 @@ import audiofeat
 from petl_methods.errors import InputError
 from petl_methods.study.tables import read_table, write_table
 
-from sonar_cls.cells import SPELLINGS, find_columns, read_part, read_times, to_microseconds
+from sonar_cls.cells import SPELLINGS, find_columns, read_part, read_times, to_microseconds, uses_decimal_comma
 from sonar_cls.corpora import corpus_of
 from sonar_cls.manifest import MAX_ENTRIES, Entry, Manifest, portable
 from sonar_cls.wording import counted, some
@@ -37,17 +37,21 @@ def read_split_file(path: Path, manifest: Manifest) -> tuple[list[str | None], l
     table = read_table(
         path, _is_header, max_rows=MAX_ENTRIES, expected="the column split, and path, file_stem, recording or vessel"
     )
+    if not table.rows:
+        raise InputError(f"{path} has a header but no rows.")
     columns = find_columns(table.columns, _SPELLINGS)
     matched_by = next(column for column in _MATCHED_BY if column in columns)
     index = _EntryIndex(manifest, matched_by)
 
     given: dict[int, dict[str | None, int]] = defaultdict(dict)
     unmatched = []
-    for cells, line in zip(table.rows, table.lines, strict=True):
-        row, where = {column: cells[name] for column, name in columns.items()}, f"{path}, line {line}"
+    rows = [{column: row[name] for column, name in columns.items()} for row in table.rows]
+    decimal_comma = uses_decimal_comma(rows)
+    for row, line in zip(rows, table.lines, strict=True):
+        where = f"{path}, line {line}"
         _check_version(row.get("format_version", "").strip(), where)
         part = read_part(row["split"], where)
-        name, found = index.find(row, where)
+        name, found = index.find(row, read_times(row, where, decimal_comma), where)
         for position in found:
             given[position].setdefault(part, line)
         if not found:
@@ -56,7 +60,7 @@ def read_split_file(path: Path, manifest: Manifest) -> tuple[list[str | None], l
         example = next(filter(None, map(index.identity, range(len(manifest.entries)))), "nothing: none is known")
         raise InputError(
             f"No row of {path} matches this corpus. Its {columns[matched_by]} column names "
-            f"{some(unmatched, 1) or 'nothing'}, where the corpus has {example}."
+            f"{some(unmatched, 1)}, where the corpus has {example}."
         )
 
     parts: list[str | None] = [None] * len(manifest.entries)
@@ -96,7 +100,7 @@ class _EntryIndex:
     def is_listed_twice(self, position: int) -> bool:
         return len(self._by_stretch[_stretch(self._entries[position])]) > 1
 
-    def find(self, row: dict[str, str], where: str) -> tuple[str, list[int]]:
+    def find(self, row: dict[str, str], times: tuple[float, float | None], where: str) -> tuple[str, list[int]]:
         """The name that a row gives, and the positions of its entries."""
         name = portable(row[self._matched_by])
         if not name.strip():
@@ -108,7 +112,6 @@ class _EntryIndex:
                 step.strip() for step in (row.get("label", ""), row.get("folder", ""), name) if step.strip()
             )
         found = self._exact.get(name) or self._by_key.get(self._key(name)) or self._by_ending(name, where)
-        times = read_times(row, where)
         if found and (times != (0.0, None) or "format_version" in row):
             names = self._file_names(found) if name not in self._exact else {name}
             found = [position for each in names for position in self._by_stretch.get((each, *times), [])]
@@ -126,9 +129,10 @@ class _EntryIndex:
         return {self._entries[position].name for position in positions}
 
     def _key(self, name: str) -> str:
+        name = " ".join(name.split())
         if self._matched_by in ("recording", "vessel"):
-            return " ".join(name.casefold().split())
-        name = name.strip().replace("\\", "/")
+            return name.casefold()
+        name = name.replace("\\", "/")
         return self._corpus.key(name.rpartition(".")[0] if audiofeat.is_audio(Path(name)) else name).casefold()
 
     @cached_property

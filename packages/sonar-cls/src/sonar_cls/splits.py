@@ -119,7 +119,7 @@ def make_split(manifest: Manifest, settings: SplitSettings) -> Split:
         if unit == "recording":
             notes.append("One vessel can be on both sides of a split by recording, so scores may be optimistic.")
     if kind in ("file", "corpus"):
-        notes += _check_given(manifest, parts, how)
+        notes += _check_given(manifest, parts, how, notes)
         if "validation" not in parts:
             how += f", with validation taken from training by {unit} (seed {settings.seed})"
             _take_validation(manifest, parts, _linked(manifest, unit), unit, settings.validation, settings.seed)
@@ -228,16 +228,18 @@ def _linked(manifest: Manifest, unit: str) -> list[str]:
     return [find(recording) for recording in recordings]
 
 
-def _check_given(manifest: Manifest, parts: list[str | None], how: str) -> list[str]:
+def _check_given(manifest: Manifest, parts: list[str | None], how: str, causes: list[str]) -> list[str]:
     """Notes on a split that was not made here; an error if it cannot be trained and tested on."""
     labels: dict[str | None, set[str]] = defaultdict(set)
     for entry, part in zip(manifest.entries, parts, strict=True):
         labels[part].add(entry.label)
     for part in ("train", "test"):
         if not labels[part]:
-            raise InputError(f"{how}: nothing is in {part}. Mark some rows {part}, or split by vessel or recording.")
+            advice = " ".join(causes) or f"Mark some rows {part}, or split by vessel or recording."
+            raise InputError(f"{how}: nothing is in {part}. {advice}")
     if unheard := sorted((labels["validation"] | labels["test"]) - labels["train"]):
-        raise InputError(f"{how}: train has no audio of {some(unheard, 10)}. Move some there, or leave the class out.")
+        advice = " ".join(causes) or "Move some there, or leave the class out."
+        raise InputError(f"{how}: train has no audio of {some(unheard, 10)}. {advice}")
     notes = [
         f"The {part} part has no audio of {some(absent, 10)}."
         for part in PARTS

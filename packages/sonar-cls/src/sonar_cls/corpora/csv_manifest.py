@@ -9,7 +9,7 @@ from pathlib import Path
 from petl_methods.errors import InputError
 from petl_methods.study.tables import read_table
 
-from sonar_cls.cells import find_columns, read_part, read_times
+from sonar_cls.cells import find_columns, read_part, read_times, uses_decimal_comma
 from sonar_cls.corpora.file_finder import FileFinder
 from sonar_cls.manifest import MAX_ENTRIES, Entry, Manifest, portable
 from sonar_cls.wording import counted, some
@@ -35,11 +35,12 @@ def read(path: Path) -> Manifest:
 
     root, files, notes = _locate(path, [row["path"] for row in rows])
     recordings, vessels = (_identities(row.get(column, "") for row in rows) for column in ("recording", "vessel"))
+    decimal_comma = uses_decimal_comma(rows)
     listed: dict[tuple[object, ...], tuple[Entry, int]] = {}
     for row, line, file, recording, vessel in zip(rows, table.lines, files, recordings, vessels, strict=True):
         where = f"{path}, line {line}"
         name = portable(file.removeprefix(root + os.sep).replace(os.sep, "/").lstrip("/"))
-        times, part = read_times(row, where), read_part(row.get("split", ""), where)
+        times, part = read_times(row, where, decimal_comma), read_part(row.get("split", ""), where)
         entry = Entry(file, name, _tidy(row["label"]), recording or name, vessel, *times, part)
         # One clip in two parts is kept, for the audit to report as a leak.
         earlier, earlier_line = listed.setdefault((file, times, part), (entry, line))

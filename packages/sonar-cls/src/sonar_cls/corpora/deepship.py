@@ -128,11 +128,11 @@ def _passage(line: str) -> Passage | None:
         cells = [cell.strip() for cell in next(csv.reader([line[:1000]], delimiter=separator, skipinitialspace=True))]
         if len(cells) < 6:
             continue
-        # A spreadsheet drops the zeros that a time starts with.
-        date, time = re.sub(r"[-/.]", "", cells[3]), cells[4].replace(":", "").zfill(6)
-        seconds = re.fullmatch(r"(\d+)(\.0+)?", cells[5])
-        if cells[2] and seconds and re.fullmatch(r"20\d\d[01]\d[0-3]\d", date) and re.fullmatch(r"\d{6}", time):
-            return Passage(" ".join(cells[2].upper().split()), date, time, int(seconds[1]))
+        # A spreadsheet may add a decimal place, and drops the zeros that a time starts with.
+        date, time, seconds = (cell.removesuffix(".0") for cell in cells[3:6])
+        date, time = re.sub(r"[-/.]", "", date), time.replace(":", "").zfill(6)
+        if cells[2] and re.fullmatch(r"20\d\d[01]\d[0-3]\d \d{6} \d+", f"{date} {time} {seconds}"):
+            return Passage(" ".join(cells[2].upper().split()), date, time, int(seconds))
     return None
 
 
