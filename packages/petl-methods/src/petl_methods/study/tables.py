@@ -112,9 +112,9 @@ def write_table(
         temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
         writer = csv.writer(file)
-        writer.writerow(map(_escape, columns))
+        writer.writerow(map(as_text_cell, columns))
         for row in rows:
-            writer.writerow(map(_escape, [row.get(name) for name in columns] if isinstance(row, Mapping) else row))
+            writer.writerow(map(as_text_cell, [row.get(name) for name in columns] if isinstance(row, Mapping) else row))
 
 
 def _find_header(
@@ -160,7 +160,7 @@ def _records(
         ) from error
 
 
-def _escape(cell: object) -> object:
+def as_text_cell(cell: object) -> object:
     if isinstance(cell, str) and _FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell):
         return "'" + cell
     return cell
