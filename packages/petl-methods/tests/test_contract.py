@@ -35,7 +35,13 @@ VARIANTS = [
 ]
 # The default LoRA targets are separate projections, which a fused block lacks.
 SUBSTITUTES = {("own", "lora"): "lora:targets=qkv"}
-CASES = [(name, SUBSTITUTES.get((name, text), text)) for name in MODELS for text in [*named_methods(), *VARIANTS]]
+# These have the same tables as AST and BART, so the variants would show nothing new.
+DEFAULTS_ONLY = ("vit", "whisper")
+CASES = [
+    (name, SUBSTITUTES.get((name, text), text))
+    for name in MODELS
+    for text in [*named_methods(), *([] if name in DEFAULTS_ONLY else VARIANTS)]
+]
 KEY_BIAS = re.compile(r"(k_proj|\.key)\.bias$|_key\.shift$")
 
 

@@ -1,10 +1,10 @@
 """What every tuning method is: a frozen set of options that can add itself to a plan."""
 
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_type_hints
 
 from petl_methods.errors import TuningError
-from petl_methods.options import annotations, as_text, convert, spelling
+from petl_methods.options import as_text, convert, spelling
 
 if TYPE_CHECKING:
     from petl_methods.plan import Plan
@@ -31,10 +31,11 @@ class Method:
             METHODS[cls.name] = cls
 
     def __post_init__(self) -> None:
+        annotations = get_type_hints(type(self))
         for field in fields(self):
             value = getattr(self, field.name)
             try:
-                object.__setattr__(self, field.name, convert(value, annotations(type(self))[field.name]))
+                object.__setattr__(self, field.name, convert(value, annotations[field.name]))
             except ValueError as expected:
                 raise TuningError(f"{self.name}: {field.name} must be {expected}, not {value!r}.") from None
         self.check()

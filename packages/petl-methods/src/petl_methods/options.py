@@ -3,13 +3,10 @@
 import math
 import numbers
 import re
-from functools import cache
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Union, get_args, get_origin
 
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
-
-annotations = cache(get_type_hints)
 
 
 def spelling(word: str) -> str:

@@ -53,7 +53,7 @@ def _factors_by_layer(model: nn.Module, tuning: Tuning) -> dict[str, LowRank]:
 
 
 def _whole_module_tensors(model: nn.Module, tuning: Tuning) -> dict[str, Tensor]:
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for name in tuning.whole_modules:
         tensors |= model.get_submodule(name).state_dict(prefix=f"{name}.", keep_vars=True)
     exported = set(tensors.values())

@@ -120,7 +120,7 @@ class Plan:
                 f"{self._method} mixes all tokens, so on the causal block {block.name} it would show the model its "
                 "future tokens. Use stream=encoder, and another method on the decoder."
             )
-        if site == "mlp" and getattr(block.module, "chunk_size_feed_forward", 0):
+        if site == "mlp" and getattr(block.module, "chunk_size_feed_forward", False):
             raise TuningError(f"{self._method} needs all tokens at once. Set chunk_size_feed_forward to 0.")
         if block.layout.mask is None:
             return None

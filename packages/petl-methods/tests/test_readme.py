@@ -1,0 +1,63 @@
+"""The README's examples, run as written but for the download."""
+
+import re
+from pathlib import Path
+
+import petl_methods as petl
+import pytest
+import test_contract as contract
+import torch
+from petl_methods.grammar import named_methods
+from petl_methods.layouts import LAYOUTS
+from petl_methods.method import METHODS
+from tiny_transformers import ENCODER, MODELS
+from transformers import ViTConfig, ViTForImageClassification
+
+README = (Path(__file__).parents[1] / "README.md").read_text()
+TUNE, DESCRIBE, NEW_METHOD = re.findall(r"```python\n(.*?)```", README, re.DOTALL)
+
+
+def run(example, **names):
+    names["__name__"] = __name__
+    exec(example, names)
+    return names
+
+
+@pytest.fixture(autouse=True)
+def _forget_what_the_example_enrols():
+    before = [(registry, dict(registry)) for registry in (METHODS, LAYOUTS)]
+    yield
+    for registry, entries in before:
+        registry.clear()
+        registry.update(entries)
+
+
+def test_ten_lines_tune_a_transformers_model(tmp_path, monkeypatch):
+    def generated(name, num_labels=2, **_):
+        torch.manual_seed(0)
+        return ViTForImageClassification(ViTConfig(patch_size=56, **ENCODER | {"num_labels": num_labels}))
+
+    monkeypatch.setattr(ViTForImageClassification, "from_pretrained", generated)
+    monkeypatch.chdir(tmp_path)
+    names, fresh = run(TUNE), generated("")
+    untuned = fresh(names["images"]).logits
+    petl.load(fresh, "my-tuning")
+    assert len(list(filter(None, TUNE.splitlines()))) <= 10
+    assert torch.equal(fresh(names["images"]).logits, names["model"](names["images"]).logits)
+    assert not torch.allclose(fresh(names["images"]).logits, untuned)
+
+
+def test_a_described_block_is_tuned_and_leaves_padding_out():
+    model = run(DESCRIBE, petl=petl)["own"]
+    x = torch.randn(1, 6, 64, generator=torch.Generator().manual_seed(0))
+    assert petl.summary(model).parts == {"hpt": 16 * 66, "lora": 4 * 8 * (64 + 128)}
+    torch.testing.assert_close(model[0](x, torch.arange(6)[None] >= 4)[:, :4], model[0](x[:, :4]))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_new_method_enrols_itself_and_keeps_the_contract(name):
+    run(NEW_METHOD)
+    assert "rescale" in named_methods()
+    contract.test_every_trainable_tensor_gets_a_gradient(name, "rescale")
+    contract.test_detaching_a_copy_restores_it_and_leaves_the_original_tuned(name, "rescale")
+    contract.test_it_starts_as_the_identity_exactly_when_it_says_so(name, "rescale")
