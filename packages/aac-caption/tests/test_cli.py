@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import subprocess
 import sys
 
@@ -145,6 +146,12 @@ def test_keywords_counts_each_domain_and_its_external_part_in_each_split(run, wr
     assert result["keywords"] == {"park": 2, "car": 1, "dog": 1}
     assert run("keywords", table, "--domain", "pets=dog,cat", "--json")["keywords"] == {"dog": 1, "park": 1}
     assert "external to vehicles" in run("keywords", table)
+
+
+def test_keywords_that_the_terminal_cannot_show_are_escaped(write_csv):
+    table = write_csv("x.csv", ["file_name", "caption"], ["a", "café"])
+    command = [sys.executable, "-c", "from aac_caption.cli import main; main()", "keywords", table]
+    assert rb"caf\xe9" in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
 
 
 def test_fetch_says_what_is_ready_and_fails_if_something_is_not(run):

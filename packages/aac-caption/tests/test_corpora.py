@@ -99,7 +99,7 @@ def test_audiocaps_audio_is_found_under_its_usual_names_and_the_missing_is_count
 
 
 def test_two_clips_of_one_video_stay_two_clips(write_csv):
-    table = write_csv("test.csv", AUDIOCAPS, [1, "x", 30, "rain"], [2, "x", "40.0", "wind"])
+    table = write_csv("test.csv", AUDIOCAPS, [1, "x", 30, "rain"], [2, "x", "4,0E+01", "wind"])
     assert [clip.name for clip in read_corpus(table, audio=False)] == ["x_30", "x_40"]
 
 
@@ -111,7 +111,7 @@ def test_a_spreadsheets_row_per_caption_table_with_splits_and_keywords_loads(wri
         ["day\\1.wav", " Shrimp snap ", "Val", "Shrimp; reef"],
         [],
         ["night/1.wav", "A boat", "TRAIN", ""],
-        ["day\\1.wav", "Crackling", "validation", "snap"],
+        ["day\\1.wav ", "Crackling", "validation", "snap"],
         delimiter=";",
         encoding="utf-8-sig",
     )

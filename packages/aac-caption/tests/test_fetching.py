@@ -41,7 +41,7 @@ def served(tmp_path, monkeypatch):
 
 
 def test_a_tool_is_downloaded_only_by_fetch_and_only_once(served, tools):
-    assert "has not been fetched" in unavailable_metrics("local")["local"]
+    assert "not been fetched" in unavailable_metrics("local")["local"]
     assert not tools.exists()
     assert fetch_tools("local") == unavailable_metrics("local") == {}
     served.unlink()

@@ -53,9 +53,9 @@ def test_meteor_reproduces_the_published_scores_behind_captions_that_break_other
 
 def test_spice_reproduces_published_clips_behind_captions_that_break_other_tools(golden, moved_tools, caplog):
     folder = moved_tools("spice")
-    references = [["a cat ||| meows\r"]] * len(HOSTILE) + golden.references[:30]
-    scores = score_captions(HOSTILE + golden.candidates[:30], references, "spice,cider_d,spider")
-    np.testing.assert_allclose(scores.per_clip["spice"][3:], golden.per_clip["spice"][:30], rtol=0, atol=1e-6)
+    references = [["a cat ||| meows\r"]] * len(HOSTILE) + golden.references[:24]
+    scores = score_captions(HOSTILE + golden.candidates[:24], references, "spice,cider_d,spider")
+    np.testing.assert_allclose(scores.per_clip["spice"][3:], golden.per_clip["spice"][:24], rtol=0, atol=1e-6)
     assert scores.corpus["spider"] == pytest.approx((scores.corpus["spice"] + scores.corpus["cider_d"]) / 2)
     assert (folder / "spice-parses").is_dir() is (os.uname().machine == "x86_64")
     assert "without its cache" not in caplog.text

@@ -1,6 +1,6 @@
 import pytest
-from aac_caption import CaptionedClip, Manifest, build_tokenizer, load_tokenizer
-from aac_caption.tokenizer import TOKENIZERS, clean_caption
+from aac_caption import CaptionedClip, Manifest, build_tokenizer, load_tokenizer, read_corpus
+from aac_caption.tokenizer import TOKENIZERS, clean_caption, training_words
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from petl_methods.errors import InputError
@@ -73,6 +73,11 @@ def test_bart_and_its_extension_keep_the_pretrained_ids():
     assert bart("A dog's thrums.").input_ids == official(" a dogs thrums").input_ids
     assert bart.decode(bart("it's a pad").input_ids, skip_special_tokens=True) == "its a pad"
     assert extended.get_vocab().items() - official.get_vocab().items() == {("Ġhydrophones", 50265), ("Ġthrums", 50266)}
+
+
+def test_clotho_gives_the_counts_that_the_docs_state(shared):
+    clotho = read_corpus(shared / "data/clotho", audio=False)
+    assert (len(training_words(clotho)), len(build_tokenizer("bpe", clotho))) == (4366, 7004)
 
 
 def test_a_tokenizer_that_cannot_be_had_is_a_clear_error(tmp_path):

@@ -1,6 +1,8 @@
 """The `aac-caption` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import io
 import json as json_format
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -116,5 +118,7 @@ COMMANDS = {"score": score, "keywords": keywords, "fetch": fetch}
 def main(argv: Sequence[str] | None = None) -> None:
     from audiofeat import AudioError
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     description = "Audio captioning: scores, corpora and domains."
     run_commands("aac-caption", description, COMMANDS, argv, errors=(AudioError,))

@@ -43,6 +43,10 @@ class Domain:
     def _lengths(self) -> frozenset[int]:
         return frozenset(map(len, self._phrases))
 
+    @cached_property
+    def _last_words(self) -> frozenset[str]:
+        return frozenset(phrase[-1] for phrase in self._phrases)
+
     def contains(self, clip: CaptionedClip) -> bool:
         """Whether one of the clip's keywords is on the list or, if it has none, a caption holds one that is."""
         if clip.keywords:
@@ -50,6 +54,7 @@ class Domain:
         return any(
             words[start : start + length] in self._phrases
             for words in map(_words, clip.captions)
+            if not self._last_words.isdisjoint(words)
             for length in self._lengths
             for start in range(len(words) - length + 1)
         )

@@ -19,7 +19,7 @@ def stem(name: str) -> str:
 
 
 def _loose(name: str) -> str:
-    return _ALL_EXTENSIONS.sub("", unicodedata.normalize("NFC", name).strip().casefold())
+    return _ALL_EXTENSIONS.sub("", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
 class _Spelling:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from petl_methods.errors import InputError
@@ -38,7 +39,7 @@ def _read_split(path: Path, split: str) -> list[CaptionedClip]:
     table = read_table(path, ["youtube_id", "start_time", "caption"])
     captions: dict[tuple[str, int], list[str]] = {}
     for row, line in zip(table.rows, table.lines, strict=True):
-        key = columns.checked_name(row["youtube_id"], path, line).strip(), _seconds(row["start_time"], path, line)
+        key = columns.checked_name(row["youtube_id"], path, line).lstrip(), _seconds(row["start_time"], path, line)
         captions.setdefault(key, []).extend(columns.captions_in(row, ["caption"], path, line))
     clips_of = Counter(video for video, _ in captions)
     return [
@@ -53,10 +54,10 @@ def _read_split(path: Path, split: str) -> list[CaptionedClip]:
 
 
 def _seconds(cell: str, path: Path, line: int) -> int:
-    whole, _, fraction = cell.strip().replace(",", ".").partition(".")
-    if not (whole.isdecimal() and len(whole) < 10) or fraction.strip("0"):
-        raise InputError(f"{path}, line {line}: start_time is {cell[:40]!r}. It must be a whole number of seconds.")
-    return int(whole)
+    with suppress(ValueError):
+        if (seconds := float(cell.replace(",", "."))).is_integer() and seconds >= 0:
+            return int(seconds)
+    raise InputError(f"{path}, line {line}: start_time is {cell[:40]!r}. It must be a whole number of seconds.")
 
 
 def _file_names(video: str, start: int) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ def name_column(columns: Sequence[str]) -> str | None:
 
 
 def caption_columns(columns: Sequence[str]) -> list[str]:
-    return [name for name in columns if _CAPTION_COLUMN.fullmatch(name)]
+    return sorted(filter(_CAPTION_COLUMN.fullmatch, columns), key=lambda name: (len(name), name))
 
 
 def checked_name(cell: str, path: Path, line: int) -> str:
@@ -30,7 +30,8 @@ def checked_name(cell: str, path: Path, line: int) -> str:
             f'{path}, line {line}: a spreadsheet took a name that begins with "-" for a formula and saved "#NAME?". '
             "Use the original file, or import that column as text."
         )
-    return cell
+    # Some of Clotho's names really begin with a space. None ends with one.
+    return cell.rstrip()
 
 
 def checked_caption(cell: str, path: Path, line: int) -> str:
