@@ -1,0 +1,5 @@
+"""Leak-free classification of sonar and bioacoustic recordings with tuned pretrained models."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -142,7 +142,7 @@ def audit(manifest: Manifest, split: Split | None = None, *, progress: bool = Fa
 
     entries = manifest.entries
     measured, unreadable = {}, {}
-    for entry in tqdm(entries, desc="Auditing", unit="file", disable=not progress, leave=False):
+    for entry in tqdm(entries, desc="Auditing", unit="file", disable=None if progress else True, leave=False):
         try:
             measured[entry] = measure(entry)
         except audiofeat.AudioError as error:

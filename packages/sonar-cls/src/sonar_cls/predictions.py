@@ -39,7 +39,9 @@ class Predictions:
     def write_csv(self, path: Path) -> None:
         classes = self.classes.tolist()
         columns = ["name", "start", "recording", "group", "label", "predicted", *(f"p_{name}" for name in classes)]
-        known = zip(*(column.tolist() for column in (self.names, self.starts, self.recordings, self.groups)), strict=True)
+        known = zip(
+            *(column.tolist() for column in (self.names, self.starts, self.recordings, self.groups)), strict=True
+        )
         rows = (
             [*about, classes[label], classes[row.argmax()], *row.astype(float).round(6).tolist()]
             for about, label, row in zip(known, self.labels, self.probabilities, strict=True)

@@ -12,6 +12,8 @@ from petl_methods.study.statistics import interval, resample_weights
 from sonar_cls.predictions import Predictions
 
 CALIBRATION_BINS = 15
+# Resampling fewer groups than this gives an interval that is far too narrow, so none is given.
+MIN_GROUPS = 4
 SCORE_TITLES = {
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced accuracy",
@@ -73,7 +75,7 @@ def _level(predictions: Predictions) -> dict[str, Any]:
     heard = {str(predictions.classes[label]): label for label in np.unique(predictions.labels)}
 
     def interval_of(samples: np.ndarray, among_groups: int = groups) -> list[float] | None:
-        return list(interval(samples)) if among_groups > 1 else None  # One group has no spread to measure.
+        return list(interval(samples)) if among_groups >= MIN_GROUPS else None
 
     def recall_interval(label: int) -> list[float] | None:
         of_class = np.unique(predictions.groups[predictions.labels == label])

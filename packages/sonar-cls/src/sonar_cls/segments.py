@@ -25,7 +25,12 @@ class Segments:
 
     @classmethod
     def cut(
-        cls, manifest: Manifest, groups: Sequence[str], classes: tuple[str, ...], settings: TrainSettings, progress: bool
+        cls,
+        manifest: Manifest,
+        groups: Sequence[str],
+        classes: tuple[str, ...],
+        settings: TrainSettings,
+        progress: bool,
     ) -> "Segments":
         clips = [audiofeat.Clip(entry.path, entry.start, entry.end) for entry in manifest.entries]
         features = audiofeat.cached_features(

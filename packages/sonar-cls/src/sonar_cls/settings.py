@@ -1,7 +1,7 @@
 """Everything that decides a training run. Imports nothing heavy."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -15,6 +15,7 @@ from sonar_cls.splits import SplitSettings
 
 AUDIOSET_BACKBONE = "MIT/ast-finetuned-audioset-10-10-0.4593"
 SMALL_BACKBONE = "facebook/dinov2-small"
+FEATURE_NAMES = tuple(each.name for each in fields(FeatureSettings))
 
 
 @dataclass(frozen=True)
@@ -140,5 +141,4 @@ def resolved_batch_size(settings: TrainSettings, corpus: str, training_segments:
 
 
 def feature_settings(resolved: TrainSettings) -> FeatureSettings:
-    names = ("front_end", "sample_rate", "segment_seconds", "hop_seconds", "channel", "bands", "max_frequency")
-    return FeatureSettings(**{name: getattr(resolved, name) for name in names})
+    return FeatureSettings(**{name: getattr(resolved, name) for name in FEATURE_NAMES})

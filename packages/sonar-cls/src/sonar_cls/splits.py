@@ -15,7 +15,7 @@ from sonar_cls.split_files import read_split_file, write_split_file
 from sonar_cls.stratify import deal
 from sonar_cls.wording import counted, some
 
-__all__ = ["Split", "SplitSettings", "is_paper_split", "make_split", "save_split"]
+__all__ = ["Split", "SplitSettings", "groups_of", "is_paper_split", "make_split", "save_split"]
 
 SplitBy = Literal["auto", "vessel", "recording", "corpus"]
 
@@ -126,13 +126,20 @@ def make_split(manifest: Manifest, settings: SplitSettings) -> Split:
 
     return Split(
         parts=tuple(parts),
-        groups=tuple(
-            e.vessel or (f"recording {e.recording}" if e.recording in vessels else e.recording) for e in entries
-        ),
+        groups=groups_of(manifest),
         kind=kind,
         description=f"{how}: {_sizes(manifest, parts, kind)}.",
         notes=tuple(notes),
         fingerprint=digest((e.name, *e.span, e.label, part) for e, part in zip(entries, parts, strict=True)),
+    )
+
+
+def groups_of(manifest: Manifest) -> tuple[str, ...]:
+    """For each entry, the independent unit to resample for intervals: its vessel, else its recording."""
+    vessels = {entry.vessel for entry in manifest.entries}
+    return tuple(
+        entry.vessel or (f"recording {entry.recording}" if entry.recording in vessels else entry.recording)
+        for entry in manifest.entries
     )
 
 
@@ -181,23 +188,23 @@ def _deal_entries(
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for index in indices:
         counts[groups[index]][manifest.entries[index].label] += 1
-    groups_of = Counter(label for labels in counts.values() for label in labels)
+    group_counts = Counter(label for labels in counts.values() for label in labels)
     advice = "Add recordings, or split by recording (scores will then be optimistic)."
     if unit == "recording":
         advice = "Add recordings, or leave the class out."
         if manifest.corpus == "folders" and any(entry.recording != entry.name for entry in manifest.entries):
             advice = "Add recordings, or use --subfolders ignore if the files in a subfolder are unrelated."
 
-    if scarce := sorted(label for label, count in groups_of.items() if count < len(shares)):
+    if scarce := sorted(label for label, count in group_counts.items() if count < len(shares)):
         named = {
             (entry.label, entry.vessel if unit == "vessel" and entry.vessel else entry.recording)
             for entry in map(manifest.entries.__getitem__, indices)
         }
         joined = any(
-            count > groups_of[label] for label, count in Counter(n[0] for n in named).items() if label in scarce
+            count > group_counts[label] for label, count in Counter(n[0] for n in named).items() if label in scarce
         )
         why = " (counting as one those that share a recording or identical audio)" if joined else ""
-        sizes = some((f'class "{label}" has {counted(groups_of[label], unit)}' for label in scarce), 10)
+        sizes = some((f'class "{label}" has {counted(group_counts[label], unit)}' for label in scarce), 10)
         raise InputError(f"{sizes}{why}, too few to fill {aim}. {advice}")
     dealt = deal(counts, shares, seed)
     filled = Counter(label for label, _ in {(label, dealt[group]) for group in counts for label in counts[group]})

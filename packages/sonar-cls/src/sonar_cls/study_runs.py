@@ -46,7 +46,9 @@ def cells_of(plan: Plan, out: Path, overrides: Mapping[str, Any]) -> list[Cell]:
             except InputError as error:
                 raise InputError(f"{method}: {error}") from error
             if "seed" in plan.settings | candidate.settings or "select" in candidate.swept:
-                raise InputError(f'{method}: list seeds under "seeds", and do not sweep "select", which judges a sweep.')
+                raise InputError(
+                    f'{method}: list seeds under "seeds", and do not sweep "select", which judges a sweep.'
+                )
             for fold in range(settings.split.folds or 1):
                 folder = out / "runs" / candidate.folder / (f"fold-{fold}" if settings.split.folds else "")
                 runs = {seed: run_folder(folder / f"seed-{seed}") for seed in plan.seeds}

@@ -78,12 +78,13 @@ def train(
             save_split(run.path / SPLIT, manifest, split)
         trained = fit(task, recipe, settings.hardware, run.resume_file, progress)
         validation, test = (
-            segments.predictions(rows[part], task.logits(part).softmax(dim=1).numpy()) for part in ("validation", "test")
+            segments.predictions(rows[part], task.logits(part).softmax(dim=1).numpy())
+            for part in ("validation", "test")
         )
-        notes = [*manifest.notes, *split.notes, *segments.notes]
+        caveats = []
         if (groups := len(np.unique(test.groups))) < _FEW_GROUPS:
-            notes.append(
-                f"The test part has only {groups} independent vessels or recordings, so even the intervals are rough. "
+            caveats.append(
+                f"The test part has only {groups} independent vessels or recordings, so intervals are rough or absent. "
                 "A study with split.folds tests on all of the data."
             )
         metrics = {
@@ -99,7 +100,8 @@ def train(
                 "is_papers": is_paper_split(manifest, split),
                 "segments": {part: len(each) for part, each in rows.items()},
             },
-            "notes": notes,
+            "notes": [*manifest.notes, *split.notes, *segments.notes],
+            "caveats": caveats,
             "leaks": leaks,
             "trainable_parameters": summary.trainable_parameters,
             "total_parameters": summary.total_parameters,

@@ -4,6 +4,7 @@ A function's positional parameters (`*paths` too) are positional arguments and i
 The fields of a dataclass parameter named `settings` become options of their own, with `--preset` if it has `PRESETS`.
 """
 
+import argparse
 import inspect
 import logging
 import sys
@@ -94,7 +95,7 @@ def _run(prog: str, command: Command, arguments: list[str]) -> None:
         if parameter.kind is parameter.VAR_POSITIONAL:
             positional += values.pop(name)
         elif parameter.kind is not parameter.KEYWORD_ONLY:
-            positional.append(values.pop(name))
+            positional.append(values.pop(name, parameter.default))
         elif name != "settings":
             keywords[name] = values.pop(name)
     if settings_class is not None:
@@ -121,7 +122,8 @@ def _parser(prog: str, command: Command) -> ArgumentParser:
             extra = {"required": True} if required else {"default": parameter.default}
             parser.add_argument(f"--{name}", type=hint, help=text, **extra)
         else:
-            extra = {} if required else {"nargs": "?", "default": parameter.default}
+            # Any other default would replace the value that a config file gave.
+            extra = {} if required else {"nargs": "?", "default": argparse.SUPPRESS}
             parser.add_argument(name, type=hint, help=text, **extra)
     return parser
 

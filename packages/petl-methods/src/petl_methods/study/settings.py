@@ -87,9 +87,21 @@ def one_line(error: BaseException) -> str:
     return " ".join(str(error).split())
 
 
+class _NoRepeatsLoader(yaml.SafeLoader):
+    """PyYAML keeps the last of two equal keys, which would silently drop a method that was copied and not renamed."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if (name := str(key.value)) in seen:
+                raise yaml.YAMLError(f'line {key.start_mark.line + 1}: "{name}" is given twice')
+            seen.add(name)
+        return super().construct_mapping(node, deep)
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
-        content = yaml.safe_load(path.read_bytes())
+        content = yaml.load(path.read_bytes(), _NoRepeatsLoader)
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {one_line(error)}") from error
     if not isinstance(content, dict):

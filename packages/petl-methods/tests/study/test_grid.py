@@ -1,0 +1,90 @@
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import pytest
+from petl_methods.errors import InputError
+from petl_methods.study.grid import Job, run_jobs
+from petl_methods.study.plans import read_plan
+from petl_methods.study.runs import RunFolder
+
+
+def pretend_to_train(run, ending):
+    with (run.path.parent / "log").open("a") as log:
+        log.write(f"{run.path.name}\n")
+    time.sleep(0.1)
+    if ending == "crash":
+        os._exit(9)
+    if ending == "error":
+        raise InputError("no such data")
+    with run.claimed({}, {}, {}):
+        run.finish({})
+
+
+def job(folder, name, ending="well", after=()):
+    run = RunFolder(folder / name, "test")
+    return Job(run, {}, partial(pretend_to_train, run, ending), tuple(each.run for each in after))
+
+
+def test_workers_that_share_a_folder_run_each_job_once_and_in_dependency_order(tmp_path):
+    first = job(tmp_path, "first")
+    jobs = [job(tmp_path, "second", after=[first]), job(tmp_path, "bad", "error"), first, job(tmp_path, "other")]
+    with ThreadPoolExecutor(3) as workers:
+        outcomes = list(workers.map(run_jobs, [jobs] * 3))
+    log = (tmp_path / "log").read_text().split()
+    assert sorted(log) == ["bad", "first", "other", "second"]
+    assert log.index("first") < log.index("second")
+    assert outcomes == [{tmp_path / "bad": "no such data"}] * 3
+
+
+def test_a_crash_fails_its_job_and_what_continues_it_and_is_tried_again_later(tmp_path):
+    crash = job(tmp_path, "a", "crash")
+    failures = run_jobs([crash, job(tmp_path, "b", after=[crash]), job(tmp_path, "c")])
+    assert [path.name for path in failures] == ["a", "b"]
+    assert "killed" in failures[tmp_path / "a"]
+    assert run_jobs([job(tmp_path, name) for name in "abc"]) == {}
+    assert (tmp_path / "log").read_text().split() == ["a", "c", "a", "b"]
+
+
+def test_a_run_that_is_in_use_cannot_be_claimed_again(tmp_path):
+    run = RunFolder(tmp_path, "test")
+    with run.claimed({}, {}, {}), pytest.raises(InputError, match="another process"), run.claimed({}, {}, {}, True):
+        pass
+
+
+def test_an_unfinished_run_is_not_resumed_on_other_data(tmp_path):
+    run = RunFolder(tmp_path, "test")
+    with run.claimed({}, {}, {"split": "a"}):
+        run.resume_file.touch()
+    with pytest.raises(InputError, match="split was a and is now b"), run.claimed({}, {}, {"split": "b"}):
+        pass
+    assert run.resume_file.exists()
+
+
+def test_a_sweep_is_the_product_of_its_lists(tmp_path):
+    (tmp_path / "a.yaml").write_text("methods:\n  ../A b: {x: 1, sweep: {y: [1, 2], z: {w: [3, 4]}}}\n")
+    candidates = read_plan(tmp_path / "a.yaml").methods["../A b"]
+    assert [candidate.settings for candidate in candidates] == [
+        {"x": 1, "y": y, "z.w": w} for y in (1, 2) for w in (3, 4)
+    ]
+    assert candidates[0].folder.parts == ("a-b", "y=1", "z.w=3")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("methods: [a, b]", "should hold `name: value` pairs"),
+        ("methods: {a: {}}\nepochs: 3", 'go under "settings"'),
+        ("methods: {a: {}}\nseeds: 3", "list of whole numbers"),
+        ("methods: {a: {}}\nbaseline: b", "none of the methods"),
+        ("methods: {a: {}, A: {}}", "share the folder"),
+        ("methods: {a: {sweep: {x: 1}}}", "list of values"),
+        ("methods:\n\ta: {}", "not valid YAML"),
+        ("methods:\n  a: {x: 1}\n  a: {x: 2}", 'line 3: "a" is given twice'),
+    ],
+)
+def test_a_mistyped_plan_is_refused_with_its_cause(tmp_path, text, message):
+    (tmp_path / "a.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_plan(tmp_path / "a.yaml")

@@ -1,0 +1,10 @@
+from .classifier import Classifier as Classifier
+from .classifier import Timeline as Timeline
+from .evaluation import evaluate as evaluate
+from .settings import Augmentation as Augmentation
+from .settings import Hardware as Hardware
+from .settings import InputError as InputError
+from .settings import TrainSettings as TrainSettings
+from .splits import SplitSettings as SplitSettings
+from .study import run_study as run_study
+from .training import train as train

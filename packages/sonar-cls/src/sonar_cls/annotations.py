@@ -1,0 +1,72 @@
+"""Timelines as tables, and as annotations for Raven and Audacity."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from petl_methods.atomic import write_text
+from petl_methods.study.tables import as_text_cell, write_table
+
+if TYPE_CHECKING:
+    from sonar_cls.classifier import Timeline
+
+
+class Event(NamedTuple):
+    """Consecutive segments of one class, with its mean probability over them."""
+
+    start: float
+    end: float
+    label: str
+    probability: float
+
+
+def events(timeline: "Timeline") -> Iterator[Event]:
+    labels, confidences = timeline.labels, timeline.probabilities.max(axis=1)
+    for label, run in groupby(range(len(labels)), labels.__getitem__):
+        indices = list(run)
+        yield Event(timeline.starts[indices[0]], timeline.ends[indices[-1]], label, confidences[indices].mean())
+
+
+def write_segments(path: Path, timelines: Sequence["Timeline"], classes: Sequence[str]) -> None:
+    rows = (
+        [str(timeline.path), round(float(start), 6), round(float(end), 6), label, *row.round(6).tolist()]
+        for timeline in timelines
+        for start, end, label, row in zip(
+            timeline.starts, timeline.ends, timeline.labels, timeline.probabilities, strict=True
+        )
+    )
+    write_table(path, ["path", "start", "end", "predicted", *(f"p_{name}" for name in classes)], rows)
+
+
+def write_verdicts(path: Path, timelines: Sequence["Timeline"], failures: dict[Path, str]) -> None:
+    rows: list[list[object]] = [
+        [str(each.path), each.verdict, round(each.confidence, 6), len(each.starts), None] for each in timelines
+    ]
+    rows += [[str(file), None, None, 0, reason] for file, reason in failures.items()]
+    write_table(path, ["path", "predicted", "probability", "segments", "error"], rows)
+
+
+def write_raven(path: Path, timeline: "Timeline", channel: int | None, top_frequency: float) -> None:
+    """A selection table. Raven counts channels from 1."""
+    lines = [
+        "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)\t"
+        "Begin File\tAnnotation\tProbability"
+    ]
+    for number, event in enumerate(events(timeline), 1):
+        lines.append(
+            f"{number}\tSpectrogram 1\t{(channel or 0) + 1}\t{event.start:.6f}\t{event.end:.6f}\t0.0\t"
+            f"{top_frequency:.1f}\t{_cell(timeline.path.name)}\t{_cell(event.label)}\t{event.probability:.4f}"
+        )
+    write_text(path, "\n".join(lines) + "\n")
+
+
+def write_audacity(path: Path, timeline: "Timeline") -> None:
+    write_text(
+        path, "".join(f"{event.start:.6f}\t{event.end:.6f}\t{_cell(event.label)}\n" for event in events(timeline))
+    )
+
+
+def _cell(text: str) -> str:
+    """These files are opened in spreadsheets too, and have no quoting for a tab or a line break."""
+    return str(as_text_cell("".join(character if character.isprintable() else " " for character in text)))

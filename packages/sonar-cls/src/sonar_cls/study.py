@@ -1,0 +1,68 @@
+"""A study: methods x seeds from one YAML file, and its report."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from petl_methods.errors import InputError
+from petl_methods.study.grid import run_jobs
+from petl_methods.study.plans import find_plan, read_plan
+
+from sonar_cls.corpora import read_corpus
+from sonar_cls.splits import make_split
+from sonar_cls.study_page import study_page
+from sonar_cls.study_results import MethodResult
+from sonar_cls.study_runs import cells_of, chosen_cells, jobs_of
+
+SHIPPED = Path(__file__).with_name("studies")
+
+
+@dataclass(frozen=True)
+class StudyOutcome:
+    """`page` is the HTML report, `summary` its first table as text, and `failures` says why each failed run failed."""
+
+    page: Path
+    summary: str
+    failures: dict[Path, str]
+
+
+def run_study(
+    plan: str | Path,
+    data: str | Path,
+    out: str | Path,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    progress: bool = False,
+) -> StudyOutcome:
+    """Trains whatever `out` lacks and writes the report. Several processes may share one `out`.
+
+    Each run has a process of its own, so a script that calls this needs `if __name__ == "__main__":`.
+
+    Args:
+        plan: A YAML file, or the name of a shipped study.
+        data: A corpus folder, a folder of class folders, or a CSV.
+        out: The study's folder.
+        overrides: Settings for every method, over those of the plan, such as {"epochs": 12, "split.folds": 5}.
+        progress: Show progress bars.
+    """
+    study = read_plan(find_plan(str(plan), SHIPPED))
+    cells = cells_of(study, Path(out), overrides or {})
+    # Bad data would fail every run alike, and changed data would mix splits in one table.
+    manifest = read_corpus(data, subfolders=cells[0].settings.subfolders)
+    fingerprints = {split: make_split(manifest, split).fingerprint for split in {cell.settings.split for cell in cells}}
+    for cell in cells:
+        for run in cell.runs.values():
+            if run.is_finished and run.metrics()["split"]["fingerprint"] != fingerprints[cell.settings.split]:
+                raise InputError(f"{run.path} was trained on other files or another split. Choose another --out.")
+    failures = run_jobs(jobs_of(cells, study.seeds, str(data), progress), preload=["sonar_cls.training"])
+    results = [MethodResult(name, chosen) for name in study.methods if (chosen := chosen_cells(cells, name))]
+    if not results:
+        run, reason = next(iter(failures.items()))
+        raise InputError(f"no method finished. The first failure was {run}: {reason}")
+    if study.baseline not in (result.name for result in results):
+        study = replace(study, baseline=results[0].name)
+    page = study_page(study, str(data), cells, results, failures, Path(out))
+    assert page.sections[0].table is not None
+    summary = "\n".join([*page.facts, *page.warnings, "", page.sections[0].table.as_text()])
+    return StudyOutcome(page.write(Path(out)), summary, failures)

@@ -1,0 +1,252 @@
+"""The tables and charts of a sonar study's report."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import petl_methods as petl
+from petl_methods.atomic import write_json
+from petl_methods.study import charts
+from petl_methods.study.page import Page, Section, Table, mean_and_deviation
+from petl_methods.study.plans import Plan
+from petl_methods.study.statistics import Difference
+from petl_methods.study.tables import write_table
+
+from sonar_cls import published
+from sonar_cls.scores import SCORE_TITLES, confusion
+from sonar_cls.settings import FEATURE_NAMES
+from sonar_cls.study_results import MethodResult, over_seeds
+from sonar_cls.study_runs import Cell
+
+_CLASSES_NUMBERED = 12
+
+
+def study_page(
+    plan: Plan, data: str, cells: list[Cell], results: list[MethodResult], failures: dict[Path, str], out: Path
+) -> Page:
+    """Also writes runs.csv, which has every run's figures unrounded."""
+    _write_runs(out / "runs.csv", cells)
+    metrics = [each for result in results for each in result.metrics]
+    splits = list(dict.fromkeys(each["split"]["description"] for each in metrics))
+    facts = [
+        f"Data: {Path(data).name}{' (synthetic)' if metrics[0]['synthetic'] else ''}. "
+        f"Backbone: {_distinct(each['backbone'] for each in metrics)}. Seeds: {_distinct(map(str, plan.seeds))}.",
+        *splits,
+        *(["Each fold is tested once, and the folds' predictions are pooled."] if len(splits) > 1 else []),
+        *([plan.note] if plan.note else []),
+    ]
+    # A fold's own test part is small, but the pooled one is not.
+    kinds = ("notes", "leaks") if len(splits) > 1 else ("notes", "leaks", "caveats")
+    warnings = list(dict.fromkeys(note for each in metrics for kind in kinds for note in each.get(kind, ())))
+    warnings += [f"The run {run.relative_to(out)} failed: {reason}" for run, reason in failures.items()]
+    finished = {result.name for result in results}
+    warnings += [
+        f"{name} is left out, since not all of its runs finished." for name in plan.methods if name not in finished
+    ]
+    if len(plan.seeds) == 1:
+        warnings.append("With one seed, the intervals leave out how much training itself varies.")
+    names = [result.name for result in results]
+    parameters = [result.metrics[0]["trainable_parameters"] for result in results]
+    accuracies = [(100 * over_seeds(result.per_segment, "accuracy")[0]).tolist() for result in results]
+    sections = [
+        _accuracy(results),
+        _differences(results, plan.baseline),
+        Section(
+            "Accuracy against trainable parameters",
+            "Mean and standard deviation over seeds.",
+            picture=charts.score_against_parameters(names, parameters, accuracies, "test accuracy (%)"),
+        ),
+        _other_scores(results),
+        *_sweeps(cells, results),
+        Section("Loss curves", "A line per run.", picture=charts.loss_curves({r.name: r.curves() for r in results})),
+        _similarity(results, out / "similarity.json"),
+        _confusions(results),
+        _costs(results),
+    ]
+    return Page(plan.title, facts, warnings, sections)
+
+
+def _distinct(texts: Iterable[str]) -> str:
+    return ", ".join(dict.fromkeys(texts))
+
+
+def _percent(values: Iterable[float]) -> str:
+    return mean_and_deviation([100 * value for value in values])
+
+
+def _accuracy(results: list[MethodResult]) -> Section:
+    columns = ["Method", "Parameters", "Validation", "Test", "95% interval", "Test per recording"]
+    rows = [
+        [
+            result.name,
+            f"{result.metrics[0]['trainable_parameters']:,}",
+            _percent(result.validation("accuracy")),
+            _percent(over_seeds(result.per_segment, "accuracy")[0]),
+            "{:.1f} to {:.1f}".format(*np.clip(np.multiply(result.accuracy_interval(), 100), 0, 100)),
+            _percent(over_seeds(result.per_recording, "accuracy")[0]),
+        ]
+        for result in results
+    ]
+    text = (
+        "Percent of segments, as the mean and standard deviation over seeds. Validation chose each run's epoch. "
+        "Intervals resample whole vessels or recordings, and add the spread between seeds."
+    )
+    figures = [published.published_accuracy(result.cells[0].settings, result.metrics[0]) for result in results]
+    if any(figures):
+        columns.append("Published")
+        rows = [[*row, f"{figure:.1f}" if figure else ""] for row, figure in zip(rows, figures, strict=True)]
+        text += f" {published.CAPTION}"
+    return Section("Accuracy", text, Table(columns, rows, "accuracy"))
+
+
+def _differences(results: list[MethodResult], baseline_name: str) -> Section:
+    baseline = next(result for result in results if result.name == baseline_name)
+    leader = max(results, key=lambda r: (fmean(r.validation("accuracy")), -fmean(r.validation("loss"))))
+    references = [baseline] if leader is baseline else [baseline, leader]
+    columns, rows = ["Method"], [[result.name] for result in results]
+    for reference in references:
+        columns += [f"Minus {reference.name}", f"Against {reference.name}"]
+        for row, result in zip(rows, results, strict=True):
+            row += ["", ""] if result is reference else _difference_cells(result.minus(reference))
+    text = (
+        f"{leader.name} is best on validation. Differences are in points of test accuracy, on the same resamples and "
+        "seeds, with 95% intervals that are not corrected for the number of comparisons."
+    )
+    return Section("Which differences are real", text, Table(columns, rows, "differences"))
+
+
+def _difference_cells(difference: Difference | None) -> list[str]:
+    if difference is None:
+        return ["", "tested on other recordings"]
+    value, low, high = (100 * number for number in (difference.value, difference.low, difference.high))
+    return [f"{value:+.1f} ({low:+.1f} to {high:+.1f})", difference.verdict]
+
+
+def _other_scores(results: list[MethodResult]) -> Section:
+    names = [name for name in SCORE_TITLES if name != "accuracy"]
+    columns = ["Method", *(f"{level}: {SCORE_TITLES[name]}" for level in ("Segments", "Recordings") for name in names)]
+    rows = [
+        [
+            r.name,
+            *(_percent(over_seeds(level, name)[0]) for level in (r.per_segment, r.per_recording) for name in names),
+        ]
+        for r in results
+    ]
+    return Section(
+        "Other test scores", "In percent. A lower calibration error is better.", Table(columns, rows, "scores")
+    )
+
+
+def _sweeps(cells: list[Cell], results: list[MethodResult]) -> list[Section]:
+    chosen = [cell for result in results for cell in result.cells]
+    rows = []
+    for cell in cells:
+        if cell.candidate.swept and all(run.is_finished for run in cell.runs.values()):
+            scores = [run.metrics()["validation"] for run in cell.runs.values()]
+            fold = f", fold {cell.settings.split.fold}" if cell.settings.split.folds else ""
+            loss = mean_and_deviation([each["loss"] for each in scores], 3)
+            accuracy = _percent(each["accuracy"] for each in scores)
+            rows.append([cell.method, f"{cell.candidate}{fold}", accuracy, loss, "chosen" if cell in chosen else ""])
+    table = Table(["Method", "Setting", "Validation accuracy", "Validation loss", "Choice"], rows, "sweeps")
+    return [Section("Sweeps", "Chosen on validation alone.", table)] if rows else []
+
+
+def _similarity(results: list[MethodResult], cache: Path) -> Section:
+    title = "Similarity to full fine-tuning"
+    full = next((r for r in results if petl.parse(r.cells[0].settings.method) == (petl.Full(),)), None)
+    if full is None:
+        return Section(title, "Not measured: the study has no finished run of the method full.")
+    others = [result for result in results if result is not full and _input_of(result) == _input_of(full)]
+    if not others:
+        return Section(title, "Not measured: no other method has the same backbone and features.")
+    from sonar_cls.similarity import SEGMENTS, similarities
+
+    # A run's training time is as good as a serial number: it changes when the run is trained again.
+    key = [[result.name, result.metrics[0]["training_seconds"]] for result in (full, *others)]
+    stored = json.loads(cache.read_bytes()) if cache.exists() else {}
+    if stored.get("runs") != key:
+        paths = [result.runs[0].path for result in others]
+        stored = {"runs": key, "cosines": similarities(full.runs[0].path, paths, full.cells[0].settings.hardware)}
+        write_json(cache, stored)
+    with charts.drawing(panel_inches=(9, 3.4)) as chart:
+        (axes,) = chart.panels
+        blocks = range(1, len(stored["cosines"][0]) + 1)
+        lines = axes.plot(blocks, np.transpose(stored["cosines"]), "o-", markersize=3)
+        axes.set(xlabel="block", ylabel="cosine similarity", xticks=blocks)
+        chart.figure.legend(lines, [result.name for result in others], loc="outside right upper")
+    text = (
+        f"Each block's MLP output against that of {full.name}, for the first seed, on up to {SEGMENTS} test segments."
+    )
+    if left_out := [result.name for result in results if result is not full and result not in others]:
+        text += f" Left out for another backbone or other features: {', '.join(left_out)}."
+    return Section(title, text, picture=chart.png)
+
+
+def _input_of(result: MethodResult) -> tuple[object, ...]:
+    config = result.runs[0].config()
+    return tuple(config[name] for name in ("backbone", "patch_stride", *FEATURE_NAMES))
+
+
+def _confusions(results: list[MethodResult]) -> Section:
+    classes = results[0].predictions[0].classes.tolist()
+    side = 2.6 + 0.1 * min(len(classes), 20)
+    with charts.drawing(len(results), panel_inches=(side, side), shared=True) as chart:
+        for axes, result in zip(chart.panels, results, strict=True):
+            counts = np.sum([confusion(predictions) for predictions in result.predictions], axis=0)
+            shares = 100 * counts / counts.sum(axis=1, keepdims=True).clip(min=1)
+            axes.imshow(shares, "Blues", vmin=0, vmax=100)
+            axes.set_title(result.name)
+            axes.set_xticks(range(len(classes)), classes, rotation=60, ha="right", fontsize=7)
+            axes.set_yticks(range(len(classes)), classes, fontsize=7)
+            for row, column in np.argwhere(counts) if len(classes) <= _CLASSES_NUMBERED else ():
+                colour = "white" if shares[row, column] > 55 else "black"
+                axes.text(column, row, f"{shares[row, column]:.0f}", ha="center", va="center", color=colour, fontsize=7)
+    text = (
+        "Rows are true classes, in percent of their test segments over all seeds. The diagonal is each class's recall."
+    )
+    return Section("Confusion matrices", text, picture=chart.png)
+
+
+def _costs(results: list[MethodResult]) -> Section:
+    rows = []
+    for result in results:
+        peaks = [each["peak_memory_bytes"] for each in result.metrics]
+        rows.append(
+            [
+                result.name,
+                mean_and_deviation([each["best_epoch"] for each in result.metrics]),
+                f"{fmean(each['epochs'] for each in result.metrics):.1f}",
+                mean_and_deviation([each["training_seconds"] / each["epochs"] for each in result.metrics]),
+                f"{max(peaks) / 2**30:.2f}" if all(peaks) else "not measured",
+                _distinct(each["hardware"] for each in result.metrics),
+            ]
+        )
+    columns = ["Method", "Best epoch", "Epochs", "Seconds per epoch", "Peak memory (GiB)", "Hardware"]
+    text = "Wall-clock time, validation included. Memory is the GPU's, or on a CPU the whole process's."
+    return Section("Time and memory", text, Table(columns, rows, "costs"))
+
+
+def _write_runs(path: Path, cells: list[Cell]) -> None:
+    rows = []
+    for cell in cells:
+        for seed, run in cell.runs.items():
+            if run.is_finished:
+                metrics = run.metrics()
+                rows.append(
+                    {
+                        "method": cell.method,
+                        "swept": str(cell.candidate),
+                        "fold": cell.settings.split.fold,
+                        "seed": seed,
+                    }
+                    | {name: metrics[name] for name in ("trainable_parameters", "best_epoch", "training_seconds")}
+                    | {
+                        f"{part}_{name}": metrics[part][name]
+                        for part in ("validation", "test")
+                        for name in SCORE_TITLES
+                    }
+                    | {"split": metrics["split"]["description"], "folder": run.path.relative_to(path.parent).as_posix()}
+                )
+    write_table(path, list(rows[0]), rows)

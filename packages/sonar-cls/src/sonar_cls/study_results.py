@@ -1,0 +1,75 @@
+"""What a study knows of one method, from the runs that validation chose."""
+
+import csv
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from petl_methods.study.runs import RunFolder
+from petl_methods.study.statistics import Difference, interval, paired_difference, with_seed_noise
+
+from sonar_cls.predictions import Predictions
+from sonar_cls.runs import PREDICTIONS
+from sonar_cls.scores import Scores, score
+from sonar_cls.study_runs import Cell
+
+
+@dataclass(frozen=True)
+class MethodResult:
+    """`cells` has one item per fold. Under cross-validation, a seed's test predictions are pooled over the folds."""
+
+    name: str
+    cells: list[Cell]
+
+    @cached_property
+    def runs(self) -> list[RunFolder]:
+        return [run for cell in self.cells for run in cell.runs.values()]
+
+    @cached_property
+    def metrics(self) -> list[dict[str, Any]]:
+        return [run.metrics() for run in self.runs]
+
+    @cached_property
+    def predictions(self) -> list[Predictions]:
+        """One per seed."""
+        return [
+            Predictions.pooled([Predictions.load(cell.runs[seed].path / PREDICTIONS) for cell in self.cells])
+            for seed in self.cells[0].runs
+        ]
+
+    @cached_property
+    def per_segment(self) -> list[Scores]:
+        return [score(predictions) for predictions in self.predictions]
+
+    @cached_property
+    def per_recording(self) -> list[Scores]:
+        return [score(predictions.per_recording()) for predictions in self.predictions]
+
+    def validation(self, name: str) -> list[float]:
+        """A validation score for each seed, averaged over folds."""
+        return [
+            fmean(cell.runs[seed].metrics()["validation"][name] for cell in self.cells) for seed in self.cells[0].runs
+        ]
+
+    def curves(self) -> list[list[dict[str, float]]]:
+        texts = [(run.path / "curves.csv").read_text(encoding="utf-8") for run in self.runs]
+        return [
+            [{key: float(cell) for key, cell in row.items()} for row in csv.DictReader(text.splitlines())]
+            for text in texts
+        ]
+
+    def accuracy_interval(self) -> tuple[float, float]:
+        return interval(with_seed_noise(*over_seeds(self.per_segment, "accuracy")))
+
+    def minus(self, other: "MethodResult") -> Difference | None:
+        """The difference in accuracy on the same resamples; None if the two were tested on different groups."""
+        if not np.array_equal(np.unique(self.predictions[0].groups), np.unique(other.predictions[0].groups)):
+            return None
+        return paired_difference(*over_seeds(self.per_segment, "accuracy"), *over_seeds(other.per_segment, "accuracy"))
+
+
+def over_seeds(scores: list[Scores], name: str) -> tuple[np.ndarray, np.ndarray]:
+    """One score's values (seeds, ...) and resamples (seeds, resamples, ...)."""
+    return np.array([each.values[name] for each in scores]), np.array([each.resampled[name] for each in scores])

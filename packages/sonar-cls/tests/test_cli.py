@@ -1,0 +1,82 @@
+import json
+import subprocess
+import sys
+
+import pytest
+import yaml
+from conftest import write_tone
+from sonar_cls.cli import main
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["train", "nowhere"], "nowhere does not exist"),
+        (["train", "{tones}", "--method", "hpt:bin=3"], "no option 'bin'"),
+        (["train", "{tones}", "--epochs", "0"], "epochs must be above 0"),
+        (["train", "{tones}", "--epochs", "many"], "epochs"),
+        (["train", "{tones}", "--preset", "papr"], 'no preset "papr"'),
+        (["train", "{tones}", "--split.folds", "1"], "split.folds is 1"),
+        (["train", "{tones}", "--split.folds", "9"], "too few to fill 9 folds"),
+        (["train", "{tones}", "--backbone", "{tones}"], "config.json"),
+        (
+            ["train", "{tones}", "--backbone", "{backbone}", "--segment_seconds", "0.2"],
+            "smaller than the backbone's patch",
+        ),
+        (["train", "{tones}", "--out", "{run}"], "already holds a finished run"),
+        (["train", "{tones}", "--out", "{tones}", "--overwrite"], "is not a run folder"),
+        (["predict", "{tones}", "a.wav"], "is not a run folder"),
+        (["predict", "{run}", "a.wav"], "a.wav does not exist"),
+        (["study", "nothing", "{tones}"], "shipped studies: compare"),
+        (["trian"], 'no command "trian"'),
+    ],
+)
+def test_bad_input_ends_in_one_line_and_leaves_nothing(
+    arguments, message, tones, run, backbone, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit) as stop:
+        main([argument.format(tones=tones, run=run, backbone=backbone) for argument in arguments])
+    last = capsys.readouterr().err.splitlines()[-1]
+    assert stop.value.code in (1, 2)
+    assert last.startswith("error: ")
+    assert message in last
+    assert not list(tmp_path.iterdir())
+
+
+def test_flags_override_the_config_file_which_overrides_the_preset(tmp_path, capsys):
+    (config := tmp_path / "a.yaml").write_text("preset: paper-lora-6\nbatch_size: 32\nlearning_rate: 1e-4\nepochs: 7\n")
+    with pytest.raises(SystemExit, match="0"):
+        main(["train", "--config", str(config), "--epochs", "3", "--class-weights", "--print_config"])
+    printed = yaml.safe_load(capsys.readouterr().out)
+    assert (printed["normalise"], printed["batch_size"], printed["epochs"]) == ("batch", 32, 3)
+    assert (printed["learning_rate"], printed["class_weights"]) == (1e-4, True)
+
+
+def test_a_runs_config_repeats_the_run(run, tmp_path, capsys):
+    main(["train", "--config", str(run / "config.yaml"), "--out", str(tmp_path)])
+    assert (tmp_path / "test_predictions.csv").read_bytes() == (run / "test_predictions.csv").read_bytes()
+    printed = capsys.readouterr().out
+    assert "Split by recording" in printed
+    assert str(tmp_path) in printed
+
+
+def test_audit_reports_on_data_that_is_too_small_to_split(tmp_path, capsys):
+    write_tone(tmp_path / "a" / "1.wav", 300, 1)
+    write_tone(tmp_path / "b" / "1.wav", 600, 1)
+    main(["audit", "--json", str(tmp_path)])
+    assert "too few to fill" in json.loads(capsys.readouterr().out)["notes"][-1]
+
+
+@pytest.mark.parametrize("command", ["train", "predict", "evaluate", "audit", "study"])
+def test_help_imports_nothing_heavy(command):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-c", f"from sonar_cls.cli import main; main(['{command}', '--help'])"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert f"sonar-cls {command}" in done.stdout
+    assert "jsonargparse" in imported
+    assert not imported & {"torch", "transformers", "datasets", "lightning", "matplotlib", "scipy"}

@@ -1,0 +1,98 @@
+import csv
+import json
+import re
+
+import pytest
+import yaml
+from petl_methods.study.plans import read_plan
+from sonar_cls import InputError, run_study
+from sonar_cls.study import SHIPPED
+from sonar_cls.study_runs import cells_of
+
+
+def rows_of(path):
+    return list(csv.DictReader(path.read_text(encoding="utf-8").splitlines()))
+
+
+def write_plan(path, backbone, methods, seeds=(0, 1), **settings):
+    common = {"backbone": backbone, "segment_seconds": 1, "bands": 64, "epochs": 3, "learning_rate": 0.01}
+    path.write_text(
+        yaml.safe_dump({"seeds": list(seeds), "settings": common | settings, "methods": methods}, sort_keys=False)
+    )
+    return path
+
+
+@pytest.fixture(scope="module")
+def study(tones, backbone, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    methods = {
+        "<b>probe</b>": {"method": "linear", "sweep": {"learning_rate": ["1e-9", 0.03]}},
+        "full": {"method": "full", "learning_rate": 0.003},
+        "broken": {"method": "lora:blocks=7"},
+    }
+    plan = write_plan(folder / "plan.yaml", backbone, methods)
+    return plan, folder / "out", run_study(plan, tones, folder / "out")
+
+
+def test_a_study_outlives_a_failed_run_and_names_it(study):
+    _, out, outcome = study
+    assert sorted(path.name for path in outcome.failures) == ["seed-0", "seed-1"]
+    assert [row["Method"] for row in rows_of(out / "accuracy.csv")] == ["<b>probe</b>", "full"]
+    assert "broken is left out" in outcome.page.read_text(encoding="utf-8")
+
+
+def test_a_sweep_is_chosen_on_validation_and_equal_methods_cannot_be_told_apart(study):
+    _, out, _ = study
+    assert [row["Choice"] for row in rows_of(out / "sweeps.csv")] == ["", "chosen"]
+    assert [row["Test"] for row in rows_of(out / "accuracy.csv")] == ["100.0 ± 0.0"] * 2
+    assert rows_of(out / "differences.csv")[1]["Against <b>probe</b>"] == "cannot be told apart"
+
+
+def test_the_page_stands_alone_and_names_stay_text(study):
+    page = study[2].page.read_text(encoding="utf-8")
+    assert "&lt;b&gt;probe&lt;/b&gt;" in page
+    assert "<b>" not in page
+    assert re.findall(r'(?:src|href)="(.{10})', page) == ["data:image"] * 4
+    assert "Split by recording" in page
+    assert "Published" not in page
+    (cosines,) = json.loads((study[1] / "similarity.json").read_text())["cosines"]
+    assert len(cosines) == 2
+    assert all(0 < cosine < 1 for cosine in cosines)
+
+
+def test_a_repeated_study_trains_nothing_again_and_refuses_changed_settings(study, tones):
+    plan, out, _ = study
+    before = {path: path.stat().st_mtime_ns for path in out.rglob("metrics.json")}
+    run_study(plan, tones, out)
+    assert {path: path.stat().st_mtime_ns for path in out.rglob("metrics.json")} == before
+    with pytest.raises(InputError, match="epochs was 3 and is now 4"):
+        run_study(plan, tones, out, overrides={"epochs": 4})
+
+
+def test_cross_validation_tests_every_segment_once(tones, backbone, tmp_path):
+    plan = write_plan(tmp_path / "plan.yaml", backbone, {"probe": {"method": "linear"}}, seeds=[0], split={"folds": 3})
+    run_study(plan, tones, tmp_path / "out")
+    tested = [(row["name"], row["start"]) for path in tmp_path.rglob("test_predictions.csv") for row in rows_of(path)]
+    assert len(tested) == len(set(tested)) == 18 * 3
+
+
+@pytest.mark.parametrize(
+    ("methods", "message"),
+    [
+        ({"a": {"method": "lorra"}}, "a: there is no method 'lorra'"),
+        ({"a": {"epoch": 3}}, "a: .*epoch"),
+        ({"a": {}, "b": {"split.seed": 1}}, "only on one split"),
+    ],
+)
+def test_a_bad_plan_is_refused_before_anything_trains(tones, backbone, tmp_path, methods, message):
+    with pytest.raises(InputError, match=message):
+        run_study(write_plan(tmp_path / "plan.yaml", backbone, methods), tones, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("path", sorted(SHIPPED.glob("*.yaml")), ids=lambda path: path.stem)
+def test_each_shipped_study_has_the_adapter_both_as_published_and_working(path, tmp_path):
+    adapters = [
+        cell.settings.method for cell in cells_of(read_plan(path), tmp_path, {}) if "adapter" in cell.settings.method
+    ]
+    assert 0 < sum("start=zero" in method for method in adapters) == len(adapters) / 2
