@@ -1,5 +1,6 @@
 import functools
 import http.server
+import os
 import threading
 
 import numpy as np
@@ -7,6 +8,9 @@ import pytest
 import soundfile
 from audiofeat.testing import write_tiny_backbone, write_tiny_passt
 from hypothesis import settings
+
+# librosa compiles much that the tests never call, on its first import in an environment. This halves the wait.
+os.environ.setdefault("NUMBA_OPT", "0")
 
 settings.register_profile("audiofeat", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("audiofeat")

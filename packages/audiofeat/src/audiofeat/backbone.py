@@ -58,7 +58,7 @@ class PatchEmbedding(nn.Module):
 
     def fitted_positions(self, rows: int, columns: int) -> Tensor:
         """(width, rows, columns). Time is cropped from an audio grid that is long enough; all else is resized."""
-        positions = self.positions
+        positions: Tensor = self.positions
         if self.grid_stride is not None:
             learned = positions.shape[2]
             spanned = min(learned, round((columns - 1) * self.stride[1] / self.grid_stride[1]) + 1)

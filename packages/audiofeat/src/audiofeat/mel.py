@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from audiofeat.settings import FeatureSettings
 
 _SLANEY_LOG_STEP = math.log(6.4) / 27
+_BANDS_PER_GROUP = 32
 
 
 def _slaney_mel(hertz: float) -> float:
@@ -37,11 +38,26 @@ def kaldi_filters(bands: int, fft_size: int, sample_rate: int, low: float, high:
     return _triangles(edges, torch.log1p(_bin_frequencies(fft_size, sample_rate) / 700)).float()
 
 
-def band_powers(spectrum: Tensor, filters: Tensor) -> Tensor:
-    """Complex (batch, frames, bins) -> (batch, bands, frames), in float32 even under autocast."""
-    with torch.autocast(spectrum.device.type, enabled=False):
-        power = torch.addcmul(spectrum.real.square(), spectrum.imag, spectrum.imag)
-        return (power @ filters.float()).mT.contiguous()
+class BandPowers(nn.Module):
+    """A complex spectrum (batch, frames, bins) -> power (batch, bands, frames), in float32 even under autocast."""
+
+    filters: Tensor
+
+    def __init__(self, filters: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("filters", filters.T.contiguous(), persistent=False)
+        # A group of neighbouring bands covers few bins, so multiplying group by group skips most of the zeros.
+        self._groups = []
+        for first in range(0, filters.shape[1], _BANDS_PER_GROUP):
+            bands = slice(first, first + _BANDS_PER_GROUP)
+            covered = filters[:, bands].any(1).nonzero().flatten().tolist() or [0]
+            self._groups.append((bands, slice(covered[0], covered[-1] + 1)))
+
+    def forward(self, spectrum: Tensor) -> Tensor:
+        with torch.autocast(spectrum.device.type, enabled=False):
+            real, imaginary = torch.view_as_real(spectrum).square().unbind(-1)
+            power, filters = (real + imaginary).mT, self.filters.float()
+            return torch.cat([filters[bands, bins] @ power[..., bins, :] for bands, bins in self._groups], dim=-2)
 
 
 class LogMel(nn.Module):
@@ -52,7 +68,6 @@ class LogMel(nn.Module):
     """
 
     window: Tensor
-    filters: Tensor
 
     def __init__(self, settings: FeatureSettings) -> None:
         super().__init__()
@@ -61,17 +76,17 @@ class LogMel(nn.Module):
         self.fft_size = 1 << (settings.window_samples - 1).bit_length()
         make_filters = slaney_filters if paper else kaldi_filters
         filters = make_filters(settings.bands, self.fft_size, settings.sample_rate, *settings.frequency_range)
-        self.register_buffer("filters", filters, persistent=False)
+        self.band_powers = BandPowers(filters)
         self.register_buffer("window", torch.hann_window(settings.window_samples, periodic=paper), persistent=False)
 
     def forward(self, waveforms: Tensor) -> Tensor:
         waveforms, window, hop = waveforms.float(), self.window.float(), self.settings.frame_samples
         if self.settings.front_end == "paper":
             spectrum = torch.stft(waveforms, self.fft_size, hop, window=window, return_complex=True).mT
-            return 10 * band_powers(spectrum, self.filters).clamp(min=1e-10).log10()
+            return 10 * self.band_powers(spectrum).clamp(min=1e-10).log10()
         # Kaldi removes the mean and applies pre-emphasis within each frame, which `torch.stft` cannot do.
         frames = waveforms.unfold(-1, len(window), hop)
         frames = frames - frames.mean(-1, keepdim=True)
         frames = frames.sub(torch.cat([frames[..., :1], frames[..., :-1]], -1), alpha=0.97)
         spectrum = torch.fft.rfft(frames * window, self.fft_size)
-        return band_powers(spectrum, self.filters).clamp(min=torch.finfo(torch.float32).eps).log()
+        return self.band_powers(spectrum).clamp(min=torch.finfo(torch.float32).eps).log()

@@ -26,8 +26,8 @@ Samples = NDArray[np.float32]
 MAX_AMPLITUDE = 1e12
 _BLOCK_VALUES = 2**17
 _UNKNOWN_LENGTH = 2**63 - 1
-# How libsndfile's log notes a header that promises more samples than the file holds.
-_CUT_SHORT = re.compile(r"^\s*(data|SSND) : \d+ \(should be \d+\)", re.MULTILINE)
+# How libsndfile's log notes a WAV, AIFF or Ogg file that stops early. An MP3 just yields fewer samples.
+_CUT_SHORT = re.compile(r"^\s*(data|SSND) : \d+ \(should be \d+\)|lacks an end-of-stream bit", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,8 @@ def _mono_blocks(file: _SequentialFile, clip: Clip, channel: int | None, block_f
         yield block[:, 0] if block.shape[1] == 1 else block @ equal_parts
     if position == first:
         raise AudioError(f"{clip.path}: damaged, no samples could be decoded")
-    if last == file.frames and _CUT_SHORT.search(file.extra_info):
+    # The length of an MP3 can be an estimate, hence the margin.
+    if position < 0.99 * last or (last == file.frames and _CUT_SHORT.search(file.extra_info)):
         logger.warning("%s is cut short: using the %.1f s that it holds", clip.path, position / file.samplerate)
 
 

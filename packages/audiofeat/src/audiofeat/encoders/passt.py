@@ -9,7 +9,7 @@ from audiofeat.encoders.passt_weights import URLS, load_passt
 from audiofeat.encoders.waveform import Waveform
 from audiofeat.encoders.windowed import WindowedEncoder
 from audiofeat.errors import AudioError
-from audiofeat.mel import band_powers, kaldi_filters
+from audiofeat.mel import BandPowers, kaldi_filters
 from audiofeat.settings import EncoderSettings
 
 SAMPLE_RATE = 32000
@@ -27,17 +27,16 @@ class PasstMel(nn.Module):
     """Waveforms (batch, samples) at 32 kHz -> normalised log-mel features (batch, 128, frames), a frame every 10 ms."""
 
     window: Tensor
-    filters: Tensor
 
     def __init__(self) -> None:
         super().__init__()
         self.register_buffer("window", torch.hann_window(800, periodic=False), persistent=False)
-        self.register_buffer("filters", kaldi_filters(128, 1024, SAMPLE_RATE, 0, 15000), persistent=False)
+        self.band_powers = BandPowers(kaldi_filters(128, 1024, SAMPLE_RATE, 0, 15000))
 
     def forward(self, waveforms: Tensor) -> Tensor:
         emphasised = waveforms[:, 1:] - 0.97 * waveforms[:, :-1]
         spectrum = torch.stft(emphasised, 1024, 320, 800, self.window, return_complex=True).mT
-        return ((band_powers(spectrum, self.filters) + 1e-5).log() + 4.5) / 5
+        return ((self.band_powers(spectrum) + 1e-5).log() + 4.5) / 5
 
 
 class PasstEncoder(WindowedEncoder):
