@@ -247,7 +247,7 @@ struct TensorSlice {
     static constexpr int RESULT_STRIDE = SLICE / 2 + 8;  // fp32 results take two turns in the same space
     static constexpr int SCRATCH_BYTES = TILE * OPERAND_STRIDE * sizeof(T);
     static constexpr bool FETCHES_TO_SCRATCH = true;
-    static constexpr int RESIDENT_WARPS = 12;  // 168 registers a thread
+    static constexpr int RESIDENT_WARPS = __CUDA_ARCH__ >= 750 ? 12 : 8;  // 168 registers; Volta's fragments need more
     static_assert(TILE * RESULT_STRIDE * sizeof(float) <= SCRATCH_BYTES, "results must fit the scratch space");
 
     char* scratch;

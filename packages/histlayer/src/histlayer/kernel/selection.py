@@ -22,8 +22,6 @@ def use_kernel(
         if required:
             raise ValueError(f'backend="cuda" {reason}. Use backend="auto" or "torch".')
         return False
-    if not required and torch.compiler.is_exporting():
-        return False  # so that the exported program runs without histlayer
     return variant_works(x.dtype, projection.dtype, program.warps_for(x.shape[2]), binning, x.device, required)
 
 
@@ -53,6 +51,9 @@ def not_covered(x: Tensor, projection: Tensor, centers: Tensor, widths: Tensor, 
 def variant_works(
     element: torch.dtype, parameter: torch.dtype, warps: int, binning: str, device: torch.device, required: bool
 ) -> bool:
+    # An exported program should run without histlayer. Asked here, untraced: torch 2.11 traces it as always true.
+    if not required and torch.compiler.is_exporting():
+        return False
     key = (program.Variant(element, parameter, warps, binning), device)
     if key in faults:
         fault = faults[key]
