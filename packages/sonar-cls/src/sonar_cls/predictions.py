@@ -22,7 +22,7 @@ class Predictions:
     groups: np.ndarray
 
     def per_recording(self) -> "Predictions":
-        """The mean over each recording's segments. A recording with stretches of several classes counts once for each."""
+        """The mean over each recording's segments. One with stretches of several classes counts once for each."""
         recordings = np.unique(self.recordings, return_inverse=True)[1]
         keys = recordings * len(self.classes) + self.labels
         _, first, item, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)

@@ -29,8 +29,9 @@ def results_text(metrics: Mapping[str, Any]) -> str:
     lines = ["", Table(columns, rows).as_text(), ""]
     if "best_epoch" in metrics:
         lines.append(
-            f"{metrics['method']}, {metrics['trainable_parameters']:,} trained parameters. Epoch {metrics['best_epoch']} "
-            f"of {metrics['epochs']} was best on validation, with {metrics['validation']['accuracy']:.1%} accuracy."
+            f"{metrics['method']}, {metrics['trainable_parameters']:,} trained parameters. "
+            f"Epoch {metrics['best_epoch']} of {metrics['epochs']} was best on validation, "
+            f"with {metrics['validation']['accuracy']:.1%} accuracy."
         )
     notes = (note for kind in ("notes", "leaks", "caveats") for note in metrics.get(kind, ()))
     return "\n".join([*lines, metrics["split"]["description"], *notes])
