@@ -1,5 +1,6 @@
 import pytest
 from aac_caption import CaptionedClip, Manifest, load_domain, read_corpus
+from aac_caption.census import census
 from aac_caption.domains import commonest_keywords
 from petl_methods.errors import InputError
 
@@ -53,8 +54,11 @@ def test_the_commonest_keywords_count_clips():
     assert commonest_keywords(clips, 3) == [("rain", 3), ("wind", 2), ("dog", 1)]
 
 
-def test_the_built_in_domains_have_the_sizes_that_the_docs_state(shared):
-    clotho = read_corpus(shared / "data/clotho", audio=False)
-    for name, sizes in {"animals": [656, 161, 188], "vehicles": [791, 185, 224]}.items():
-        inside = load_domain(name).inside(clotho)
-        assert [len(inside.split(split)) for split in ("train", "validation", "test")] == sizes
+@pytest.mark.parametrize(
+    ("corpus", "animals", "vehicles"),
+    [("clotho", [656, 161, 188], [791, 185, 224]), ("audiocaps", [9974, 132, 244], [13516, 169, 343])],
+)
+def test_the_built_in_domains_have_the_sizes_that_the_docs_state(corpus, animals, vehicles, shared):
+    domains = census(read_corpus(shared / "data" / corpus, audio=False), None, top=5)["domains"]
+    sizes = {name: list(parts["inside"].values()) for name, parts in domains.items()}
+    assert sizes == {"animals": animals, "vehicles": vehicles}

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from petl_methods.errors import InputError
-from petl_methods.study.command_line import run_commands
+from petl_methods.study.command_line import Command, run_commands
 
 
 def score(
@@ -112,7 +112,7 @@ def fetch(*, metrics: str = "all", source: str | None = None, check: bool = Fals
         raise SystemExit(1)
 
 
-COMMANDS = {"score": score, "keywords": keywords, "fetch": fetch}
+COMMANDS: dict[str, Command] = {"score": score, "keywords": keywords, "fetch": fetch}
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from petl_methods.errors import InputError
@@ -62,7 +63,7 @@ class Manifest:
     def __iter__(self) -> Iterator[CaptionedClip]:
         return iter(self.clips)
 
-    @property
+    @cached_property
     def splits(self) -> tuple[str, ...]:
         """The splits that have clips."""
         present = {clip.split for clip in self}

@@ -69,7 +69,7 @@ class Bundle:
                 return f"{self.folder} was made by a newer aac-caption: upgrade, or run `aac-caption fetch`."
             sizes = [record["sizes"][name] for name in self.checksums]
         except (OSError, ValueError, LookupError, TypeError):
-            return "Its tools have not been fetched: run `aac-caption fetch`."
+            return "The tools have not been fetched: run `aac-caption fetch`."
         for file, size in zip(self.files, sizes, strict=True):
             if not file.is_file() or file.stat().st_size != size:
                 return f"{file} is missing or damaged: run `aac-caption fetch`."
