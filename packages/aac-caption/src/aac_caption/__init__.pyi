@@ -12,3 +12,11 @@ from .scoring import score_captions as score_captions
 from .scoring import unavailable_metrics as unavailable_metrics
 from .tokenizer import build_tokenizer as build_tokenizer
 from .tokenizer import load_tokenizer as load_tokenizer
+from .training.captioner import Captioner as Captioner
+from .training.settings import AdaptSettings as AdaptSettings
+from .training.settings import Architecture as Architecture
+from .training.settings import Decoding as Decoding
+from .training.settings import TrainSettings as TrainSettings
+from .training.starts import adapt as adapt
+from .training.starts import train as train
+from .training.study import run_study as run_study

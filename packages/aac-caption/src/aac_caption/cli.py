@@ -9,6 +9,8 @@ from pathlib import Path
 from petl_methods.errors import InputError
 from petl_methods.study.command_line import Command, run_commands
 
+from aac_caption.training.commands import adapt, caption, demo, evaluate, study, train
+
 
 def score(
     candidates: str,
@@ -112,7 +114,8 @@ def fetch(*, metrics: str = "all", source: str | None = None, check: bool = Fals
         raise SystemExit(1)
 
 
-COMMANDS: dict[str, Command] = {"score": score, "keywords": keywords, "fetch": fetch}
+_COMMANDS: tuple[Command, ...] = (train, adapt, caption, evaluate, study, demo, score, keywords, fetch)
+COMMANDS = {command.__name__: command for command in _COMMANDS}
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -120,5 +123,5 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    description = "Audio captioning: scores, corpora and domains."
+    description = "Audio captioning: train, adapt to a domain, caption and score."
     run_commands("aac-caption", description, COMMANDS, argv, errors=(AudioError,))

@@ -1,0 +1,99 @@
+"""From real audio: can a captioner name both of two ESC-10 clips played in a row?
+
+    python esc10_pairs.py ESC10 OUT [--also FOLDER]
+
+Pairs are drawn within folds: 1 to 3 train, 4 validates and 5 tests. The captions are templates. --also captions a
+folder of other recordings with the trained run, and fails on any warning.
+"""
+
+import argparse
+import functools
+import logging
+import math
+import warnings
+from pathlib import Path
+
+import numpy as np
+import soundfile
+from aac_caption import Architecture, Captioner, TrainSettings, read_corpus, train
+from aac_caption.candidates import read_candidates
+from aac_caption.training.runs import TEST_CAPTIONS, run_folder
+from audiofeat import EncoderSettings, find_audio, read_audio
+from petl_methods.study.command_line import start_logging
+from petl_methods.study.tables import write_table
+
+RATE = 16000
+PHRASES = (
+    "a dog barks", "rain falls", "sea waves break", "a baby cries", "a clock ticks",
+    "someone sneezes", "a helicopter flies", "a chainsaw runs", "a rooster crows", "a fire crackles",
+)  # fmt: skip
+TEMPLATES = ("{} and then {}", "{} before {}", "first {} and later {}")
+# Each split's folds, and its share of the pairs.
+SPLITS = {"train": ("123", 8 / 11), "validation": ("4", 1 / 11), "test": ("5", 2 / 11)}
+
+
+def make_pairs(esc10: Path, out: Path, pairs: int) -> Path:
+    table = out / "esc10-pairs.csv"
+    if table.exists():
+        return table
+    folders = sorted(folder for folder in esc10.iterdir() if folder.is_dir())
+    if len(folders) != len(PHRASES):
+        raise SystemExit(f'{esc10} should hold ten class folders, from "001 - Dog bark" on.')
+    read = functools.cache(lambda path: read_audio(path, RATE))
+    random, rows = np.random.default_rng(0), []
+    (out / "audio").mkdir(parents=True, exist_ok=True)
+    for split, (folds, share) in SPLITS.items():
+        clips = [[path for path in find_audio(folder) if path.name[0] in folds] for folder in folders]
+        for index in range(round(share * pairs)):
+            labels = random.choice(len(PHRASES), 2, replace=False)
+            samples = np.concatenate([read(random.choice(clips[label])) for label in labels])
+            name = f"{split}-{index:03}.wav"
+            soundfile.write(out / "audio" / name, samples.clip(-1, 1), RATE)
+            rows.append([name, split, *(text.format(*(PHRASES[label] for label in labels)) for text in TEMPLATES)])
+    write_table(table, ["file_name", "split", "caption_1", "caption_2", "caption_3"], rows)
+    return table
+
+
+def sounds_in(caption: str) -> list[str]:
+    return sorted((phrase for phrase in PHRASES if phrase in caption), key=caption.index)
+
+
+class Refuse(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        raise SystemExit(f"a warning was logged: {record.getMessage()}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("esc10", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--backbone", default="facebook/dinov2-small")
+    parser.add_argument("--pairs", type=int, default=550)
+    parser.add_argument("--also", type=Path)
+    args = parser.parse_args()
+    start_logging()
+    table, run = make_pairs(args.esc10, args.out, args.pairs), run_folder(args.out / "run")
+    if not run.is_finished:
+        encoder, model = EncoderSettings(args.backbone, patch_stride=14), Architecture(width=64, decoder_layers=2)
+        changes = {"epochs": 16, "batch_size": 24, "masking": 0.1, "mixup": 0.4}
+        train(table, run.path, TrainSettings.from_preset("small", encoder=encoder, model=model, **changes))
+
+    clips = read_corpus(table, audio=False).split("test")
+    captions = read_candidates(run.path / TEST_CAPTIONS, clips)
+    pairs = [(sounds_in(captions[clip.name]), sounds_in(clip.captions[0])) for clip in clips]
+    both = np.mean([set(said) == set(truth) for said, truth in pairs])
+    print(f"{len(pairs)} pairs from fold 5")
+    print(f"names both sounds and no other: {both:.0%} (chance {1 / math.comb(len(PHRASES), 2):.1%})")
+    print(f"and in the right order: {np.mean([said == truth for said, truth in pairs]):.0%}")
+    if args.also:
+        warnings.simplefilter("error")
+        for name in (None, "transformers"):  # transformers' messages do not reach the root.
+            logging.getLogger(name).addHandler(Refuse(logging.WARNING))
+        files = find_audio(args.also)
+        for file, caption in zip(files, Captioner(run.path).caption(files), strict=True):
+            print(f"{file.name}: {caption}")
+        print(f"{len(files)} files captioned without a warning")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,9 @@
+# One transfer at a size that one CPU core can run. See stand_in_embeddings.py for its input.
+title: AudioCaps, then Clotho, on stand-in features
+note: STAND-IN FEATURES. The input is AudioSet's labels for AudioCaps, and five predicted keywords for Clotho.
+seeds: [0]
+settings: {preset: small, encoder: {name: precomputed}}
+adaptation: {preset: small, epochs: 2, learning_rate: 1.0e-3, weight_decay: 0.1}
+methods:
+  AudioCaps: {data: OTHER, vocabulary: [DATA], epochs: 2}
+  Encoder attention frozen: {after: AudioCaps, method: "freeze:roles=encoder-attention"}

@@ -1,0 +1,82 @@
+"""Beam search over a batch of clips. It finds what transformers' `generate` finds with `early_stopping=True`.
+
+A clip's beams share one cache, which is never reordered: each beam's mask picks out its own ancestors.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from transformers import DynamicCache, EncoderDecoderCache
+
+from aac_caption.training.network import Network
+from aac_caption.training.settings import Decoding
+
+
+@torch.no_grad()
+def beam_search(
+    network: Network,
+    embeddings: Tensor,
+    heard: Tensor,
+    starts: Tensor,
+    decoding: Decoding,
+    end: int,
+    banned: Sequence[int],
+) -> Tensor:
+    """Each clip's best caption, (clips, max_tokens), filled up with the `end` token.
+
+    `starts`, (clips,), holds each clip's first token. No `banned` token is ever chosen; there must be at least one.
+    """
+    device, beams = embeddings.device, decoding.beams
+    memory, cache = network.encode(embeddings, heard), EncoderDecoderCache(DynamicCache(), DynamicCache())
+    never = torch.tensor(banned, device=device)
+    best = starts.new_full((len(starts), decoding.max_tokens), end)
+    best_scores = torch.full((len(starts),), -torch.inf, device=device)
+    # The rest has a row for each clip that is still being searched, and at first one beam.
+    clips = torch.arange(len(starts), device=device)
+    endings = torch.zeros_like(clips)
+    tokens, scores = starts[:, None, None], torch.zeros(len(starts), 1, device=device)
+    sees = heard.new_zeros(len(starts), 1, 0)
+
+    for length in range(1, decoding.max_tokens + 1):
+        itself = torch.eye(tokens.shape[1], dtype=torch.bool, device=device)
+        sees = torch.cat([sees, itself.expand(len(clips), -1, -1)], dim=2)
+        last = tokens[..., -1]
+        hidden = network.decode(last, torch.full_like(last, length - 1), sees, memory, heard, cache)
+        following = network.logits(hidden).float().log_softmax(-1).index_fill_(2, never, -torch.inf)
+        if length <= decoding.min_tokens:
+            following[..., end] = -torch.inf
+        if 0 < decoding.no_repeat <= length:
+            following.scatter_(2, _repeating(tokens, decoding.no_repeat, otherwise=banned[0]), -torch.inf)
+
+        # Each beam can end in one way, so twice as many candidates always leave enough that go on.
+        scores, choices = following.add_(scores[..., None]).flatten(1).topk(2 * beams)
+        parents, words = choices // following.shape[2], choices % following.shape[2]
+        rows = torch.arange(len(clips), device=device)[:, None]
+        tokens = torch.cat([tokens[rows, parents], words[..., None]], dim=2)
+
+        ends = (words[:, :beams] == end) | (length == decoding.max_tokens)
+        ended, which = scores[:, :beams].masked_fill(~ends, -torch.inf).max(1)
+        ended /= length**decoding.length_penalty
+        is_better = ended > best_scores[clips]
+        best_scores[clips] = torch.where(is_better, ended, best_scores[clips])
+        best[clips, :length] = torch.where(is_better[:, None], tokens[rows[:, 0], which, 1:], best[clips, :length])
+        endings += ends.sum(1)
+
+        scores, going = scores.masked_fill(words == end, -torch.inf).topk(beams)
+        tokens, sees = tokens[rows, going], sees[rows, parents.gather(1, going)]
+        (left,) = (endings < beams).nonzero(as_tuple=True)
+        if not len(left):
+            break
+        if len(left) < len(clips):
+            clips, endings, tokens, scores = clips[left], endings[left], tokens[left], scores[left]
+            sees, memory, heard = sees[left], memory[left], heard[left]
+            cache.batch_select_indices(left)
+    return best
+
+
+def _repeating(tokens: Tensor, size: int, otherwise: int) -> Tensor:
+    """For each n-gram of (clips, beams, length), its last token if the beam now ends in its first ones."""
+    ngrams = tokens.unfold(2, size, 1)
+    begun = tokens[:, :, None, tokens.shape[2] - size + 1 :]
+    return torch.where((ngrams[..., :-1] == begun).all(-1), ngrams[..., -1], otherwise)

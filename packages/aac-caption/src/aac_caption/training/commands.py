@@ -1,0 +1,217 @@
+"""The commands that train and run captioners. Each imports what it needs when it runs, so that `--help` is quick."""
+
+import json as json_format
+import logging
+from pathlib import Path
+from typing import Any
+
+from petl_methods.errors import InputError
+from petl_methods.study.plans import folder_name
+from petl_methods.study.runs import is_first_process
+from petl_methods.study.settings import Hardware
+
+from aac_caption.domains import load_domain
+from aac_caption.training.runs import TUNINGS, as_config, run_folder, tuned_run
+from aac_caption.training.settings import AdaptSettings, TrainSettings
+
+logger = logging.getLogger(__name__)
+
+
+def train(
+    data: str, *, out: str | None = None, test: bool = True, overwrite: bool = False, settings: TrainSettings
+) -> None:
+    """Train a captioner, test its best checkpoint, and save the run.
+
+    Args:
+        data: A folder of Clotho or AudioCaps, or a CSV with file_name and caption.
+        out: The run folder; by default runs/DATA-seedN. An unfinished run there is resumed.
+        test: False leaves the test split unseen, for tuning settings. evaluate scores it later.
+        overwrite: Replace the run that is there, and the tunings inside it.
+    """
+    folder = run_folder(out or Path("runs") / folder_name(f"{Path(data).resolve().stem}-seed{settings.seed}"))
+    folder.check_free(as_config(settings, data=data), overwrite)
+    from aac_caption.training import starts
+
+    _report(starts.train(data, folder.path, settings, test=test, overwrite=overwrite, progress=True), folder.path)
+
+
+def adapt(
+    run: str, data: str, *, out: str | None = None, test: bool = True, overwrite: bool = False, settings: AdaptSettings
+) -> None:
+    """Continue a run on a domain or another corpus, and score it before and after.
+
+    Args:
+        run: The folder of a finished run. It stays as it is.
+        data: A folder of Clotho or AudioCaps, or a CSV with file_name and caption.
+        out: The new run's folder; by default RUN/tunings/NAME, after the domain or else the corpus.
+        test: False leaves the test split unseen, for tuning settings. evaluate scores it later.
+        overwrite: Replace the run that is in that folder.
+    """
+    name = load_domain(settings.domain).name if settings.domain else Path(data).resolve().stem
+    folder = run_folder(out or tuned_run(run, None) / TUNINGS / folder_name(name))
+    from aac_caption.training import starts
+
+    _report(starts.adapt(run, data, folder.path, settings, test=test, overwrite=overwrite, progress=True), folder.path)
+
+
+def _report(metrics: dict[str, Any], folder: Path) -> None:
+    from aac_caption.training.terminal import results_text
+
+    if is_first_process():
+        print(f"{results_text(metrics)}\nThe run is in {folder}.")
+
+
+def _check_output(out: str | None, overwrite: bool) -> None:
+    if out and Path(out).is_dir():
+        raise InputError(f"--out {out} is a folder. Give the name of a CSV file.")
+    if out and Path(out).exists() and not overwrite:
+        raise InputError(f"{out} exists. Choose another --out, or pass --overwrite.")
+
+
+def caption(
+    run: str,
+    *paths: str,
+    out: str | None = None,
+    tuning: str | None = None,
+    token: str | None = None,
+    encoder: str | None = None,
+    decoding: dict[str, Any] | None = None,
+    overwrite: bool = False,
+    hardware: Hardware = Hardware(),  # noqa: B008
+) -> None:
+    """Caption audio files of any length.
+
+    Args:
+        run: The folder of a finished run.
+        paths: Files, or folders of them. A run on precomputed embeddings reads .npy files.
+        out: Write a DCASE CSV, with file_name and caption_predicted, in place of the terminal.
+        tuning: A domain's tuning: its name in RUN/tunings, or its folder.
+        token: For a run with control tokens: the corpus or domain whose style to use.
+        encoder: Where the run's encoder, or its folder of precomputed embeddings, is now.
+        decoding: Changes to the run's beam search, as in --decoding.beams 2.
+        overwrite: Replace that CSV if it exists.
+        hardware: Only the accelerator applies.
+    """
+    _check_output(out, overwrite)
+    tuned_run(run, tuning)
+    from tqdm import tqdm
+
+    from aac_caption.training.captioner import Captioner
+    from aac_caption.training.evaluation import write_captions
+    from aac_caption.training.inputs import named_files
+
+    captioner = Captioner(run, tuning=tuning, token=token, encoder=encoder, decoding=decoding, hardware=hardware)
+    files, captions = named_files(paths, captioner.reads_embeddings), {}
+    results = tqdm(captioner.stream(list(files.values())), "Captioning", len(files), disable=None if out else True)
+    try:
+        for name, result in zip(files, results, strict=True):
+            if not isinstance(result, str):
+                logger.warning("%s", result)
+                continue
+            captions[name] = result
+            if not out:
+                print(f"{name if name.isprintable() else ascii(name)}: {result}")
+    finally:  # An interrupted job keeps what it has done.
+        if out and captions:
+            write_captions(Path(out), captions, captions.values())
+            print(f"{len(captions):,} of {len(files):,} captions are in {out}.")
+    if len(captions) < len(files):
+        raise InputError(f"{len(files) - len(captions):,} of {len(files):,} files could not be read.")
+
+
+def evaluate(
+    run: str,
+    data: str,
+    *,
+    split: str = "test",
+    audio: str | None = None,
+    domain: str | None = None,
+    metrics: str = "fast",
+    shuffle: bool = False,
+    out: str | None = None,
+    tuning: str | None = None,
+    token: str | None = None,
+    encoder: str | None = None,
+    decoding: dict[str, Any] | None = None,
+    overwrite: bool = False,
+    json: bool = False,
+    hardware: Hardware = Hardware(),  # noqa: B008
+) -> None:
+    """Caption one split of a corpus with a run, and score it.
+
+    Args:
+        run: The folder of a finished run.
+        data: A folder of Clotho or AudioCaps, or a CSV with file_name and caption.
+        split: train, validation or test (Clotho's evaluation).
+        audio: The folder of the audio, if it is not beside the captions.
+        domain: Also score inside and outside this domain.
+        metrics: Names joined by commas, "fast" for those that need no tools, or "all".
+        shuffle: Give each clip another clip's embeddings: a control that shows how much the model listens.
+        out: Write the captions to this DCASE CSV.
+        tuning: A domain's tuning: its name in RUN/tunings, or its folder.
+        token: For a run with control tokens: the one for every clip. By default each clip's corpus or domain.
+        encoder: Where the run's encoder, or its folder of precomputed embeddings, is now.
+        decoding: Changes to the run's beam search, as in --decoding.beams 2.
+        overwrite: Replace that CSV if it exists.
+        json: Print JSON.
+        hardware: Only the accelerator applies.
+    """
+    _check_output(out, overwrite)
+    tuned_run(run, tuning)
+    from aac_caption.training.captioner import Captioner
+    from aac_caption.training.evaluation import write_captions
+    from aac_caption.training.terminal import scores_text
+
+    captioner = Captioner(run, tuning=tuning, token=token, encoder=encoder, decoding=decoding, hardware=hardware)
+    captions, scores = captioner.evaluate(
+        data, split=split, audio=audio, domain=domain, metrics=metrics, shuffle=shuffle, progress=True
+    )
+    if out:
+        write_captions(Path(out), captions, captions.values())
+    print(json_format.dumps(scores, indent=2) if json else "\n".join([*scores["notes"], scores_text(scores)]))
+
+
+def study(
+    plan: str,
+    data: str,
+    *,
+    other: str | None = None,
+    out: str | None = None,
+    set: dict[str, Any] | None = None,
+    adapt: dict[str, Any] | None = None,
+    metrics: str = "fast",
+    report_only: bool = False,
+) -> None:
+    """Compare captioners over seeds, and write a report. Repeat the command to resume, or to add a worker.
+
+    Args:
+        plan: A YAML file, or a shipped study: modules, depths, tokenizers, transfer, domains or mixing.
+        data: The corpus that every method is tested on.
+        other: The second corpus, for a plan that names OTHER: AudioCaps in transfer and mixing.
+        out: The study's folder; by default runs/DATA-PLAN.
+        set: Any option of train, for every run from scratch, as in --set.preset default --set.epochs 10.
+        adapt: Any option of adapt, for every run that continues another.
+        metrics: The report's: names joined by commas, "fast" for those that need no tools, or "all".
+        report_only: Train nothing, and report on the methods whose runs are all finished.
+    """
+    from aac_caption.training.study import run_study
+
+    folder = out or Path("runs") / folder_name(f"{Path(data).resolve().stem}-{Path(plan).stem}")
+    options: dict[str, Any] = {"other": other, "overrides": set, "adapt_overrides": adapt, "metrics": metrics}
+    outcome = run_study(plan, data, folder, **options, report_only=report_only, progress=True)
+    print(f"\n{outcome.summary}\n\nThe report is {outcome.page}, with its tables beside it as CSV and Markdown.")
+    if outcome.failures:
+        raise InputError(f"{len(outcome.failures):,} of the runs failed. Repeat the command to try again.")
+
+
+def demo(*, out: str = "runs/caption-demo", encoder: str = "facebook/dinov2-small", scenes: int = 480) -> None:
+    """Make synthetic sound scenes, train a small captioner on them, adapt it to a domain, and show the results.
+
+    Args:
+        out: The folder for the scenes and the runs. What is finished there is used again.
+        encoder: A backbone's hub name or folder.
+        scenes: How many to make, of two seconds each.
+    """
+    from aac_caption.training.demo import run_demo
+
+    print(run_demo(Path(out), encoder, scenes))

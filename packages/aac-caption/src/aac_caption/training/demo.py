@@ -1,0 +1,64 @@
+"""The whole path on synthetic scenes: audio, a generic captioner, a domain's tuning, scores and examples."""
+
+import logging
+from pathlib import Path
+
+from audiofeat import EncoderSettings
+from petl_methods.errors import InputError
+from petl_methods.study.runs import differences
+from tabulate import tabulate
+
+from aac_caption.corpora import read_corpus
+from aac_caption.domains import load_domain
+from aac_caption.training.captioner import Captioner
+from aac_caption.training.runs import TUNINGS, as_config, run_folder
+from aac_caption.training.scenes import make_scenes
+from aac_caption.training.settings import AdaptSettings, Architecture, TrainSettings
+from aac_caption.training.starts import adapt, train
+from aac_caption.training.terminal import results_text
+
+logger = logging.getLogger(__name__)
+DOMAIN = "animals"
+_FEWEST_SCENES, _MOST_SCENES = 48, 10_000
+_EXAMPLES = 6
+
+
+def run_demo(out: Path, encoder: str, scenes: int) -> str:
+    """Makes what `out` lacks, and returns the text to show."""
+    if not _FEWEST_SCENES <= scenes <= _MOST_SCENES:
+        raise InputError(f"--scenes must be from {_FEWEST_SCENES} to {_MOST_SCENES:,}, not {scenes}.")
+    generic, tuning = run_folder(out / "generic"), run_folder(out / "generic" / TUNINGS / DOMAIN)
+    data = make_scenes(out / "scenes", scenes)
+    settings = TrainSettings.from_preset(
+        "small",
+        encoder=EncoderSettings(encoder, patch_stride=14),
+        model=Architecture(width=64, decoder_layers=2),
+        batch_size=24,
+    )
+    if not generic.is_finished:
+        logger.info("Training a generic captioner on synthetic scenes of animals and vehicles.")
+        train(data, generic.path, settings, progress=True)
+    elif differences(generic.record()["asked"], as_config(settings, data=data)):
+        raise InputError(f"{out} holds a demo with other options. Choose another --out.")
+    if not tuning.is_finished:
+        logger.info("Adapting it to the animals with LoRA.")
+        changes = {"domain": DOMAIN, "method": "lora:targets=all", "epochs": 8, "batch_size": 24, "learning_rate": 3e-3}
+        adapt(generic.path, data, tuning.path, AdaptSettings.from_preset("small", **changes), progress=True)
+
+    clips = load_domain(DOMAIN).inside(read_corpus(data).split("test")).clips[:_EXAMPLES]
+    files = [str(clip.audio) for clip in clips]
+    columns = {
+        "file": [clip.name for clip in clips],
+        "reference": [clip.captions[0] for clip in clips],
+        "generic": Captioner(generic.path).caption(files),
+        "adapted": Captioner(generic.path, tuning=DOMAIN).caption(files),
+    }
+    return "\n\n".join(
+        [
+            "SYNTHETIC scenes with template captions: these scores say nothing about real recordings.",
+            f"The generic model. {results_text(generic.metrics())}",
+            f"Its tuning, of {tuning.metrics()['trainable_parameters']:,} parameters. {results_text(tuning.metrics())}",
+            tabulate(columns, "keys"),
+            f"Try: aac-caption caption {generic.path} {files[0]} --tuning {DOMAIN}",
+        ]
+    )

@@ -1,0 +1,57 @@
+"""Captioning a split, and its scores: on the whole, inside a domain and outside it."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from petl_methods.study.devices import map_batches
+from petl_methods.study.tables import write_table
+
+from aac_caption.domains import Domain
+from aac_caption.manifest import CaptionedClip
+from aac_caption.scoring import score_captions
+from aac_caption.training.examples import Example
+from aac_caption.training.model import CaptionModel
+from aac_caption.training.settings import Decoding
+
+DCASE_COLUMNS = ("file_name", "caption_predicted")
+_BEAMS_AT_ONCE = {"cpu": 256, "cuda": 1024}
+
+
+def clips_at_once(decoding: Decoding, device: torch.device) -> int:
+    return _BEAMS_AT_ONCE[device.type] // decoding.beams
+
+
+def caption_examples(model: CaptionModel, examples: Sequence[Example]) -> list[str]:
+    """The same on every process of a distributed run, among which the work is shared."""
+
+    def caption(indices: np.ndarray) -> list[str]:
+        batch = [examples[index] for index in indices]
+        return model.captions([each.embeddings() for each in batch], [each.token for each in batch])
+
+    size = clips_at_once(model.decoding, model.network.mean.device)
+    return [text for batch in map_batches(np.arange(len(examples)), size, caption) for text in batch]
+
+
+def scores_by_part(
+    captions: Sequence[str], clips: Sequence[CaptionedClip], domain: Domain | None, metrics: str
+) -> dict[str, dict[str, Any]]:
+    """For "all" and, with a domain, "domain" and "external": the scores, `clips`, and what is `unavailable` and why."""
+    members = {"all": np.ones(len(clips), dtype=bool)}
+    if domain:
+        inside = np.array([domain.contains(clip) for clip in clips])
+        members |= {"domain": inside, "external": ~inside}
+    report: dict[str, dict[str, Any]] = {}
+    for part, is_member in members.items():
+        chosen = np.flatnonzero(is_member)
+        report[part] = {"clips": len(chosen)}
+        if len(chosen):
+            scores = score_captions([captions[i] for i in chosen], [clips[i].captions for i in chosen], metrics)
+            report[part] |= scores.corpus | ({"unavailable": scores.unavailable} if scores.unavailable else {})
+    return report
+
+
+def write_captions(path: Path, names: Iterable[str], captions: Iterable[str]) -> None:
+    write_table(path, DCASE_COLUMNS, list(zip(names, captions, strict=True)))

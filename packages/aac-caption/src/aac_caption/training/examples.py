@@ -1,0 +1,148 @@
+"""From corpora on disk to the embedded clips that a run trains, validates and tests on."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from audiofeat import Embeddings, EncoderSettings, cached_embeddings
+from petl_methods.errors import InputError
+from torch import Tensor
+
+from aac_caption.corpora import find_files, read_corpus
+from aac_caption.domains import Domain, load_domain
+from aac_caption.manifest import CaptionedClip, Manifest
+from aac_caption.names import some
+from aac_caption.tokenizer import clean_caption
+from aac_caption.training.settings import FitSettings
+
+
+@dataclass(frozen=True)
+class Example:
+    """A clip, its row in the embedding cache, and the control token that starts its captions, if any."""
+
+    clip: CaptionedClip
+    store: Embeddings
+    row: int
+    token: str | None = None
+
+    def embeddings(self) -> Tensor:
+        """(positions, width)"""
+        return self.store[self.row]
+
+
+def fingerprint(examples: Sequence[Example]) -> str:
+    facts = [(each.store.key, each.row, each.clip.name, each.clip.captions, each.token) for each in examples]
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
+
+
+def read_usable(data: str | Path, encoder: EncoderSettings, audio: str | None) -> tuple[Manifest, list[str]]:
+    return with_files(read_corpus(data, audio=False if encoder.folder else audio or True), encoder)
+
+
+def with_files(corpus: Manifest, encoder: EncoderSettings) -> tuple[Manifest, list[str]]:
+    """The captioned clips that have a file for the encoder, as their `audio`, and a note on those that have none."""
+    kind, option = "audio", "--audio"
+    if encoder.folder:
+        kind, option = f".npy file under {encoder.folder}", "that folder"
+        files = find_files(corpus, Path(encoder.folder).expanduser().absolute(), suffix=".npy")
+        corpus = replace(corpus, clips=tuple(replace(clip, audio=files.get(clip.key)) for clip in corpus))
+    corpus = corpus.where(lambda clip: bool(clip.captions))
+    usable = corpus.where(lambda clip: clip.audio is not None)
+    if not usable:
+        raise InputError(f"no captioned clip of {corpus.name} has its {kind}. Check {option}.")
+    if empty := [clip.name for clip in usable if not all(map(clean_caption, clip.captions))]:
+        raise InputError(f"{corpus.name}: a caption of {some(empty)} has no words. Write one, or remove it.")
+    sizes = Counter(clip.split for clip in corpus)
+    lacking = ", ".join(f"{count:,} of {sizes[split]:,} {split}" for split, count in corpus.missing_audio().items())
+    return usable, [f"{corpus.name}: {lacking} clips have no {kind}, and are left out."] if lacking else []
+
+
+def embedded(
+    corpus: Manifest, encoder: EncoderSettings, token_of: Callable[[CaptionedClip], str | None], **options: Any
+) -> list[Example]:
+    """`options` are those of `cached_embeddings`."""
+    store = cached_embeddings([str(clip.audio) for clip in corpus], encoder, **options)
+    return [Example(clip, store, row, token_of(clip)) for row, clip in enumerate(corpus)]
+
+
+def domain_token(domain: Domain | None, clip: CaptionedClip) -> str | None:
+    return domain.name.lower() if domain and domain.contains(clip) else None
+
+
+@dataclass(frozen=True)
+class Parts:
+    """The examples of one run. `test` is the main corpus's whole test split, whatever the run trains on."""
+
+    train: list[Example]
+    validation: list[Example]
+    test: list[Example]
+
+
+class Corpora:
+    """A run's corpora, the main one first, read and checked before any audio is encoded."""
+
+    def __init__(self, data: str | Path, settings: FitSettings, encoder: EncoderSettings) -> None:
+        self.settings, self.encoder = settings, encoder
+        self.domain = load_domain(settings.domain) if settings.domain else None
+        main, self.notes = read_usable(data, encoder, settings.audio)
+        self.manifests = [self._with_validation(main)]
+        for path in settings.mix:
+            other, notes = read_usable(path, encoder, None)
+            other.split("train")
+            self.manifests.append(other)
+            self.notes += notes
+        names = [corpus.name.lower() for corpus in self.manifests]
+        if settings.token == "corpus" and len(set(names)) < len(names):
+            raise InputError(f"corpus tokens need distinct names, not {', '.join(names)}. Rename a file or folder.")
+        by_kind = {"none": [], "corpus": names, "domain": [self.domain.name.lower()] if self.domain else []}
+        self.tokens: list[str] = by_kind[settings.token]
+        self.default_token = names[0] if settings.token == "corpus" else None
+        self._check_sizes()
+
+    @property
+    def main(self) -> Manifest:
+        return self.manifests[0]
+
+    def _with_validation(self, corpus: Manifest) -> Manifest:
+        if "validation" in corpus.splits:
+            return corpus
+        corpus = corpus.hold_out()
+        held = len(corpus.split("validation"))
+        self.notes.append(f"{corpus.name} has no validation clips, so {held:,} of its training clips are held out.")
+        return corpus
+
+    def _is_trained_on(self, clip: CaptionedClip) -> bool:
+        part = self.settings.trained_part
+        return self.domain is None or part == "all" or self.domain.contains(clip) == (part == "domain")
+
+    def _check_sizes(self) -> None:
+        if self.domain:
+            self.domain.inside(self.main.split("train"))
+        where = {"all": "", "domain": " in the domain", "external": " outside the domain"}[self.settings.trained_part]
+        for split, least in (("train", 1), ("validation", 2)):
+            if (count := len(self.main.split(split).where(self._is_trained_on))) < least:
+                raise InputError(
+                    f"{self.main.name} has {count} {split} clips{where}, and at least {least} are needed. "
+                    f"Add clips{', or change the keywords' if where else ''}."
+                )
+        if "test" not in self.main.splits:
+            self.notes.append(f"{self.main.name} has no test clips, so there are only validation scores.")
+
+    def parts(self, **options: Any) -> Parts:
+        """Each corpus is embedded whole, so that runs on its domains share one cache."""
+        main, *others = (embedded(corpus, self.encoder, self._token_of(corpus), **options) for corpus in self.manifests)
+        chosen = [each for each in main if self._is_trained_on(each.clip)]
+        return Parts(
+            [each for examples in (chosen, *others) for each in examples if each.clip.split == "train"],
+            [each for each in chosen if each.clip.split == "validation"],
+            [each for each in main if each.clip.split == "test"],
+        )
+
+    def _token_of(self, corpus: Manifest) -> Callable[[CaptionedClip], str | None]:
+        if self.settings.token == "domain":
+            return lambda clip: domain_token(self.domain, clip)
+        return lambda _: corpus.name.lower() if self.settings.token == "corpus" else None

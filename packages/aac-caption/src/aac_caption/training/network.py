@@ -1,0 +1,94 @@
+"""BART reading audio embeddings in place of text.
+
+The decoder is given one row per clip, with a mask that says which tokens see which. In training the row holds all the
+clip's captions, and in beam search all its beams, so the encoder and the cross-attention's keys run once per clip.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from transformers import BartModel, Cache
+
+# A feature that barely varies in training must not be blown up when it does vary.
+_SMALLEST_DEVIATION = 0.1
+
+
+class Network(nn.Module):
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, bart: BartModel, embedding_width: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(embedding_width))
+        self.register_buffer("scale", torch.ones(embedding_width))
+        self.project = nn.Linear(embedding_width, bart.config.d_model)
+        nn.init.normal_(self.project.weight, std=bart.config.init_std)
+        nn.init.zeros_(self.project.bias)
+        self.bart = bart
+
+    def standardise_by(self, embeddings: Iterable[Tensor]) -> None:
+        """Makes these (positions, width) embeddings centred and about 1 long: projected, as large as a word's."""
+        count, sums = 0, torch.zeros(2, len(self.mean), dtype=torch.float64)
+        for rows in map(Tensor.double, embeddings):
+            count += len(rows)
+            sums += torch.stack([rows.sum(0), rows.square().sum(0)])
+        mean, square = sums / count
+        deviation = (square - mean**2).clamp(min=0).sqrt()
+        deviation = deviation.clamp(min=_SMALLEST_DEVIATION * float(deviation.mean()) or 1.0)
+        self.mean.copy_(mean)
+        self.scale.copy_(1 / (deviation * len(mean) ** 0.5))
+
+    def encode(self, embeddings: Tensor, heard: Tensor) -> Tensor:
+        """(clips, positions, embedding width), with `heard` (clips, positions) false at padding -> BART's width."""
+        projected = self.project((embeddings - self.mean) * self.scale)
+        return self.bart.encoder(inputs_embeds=projected, attention_mask=heard[:, None, None]).last_hidden_state
+
+    def decode(
+        self, tokens: Tensor, places: Tensor, sees: Tensor, memory: Tensor, heard: Tensor, cache: Cache | None = None
+    ) -> Tensor:
+        """The last hidden state of each token, (clips, n, width).
+
+        Args:
+            tokens: (clips, n)
+            places: Each token's position in its own caption, (clips, n).
+            sees: Which tokens each attends to, (clips, n, cached + n).
+            memory: What `encode` gave.
+            heard: What `encode` was given.
+            cache: The keys and values of earlier calls. It grows by this call's.
+        """
+        decoder: Any = self.bart.decoder
+        positions = decoder.embed_positions
+        hidden = decoder.embed_tokens(tokens) + F.embedding(places + positions.offset, positions.weight)
+        hidden = F.dropout(decoder.layernorm_embedding(hidden), decoder.dropout, self.training)
+        for layer in decoder.layers:
+            # By position, since transformers has renamed the cache's argument.
+            hidden = layer(hidden, sees[:, None], memory, heard[:, None, None], cache)
+        return hidden
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        return F.linear(hidden, self.bart.shared.weight)
+
+    def forward(
+        self,
+        embeddings: Tensor,
+        heard: Tensor,
+        tokens: Tensor,
+        places: Tensor,
+        real: Tensor,
+        targets: Tensor,
+        label_smoothing: float = 0.0,
+    ) -> Tensor:
+        """The loss of a `Batch`, summed over its real tokens."""
+        index = torch.arange(tokens.shape[1], device=tokens.device)
+        sees = (index <= index[:, None]) & (index >= (index - places)[..., None])
+        hidden = self.decode(tokens, places, sees, self.encode(embeddings, heard), heard)
+        hidden = hidden.flatten(0, 1).index_select(0, real)
+        loss = F.cross_entropy(self.logits(hidden).float(), targets, reduction="sum")
+        if not label_smoothing:
+            return loss
+        # Smoothing adds the target's logit less the mean logit, which needs no further pass over all the logits.
+        words = self.bart.shared.weight
+        return loss + label_smoothing * (hidden * (F.embedding(targets, words) - words.mean(0))).sum()

@@ -1,0 +1,179 @@
+"""Everything that decides a training or adaptation run. Imports nothing heavy."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal, Self
+
+from audiofeat import EncoderSettings
+from petl_methods.errors import InputError
+from petl_methods.study.settings import Hardware, build_settings, require_positive
+
+from aac_caption.training.presets import ADAPT_PRESETS, TRAIN_PRESETS
+
+MAX_BEAMS = 64
+MAX_CAPTION_TOKENS = 256
+
+
+def _require_share(settings: object, *names: str) -> None:
+    for name in names:
+        if not 0 <= getattr(settings, name) < 1:
+            raise InputError(f"{name} must be at least 0 and below 1, not {getattr(settings, name)}.")
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """The BART that reads the embeddings. A size left at None is the pretrained model's, if there is one.
+
+    Args:
+        pretrained: Start from this BART, such as facebook/bart-base or a folder. By default from random weights.
+        width: By default 256.
+        encoder_layers: By default 1. Fewer than a pretrained model has takes its first ones.
+        decoder_layers: By default 6.
+        heads: By default one for every 32 of the width.
+        feed_forward: By default four times the width.
+        standardise: Centre and scale each feature of the embeddings by the training clips' statistics.
+    """
+
+    pretrained: str | None = None
+    width: int | None = None
+    encoder_layers: int | None = None
+    decoder_layers: int | None = None
+    heads: int | None = None
+    feed_forward: int | None = None
+    standardise: bool = True
+
+    def __post_init__(self) -> None:
+        require_positive(self, "width", "encoder_layers", "decoder_layers", "heads", "feed_forward")
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """Beam search.
+
+    Args:
+        beams: 1 is greedy.
+        min_tokens: A caption has at least this many.
+        max_tokens: A caption is cut off at this many.
+        no_repeat: No run of this many tokens occurs twice in a caption. 0 allows any.
+        length_penalty: A caption's log-probability is divided by its length to this power. Higher favours longer.
+    """
+
+    beams: int = 4
+    min_tokens: int = 5
+    max_tokens: int = 62
+    no_repeat: int = 3
+    length_penalty: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.beams <= MAX_BEAMS:
+            raise InputError(f"beams must be from 1 to {MAX_BEAMS}, not {self.beams}.")
+        if not 1 <= self.min_tokens <= self.max_tokens <= MAX_CAPTION_TOKENS:
+            raise InputError(f"decoding needs 1 <= min_tokens <= max_tokens <= {MAX_CAPTION_TOKENS}.")
+        if self.no_repeat < 0 or not -10 <= self.length_penalty <= 10:
+            raise InputError("no_repeat cannot be negative, and length_penalty must be from -10 to 10.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitSettings:
+    """What training and adaptation have in common.
+
+    Args:
+        audio: The folder of the corpus's audio, if it is not beside the captions.
+        domain: animals, vehicles, a file of keywords, or a list like water=rain,river. The test scores are then also
+            given inside and outside it.
+        train_on: The clips to train and validate on. By default the domain's, or all with a domain token.
+        mix: More corpora, whose training clips are added: [PATH, ...]. Validation and test stay the main corpus's.
+        token: Start each caption with a token that names its corpus, or that says it is in the domain.
+        epochs: At most this many.
+        batch_size: Captions per step, over all devices. A clip's captions stay together, so it is rounded to clips.
+        learning_rate: AdamW's peak rate. By default 5e-4, or 5e-5 from a pretrained BART; in adaptation 1e-4 for
+            BART's own weights and 1e-3 for a method's.
+        weight_decay: AdamW's, on matrices alone. By default 2 from scratch, and otherwise 0.01.
+        schedule: "cosine" warms up over 5% of the steps and then decays to zero.
+        clip_norm: The largest gradient norm.
+        label_smoothing: The share of each target that is spread over the vocabulary.
+        dropout: BART's.
+        mixup: Blend each clip's embeddings with a smaller share, from Beta(mixup, mixup), of another clip's.
+        masking: The share of a clip's positions, and of its features, that is hidden in training.
+        select: The validation score whose best checkpoint is kept.
+        patience: Stop after this many validations without a better score.
+        validate_every: Steps between validations. By default one epoch.
+        metrics: For the test: names joined by commas, "fast" for those that need no tools, or "all".
+        seed: Seeds the new weights, the order of batches, dropout and augmentation.
+    """
+
+    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+
+    audio: str | None = None
+    domain: str | None = None
+    train_on: Literal["domain", "external", "all"] | None = None
+    mix: tuple[str, ...] = ()
+    token: Literal["none", "corpus", "domain"] = "none"
+    epochs: int = 20
+    batch_size: int = 80
+    learning_rate: float | None = None
+    weight_decay: float | None = None
+    schedule: Literal["constant", "cosine"] = "cosine"
+    clip_norm: float | None = 1.0
+    label_smoothing: float = 0.2
+    dropout: float = 0.1
+    mixup: float = 0.4
+    masking: float = 0.1
+    select: Literal["cider_d", "loss"] = "cider_d"
+    patience: int | None = None
+    validate_every: int | None = None
+    metrics: str = "fast"
+    seed: int = 0
+    hardware: Hardware = field(default_factory=Hardware)
+
+    def __post_init__(self) -> None:
+        require_positive(self, "epochs", "batch_size", "learning_rate", "clip_norm", "patience", "validate_every")
+        _require_share(self, "label_smoothing", "dropout", "masking")
+        if not all(0 <= value < float("inf") for value in (self.weight_decay or 0, self.mixup, self.seed)):
+            raise InputError("weight_decay, mixup and seed cannot be negative.")
+        if self.domain is None and (self.token == "domain" or self.train_on in ("domain", "external")):
+            raise InputError("--train_on domain, --train_on external and --token domain need --domain.")
+
+    @property
+    def trained_part(self) -> str:
+        return self.train_on or ("domain" if self.domain and self.token != "domain" else "all")
+
+    @classmethod
+    def from_preset(cls, name: str, **changes: Any) -> Self:
+        """The settings of a preset, such as "thesis", with some of them changed."""
+        return replace(build_settings(cls, {"preset": name}), **changes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainSettings(FitSettings):
+    """How to train a new captioner.
+
+    Args:
+        tokenizer: "bart" is BART's own, "extended" adds the corpus's words to it, and "bpe" is trained on them.
+        vocabulary: Corpora of later stages, whose training words the tokenizer should cover too: [PATH, ...].
+    """
+
+    PRESETS = TRAIN_PRESETS
+
+    tokenizer: Literal["bart", "extended", "bpe"] = "bpe"
+    vocabulary: tuple[str, ...] = ()
+    encoder: EncoderSettings = field(default_factory=EncoderSettings)
+    model: Architecture = field(default_factory=Architecture)
+    decoding: Decoding = field(default_factory=Decoding)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdaptSettings(FitSettings):
+    """How to continue a run on another corpus or a domain.
+
+    Args:
+        method: What trains: full; freeze:roles=attention (or encoder, encoder-attention, decoder-attention); or lora,
+            adapter, ssf, bitfit, hpt, hpt-gated, with options and hybrids as in "hpt-gated+lora:rank=4".
+        embeddings: For a run on precomputed embeddings: their folder, if it is not the one that the run used.
+    """
+
+    PRESETS = ADAPT_PRESETS
+
+    method: str = "lora"
+    embeddings: str | None = None
+    epochs: int = 5

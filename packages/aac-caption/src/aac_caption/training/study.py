@@ -1,0 +1,74 @@
+"""A study: methods x domains x seeds from one YAML file, and its report."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from petl_methods.errors import InputError
+from petl_methods.study.grid import run_jobs
+from petl_methods.study.plans import find_plan, read_plan
+
+from aac_caption.corpora import read_corpus
+from aac_caption.domains import load_domain
+from aac_caption.scoring import metric_names
+from aac_caption.training.study_page import study_page
+from aac_caption.training.study_runs import PLAN_KEYS, cells_of, domains_of, jobs_of
+
+SHIPPED = Path(__file__).parents[1] / "studies"
+
+
+@dataclass(frozen=True)
+class StudyOutcome:
+    """`page` is the HTML report, `summary` its main tables as text, and `failures` says why each failed run failed."""
+
+    page: Path
+    summary: str
+    failures: dict[Path, str]
+
+
+def run_study(
+    plan: str | Path,
+    data: str | Path,
+    out: str | Path,
+    *,
+    other: str | Path | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    adapt_overrides: Mapping[str, Any] | None = None,
+    metrics: str = "fast",
+    report_only: bool = False,
+    progress: bool = False,
+) -> StudyOutcome:
+    """Trains whatever `out` lacks and writes the report. Several processes may share one `out`.
+
+    Each run has a process of its own, so a script that calls this needs `if __name__ == "__main__":`.
+
+    Args:
+        plan: A YAML file, or the name of a shipped study.
+        data: The corpus that every method is tested on.
+        out: The study's folder.
+        other: The second corpus, for a plan that names OTHER.
+        overrides: Settings for every run from scratch, over those of the plan, such as {"model.width": 128}.
+        adapt_overrides: The same for every run that continues another.
+        metrics: Those of the report.
+        report_only: Train nothing.
+        progress: Show progress bars.
+    """
+    study = read_plan(find_plan(str(plan), SHIPPED), PLAN_KEYS)
+    corpora = {"DATA": str(data), "OTHER": str(other) if other else None}
+    cells = cells_of(study, Path(out), corpora, overrides or {}, adapt_overrides or {})
+    # What the report needs is checked before hours of training.
+    metric_names(metrics)
+    test = read_corpus(data, audio=False).split("test")
+    for domain in domains_of(study):
+        load_domain(domain).inside(test)
+    failures = {}
+    if not report_only:
+        failures = run_jobs(jobs_of(cells, study.seeds, progress), preload=["aac_caption.training.starts"])
+    if not any(cell.is_finished and cell.data == str(data) for cell in cells):
+        first = next((f" The first failure was {run}: {reason}" for run, reason in failures.items()), "")
+        raise InputError(f"no method in {out} has finished.{first}")
+    page = study_page(study, cells, str(data), test, metrics, failures)
+    tables = [(section.title, section.table) for section in page.sections if section.table]
+    summary = [f"{title}\n{table.as_text()}" for title, table in tables if str(table.file_stem).startswith("results")]
+    return StudyOutcome(page.write(Path(out)), "\n\n".join([*page.warnings, *summary]), failures)

@@ -1,0 +1,143 @@
+"""A captioning study's report."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+
+from petl_methods.study.page import Page, Section, Table, mean_and_deviation
+from petl_methods.study.plans import Plan, folder_name
+from petl_methods.study.statistics import Difference
+
+from aac_caption.domains import Domain, load_domain
+from aac_caption.manifest import Manifest
+from aac_caption.training.study_results import Result, read_test_captions, result_of
+from aac_caption.training.study_runs import Cell, chosen_cells, domains_of
+
+_HEADLINES = {"spider": "SPIDEr", "cider_d": "CIDEr-D"}
+_EXAMPLES = 12
+
+
+def study_page(
+    plan: Plan, cells: Sequence[Cell], data: str, test: Manifest, metrics: str, failures: Mapping[Path, str]
+) -> Page:
+    """`test` is the test split of `data`."""
+    warnings = [plan.note] if plan.note else []
+    warnings += [f"{run} failed: {reason}" for run, reason in failures.items()]
+    if unfinished := [_label(cell) for cell in cells if not cell.is_finished]:
+        warnings.append(f"Left out, since not all of their runs have finished: {'; '.join(unfinished)}.")
+    sections: list[Section] = []
+    for domain in domains_of(plan) or [None]:
+        if chosen := chosen_cells(cells, data, domain):
+            comparison = _Comparison(chosen, plan.baseline, test, load_domain(domain) if domain else None, metrics)
+            sections += [comparison.results(), comparison.other_scores(), *comparison.examples()]
+            warnings += [f"{name} is left out. {reason}" for name, reason in comparison.unavailable().items()]
+    finished = [cell for cell in cells if cell.is_finished]
+    records = [run.metrics() for cell in finished for run in cell.runs.values()]
+    configs = [next(iter(cell.runs.values())).config() for cell in finished if cell.after is None]
+    facts = [
+        f"Tested on {test.name}. Seeds: {', '.join(map(str, plan.seeds))}.",
+        f"Encoder: {', '.join(dict.fromkeys(config['encoder']['name'] for config in configs))}.",
+        f"Hardware: {'; '.join(dict.fromkeys(record['hardware'] for record in records))}.",
+        *dict.fromkeys(note for record in records for note in record["notes"]),
+    ]
+    if len(plan.seeds) == 1:
+        warnings.append("With one seed, the intervals cover the choice of test clips, and not the luck of training.")
+    elif any(cell.after for cell in cells):
+        warnings.append("Each first stage was trained once, so the intervals do not cover the luck of its seed.")
+    return Page(plan.title, facts, list(dict.fromkeys(warnings)), [*sections, _runs(finished)])
+
+
+class _Comparison:
+    """The chosen methods on a domain's test clips and on the rest, or without a domain on all of them."""
+
+    def __init__(self, cells: list[Cell], baseline: str, test: Manifest, domain: Domain | None, metrics: str) -> None:
+        self.cells, self.domain = cells, domain
+        self.baseline = next((index for index, cell in enumerate(cells) if cell.method == baseline), 0)
+        self.captions, tested = read_test_captions(cells, test)
+        self.clips = domain.inside(tested) if domain else tested
+        self.inside = [result_of(each, self.clips, f"{metrics},cider_d") for each in self.captions]
+        ready = (name for name in _HEADLINES if all(name in result.resampled for result in self.inside))
+        self.headline = next(ready, None)
+        self.external = domain.external(tested) if domain else tested.where(lambda _: False)
+        self.outside: list[Result] = []
+        if self.headline and len(self.external) > 1:
+            self.outside = [result_of(each, self.external, self.headline) for each in self.captions]
+
+    def unavailable(self) -> dict[str, str]:
+        return {name: reason for result in self.inside for name, reason in result.unavailable.items()}
+
+    def _section(self, title: str, stem: str, text: str, columns: list[str], rows: list[list[str]]) -> Section:
+        if self.domain:
+            title, stem = f"{title}: {self.domain.name}", f"{stem}-{folder_name(self.domain.name)}"
+        return Section(title, text, Table(columns, rows, stem))
+
+    def results(self) -> Section:
+        metric, baseline = self.headline, self.cells[self.baseline].method
+        if metric is None:
+            return Section("Results", "A comparison needs at least two test clips.")
+        columns = ["Method", "Trained parameters", _HEADLINES[metric], "95% interval", f"Minus {baseline}", "Verdict"]
+        columns += ["Outside the domain", f"Outside, minus {baseline}"] if self.outside else []
+        rows = []
+        for index, (cell, result) in enumerate(zip(self.cells, self.inside, strict=True)):
+            change = None if index == self.baseline else result.minus(self.inside[self.baseline], metric)
+            row = [cell.method, f"{next(iter(cell.runs.values())).metrics()['trainable_parameters']:,}"]
+            row += [_mean(result, metric), "{:.3f} to {:.3f}".format(*result.interval(metric))]
+            row += [_difference(change), change.verdict] if change else ["", ""]
+            if self.outside:
+                forgetting = self.outside[index].minus(self.outside[self.baseline], metric)
+                row += [_mean(self.outside[index], metric), _difference(forgetting) if change else ""]
+            rows.append(row)
+        outside = f" in the domain, and {len(self.external):,} outside it" if self.outside else ""
+        text = (
+            f"{len(self.clips):,} test clips{outside}. Means and standard deviations are over seeds. Differences are "
+            "paired, on the same resamples of the clips, with 95% intervals that include the seeds' spread and are "
+            "not corrected for the number of comparisons."
+        )
+        return self._section("Results", "results", text, columns, rows)
+
+    def other_scores(self) -> Section:
+        names = [name for name in self.inside[0].values if name not in self.unavailable()]
+        pairs = zip(self.cells, self.inside, strict=True)
+        rows = [[cell.method, *(_mean(result, name) for name in names)] for cell, result in pairs]
+        return self._section("All scores", "scores", "On the same clips.", ["Method", *names], rows)
+
+    def examples(self) -> list[Section]:
+        others = [index for index in range(len(self.cells)) if index != self.baseline]
+        # Only these validate on the same clips, the domain's.
+        adapted = [index for index in others if self.cells[index].settings.trained_part == "domain"]
+        if not others:
+            return []
+        best = max(adapted or others, key=lambda index: fmean(self.cells[index].validation("cider_d")))
+        shown = self.clips.clips[:: max(1, len(self.clips) // _EXAMPLES)][:_EXAMPLES]
+        sides = (self.baseline, best)
+        rows = [[clip.name, *(self.captions[side][0][clip.name] for side in sides), clip.captions[0]] for clip in shown]
+        columns = ["Clip", *(self.cells[side].method for side in sides), "A reference"]
+        text = "The baseline beside the method that is best on validation: first seed, evenly spaced test clips."
+        return [self._section("Captions", "captions", text, columns, rows)]
+
+
+def _runs(cells: Sequence[Cell]) -> Section:
+    rows = []
+    for cell in cells:
+        records = [run.metrics() for run in cell.runs.values()]
+        validation = (mean_and_deviation(cell.validation(score), 3) for score in ("cider_d", "loss"))
+        costs = (mean_and_deviation([each[name] for each in records]) for name in ("best_epoch", "training_seconds"))
+        sizes = (f"{records[0]['clips'][part]:,}" for part in ("train", "validation"))
+        rows.append([_label(cell), str(len(records)), *sizes, *validation, *costs])
+    columns = ["Method", "Runs", "Training clips", "Validation clips", "Validation CIDEr-D", "Validation loss"]
+    text = "Of a sweep, the tables above show the setting that is best here. Seconds are wall-clock, with validation."
+    return Section("Training and validation", text, Table([*columns, "Best epoch", "Seconds"], rows, "runs"))
+
+
+def _label(cell: Cell) -> str:
+    details = [load_domain(cell.settings.domain).name if cell.settings.domain else "", str(cell.candidate)]
+    return cell.method + (f" ({', '.join(filter(None, details))})" if any(details) else "")
+
+
+def _mean(result: Result, metric: str) -> str:
+    values = result.values[metric]
+    return mean_and_deviation(values.tolist(), 3 if values.dtype.kind == "f" else 0)
+
+
+def _difference(change: Difference) -> str:
+    return f"{change.value:+.3f} ({change.low:+.3f} to {change.high:+.3f})"

@@ -1,0 +1,58 @@
+"""Scoring a study's methods on the same test clips and the same resamples of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from petl_methods.errors import InputError
+from petl_methods.study.statistics import Difference, interval, paired_difference, resample_weights, with_seed_noise
+
+from aac_caption.candidates import read_candidates
+from aac_caption.manifest import Manifest
+from aac_caption.scoring import score_captions
+from aac_caption.training.runs import TEST_CAPTIONS
+from aac_caption.training.study_runs import Cell
+
+
+@dataclass(frozen=True)
+class Result:
+    """One method on one set of clips. For each metric, `values` is (seeds,) and `resampled` (seeds, resamples)."""
+
+    values: dict[str, np.ndarray]
+    resampled: dict[str, np.ndarray]
+    unavailable: dict[str, str]
+
+    def interval(self, metric: str) -> tuple[float, float]:
+        return interval(with_seed_noise(self.values[metric], self.resampled[metric]))
+
+    def minus(self, other: "Result", metric: str) -> Difference:
+        """A first stage's one run is set against each seed of the other."""
+        mine, theirs = ((result.values[metric], result.resampled[metric]) for result in (self, other))
+        return paired_difference(*mine, *theirs)
+
+
+def read_test_captions(cells: Sequence[Cell], test: Manifest) -> tuple[list[list[dict[str, str]]], Manifest]:
+    """For each cell and seed the captions by clip name, and the clips that have them, which must be the same."""
+    optional = test.where(lambda _: False)
+    captions = [
+        [read_candidates(run.path / TEST_CAPTIONS, test, optional) for run in cell.runs.values()] for cell in cells
+    ]
+    names = captions[0][0].keys()
+    for cell, of_seeds in zip(cells, captions, strict=True):
+        if any(each.keys() != names for each in of_seeds):
+            raise InputError(f"{cell.method} was tested on other clips than {cells[0].method}. Choose another --out.")
+    return captions, test.where(lambda clip: clip.name in names)
+
+
+def result_of(captions: Sequence[dict[str, str]], clips: Manifest, metrics: str) -> Result:
+    """`captions` has each seed's, by clip name."""
+    references, weights = [clip.captions for clip in clips], resample_weights(len(clips)).astype(float)
+    scores = [score_captions([of_seed[clip.name] for clip in clips], references, metrics) for of_seed in captions]
+    resampled = [each.resampled(weights) for each in scores]
+    unavailable = {name: reason for each in scores for name, reason in each.unavailable.items()}
+    names = [name for name in scores[0].corpus if name not in unavailable]
+    return Result(
+        {name: np.array([each.corpus[name] for each in scores]) for name in names},
+        {name: np.array([each[name] for each in resampled]) for name in names if name in resampled[0]},
+        unavailable,
+    )

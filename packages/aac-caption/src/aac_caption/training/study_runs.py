@@ -1,0 +1,163 @@
+"""The runs that a study's plan stands for, and the choice among them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import petl_methods as petl
+from petl_methods.errors import InputError
+from petl_methods.study.grid import Job
+from petl_methods.study.plans import Candidate, Plan, folder_name
+from petl_methods.study.runs import RunFolder
+from petl_methods.study.settings import build_settings, flatten
+
+from aac_caption.domains import load_domain
+from aac_caption.training.runs import as_config, run_folder
+from aac_caption.training.settings import AdaptSettings, TrainSettings
+
+PLAN_KEYS = ("domains", "adaptation")
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One method at one point of its sweep, for one domain or, where `settings.domain` is None, for all.
+
+    It has a run per seed. A first stage, which is a method that others continue, has only the first seed's.
+    """
+
+    method: str
+    candidate: Candidate
+    data: str
+    settings: TrainSettings | AdaptSettings
+    runs: dict[int, RunFolder]
+    after: RunFolder | None
+
+    @property
+    def is_finished(self) -> bool:
+        return all(run.is_finished for run in self.runs.values())
+
+    def validation(self, score: str) -> list[float]:
+        return [run.metrics()["validation"][score] for run in self.runs.values()]
+
+    def validation_rank(self) -> float:
+        """Higher is better: the mean of the score that picks checkpoints."""
+        return fmean(self.validation(self.settings.select)) * (-1 if self.settings.select == "loss" else 1)
+
+    def job(self, seed: int, progress: bool) -> Job:
+        settings, run = replace(self.settings, seed=seed), self.runs[seed]
+        paths: dict[str, str | Path] = {"run": self.after.path} if self.after else {}
+        paths["data"] = self.data
+        start = partial(_start, list(paths.values()), run.path, settings, progress)
+        return Job(run, as_config(settings, **paths), start, (self.after,) if self.after else ())
+
+
+def _start(paths: list[str | Path], out: Path, settings: TrainSettings | AdaptSettings, progress: bool) -> None:
+    from aac_caption.training.starts import adapt, train
+
+    if isinstance(settings, AdaptSettings):
+        adapt(paths[0], paths[1], out, settings, progress=progress)
+    else:
+        train(paths[0], out, settings, progress=progress)
+
+
+def domains_of(plan: Plan) -> list[str]:
+    domains = plan.extra.get("domains") or []
+    if not (isinstance(domains, list) and all(isinstance(domain, str) for domain in domains)):
+        raise InputError("domains should be a list, such as [animals, vehicles].")
+    if len({folder_name(load_domain(domain).name) for domain in domains}) < len(domains):
+        raise InputError("two of the study's domains have the same name. Rename one.")
+    return domains
+
+
+def cells_of(
+    plan: Plan,
+    out: Path,
+    corpora: Mapping[str, str | None],
+    overrides: Mapping[str, Any],
+    adapt_overrides: Mapping[str, Any],
+) -> list[Cell]:
+    """Every setting is checked here, before anything trains. `corpora` are what DATA and OTHER stand for."""
+    if not isinstance(adaptation := plan.extra.get("adaptation") or {}, dict):
+        raise InputError("adaptation should hold `name: value` pairs.")
+    given = plan.settings | flatten(overrides)
+    machine = {key: value for key, value in given.items() if key == "audio" or key.startswith("hardware.")}
+    layers = {
+        False: (plan.settings, flatten(overrides)),
+        True: (machine | flatten(adaptation), flatten(adapt_overrides)),
+    }
+    first_stages = [each.settings.get("after") for candidates in plan.methods.values() for each in candidates]
+    domains = domains_of(plan)
+    cells: list[Cell] = []
+    for method, candidates in plan.methods.items():
+        for candidate in candidates:
+            under, over = layers["after" in candidate.settings]
+            try:
+                if method in first_stages and candidate.swept:
+                    raise InputError("other methods continue it, so it cannot have a sweep.")
+                seeds = plan.seeds[:1] if method in first_stages else plan.seeds
+                values = under | candidate.settings | over
+                cells += _cells(method, candidate, values, corpora, domains, seeds, out, cells)
+            except InputError as error:
+                raise InputError(f"{method}: {error}") from error
+    return cells
+
+
+def _cells(
+    method: str,
+    candidate: Candidate,
+    values: dict[str, Any],
+    corpora: Mapping[str, str | None],
+    domains: Sequence[str],
+    seeds: Sequence[int],
+    out: Path,
+    earlier: Sequence[Cell],
+) -> list[Cell]:
+    if "seed" in values or "domain" in values or {"select", "train_on", "data"} & candidate.swept.keys():
+        raise InputError('list seeds under "seeds" and domains under "domains", and sweep no select, train_on or data.')
+    after, data = values.pop("after", None), _corpus(values.pop("data", "DATA"), corpora)
+    for key in ("mix", "vocabulary"):
+        if isinstance(values.get(key), list):
+            values[key] = [_corpus(name, corpora) for name in values[key]]
+    if data != corpora["DATA"]:
+        values["audio"] = None
+    by_domain = values.get("train_on") in ("domain", "external") or values.get("token") == "domain"
+    by_domain |= after is not None and values.get("train_on") != "all" and bool(domains)
+    if by_domain and not domains:
+        raise InputError('it needs a domain. List some under "domains".')
+    cells = []
+    for domain in domains if by_domain else [None]:
+        settings: Any = build_settings(TrainSettings if after is None else AdaptSettings, values, {"domain": domain})
+        base = None
+        if after is not None:
+            petl.parse(settings.method)
+            stage = next((c for c in earlier if c.method == after and c.settings.domain in (None, domain)), None)
+            if stage is None:
+                raise InputError(f'it continues "{after}", which must be listed above it, for the same domains.')
+            (base,) = stage.runs.values()
+        folder = out / "runs" / candidate.folder / (folder_name(load_domain(domain).name) if domain else "")
+        runs = {seed: run_folder(folder / f"seed-{seed}") for seed in seeds}
+        cells.append(Cell(method, candidate, data, settings, runs, base))
+    return cells
+
+
+def _corpus(name: object, corpora: Mapping[str, str | None]) -> str:
+    if (path := corpora.get(str(name), str(name))) is None:
+        raise InputError(f"it needs a second corpus for {name}. Give one with --other.")
+    return path
+
+
+def jobs_of(cells: Sequence[Cell], seeds: Sequence[int], progress: bool) -> list[Job]:
+    """Seed by seed, so that a study cut short has something to say of every method."""
+    return [cell.job(seed, progress) for seed in seeds for cell in cells if seed in cell.runs]
+
+
+def chosen_cells(cells: Sequence[Cell], data: str, domain: str | None) -> list[Cell]:
+    """Of each method that is tested on `data`, the finished candidate for this domain that is best on validation."""
+    whole = [
+        cell for cell in cells if cell.data == data and cell.settings.domain in (None, domain) and cell.is_finished
+    ]
+    methods = dict.fromkeys(cell.method for cell in whole)
+    return [max((cell for cell in whole if cell.method == method), key=Cell.validation_rank) for method in methods]

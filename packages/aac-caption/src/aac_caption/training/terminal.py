@@ -1,0 +1,38 @@
+"""A run's scores as text."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tabulate import tabulate
+
+_PARTS = {"all": "all clips", "domain": "in the domain", "external": "outside it"}
+
+
+def scores_text(after: Mapping[str, Any], before: Mapping[str, Any] | None = None) -> str:
+    """A row for each part of the split and, given `before`, for each of the two models."""
+    names = [name for name, value in after["all"].items() if name != "clips" and isinstance(value, int | float)]
+    stages = {"before": before, "after": after} if before else {"": after}
+    rows, reasons = [], {}
+    for part, title in _PARTS.items():
+        for stage, scores in stages.items() if part in after else ():
+            cells = [_number(scores[part].get(name)) for name in names]
+            rows.append([", ".join(filter(None, [title, stage])), f"{scores[part]['clips']:,}", *cells])
+            reasons |= {f"{name} ({title})": reason for name, reason in scores[part].get("unavailable", {}).items()}
+    table = tabulate(rows, ["", "clips", *names], disable_numparse=True)
+    return "\n".join([table, *(f"unavailable: {name}. {reason}" for name, reason in reasons.items())])
+
+
+def results_text(metrics: Mapping[str, Any]) -> str:
+    validation = metrics["validation"]
+    lines = [
+        f"Best at epoch {metrics['best_epoch']:.4g} of {metrics['epochs']:.4g}: "
+        f"validation CIDEr-D {validation['cider_d']:.3f}, loss {validation['loss']:.3f}."
+    ]
+    if "test" in metrics:
+        domain = f', with the domain "{metrics["domain"]}"' if "domain" in metrics else ""
+        lines += [f"Test scores{domain}:", scores_text(metrics["test"], metrics.get("before"))]
+    return "\n".join(lines)
+
+
+def _number(value: float | None) -> str:
+    return "" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.3f}"

@@ -1,0 +1,89 @@
+import json
+from pathlib import Path
+from statistics import fmean
+
+import pytest
+import yaml
+from aac_caption.training.runs import as_config
+from aac_caption.training.study import SHIPPED, run_study
+from aac_caption.training.study_runs import PLAN_KEYS, cells_of, jobs_of
+from petl_methods.errors import InputError
+from petl_methods.study import grid
+from petl_methods.study.plans import read_plan
+from petl_methods.study.tables import read_table
+
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+
+
+def cells_in(path, overrides=None, other="audiocaps"):
+    plan = read_plan(path, PLAN_KEYS)
+    return plan, cells_of(plan, Path("out"), {"DATA": "clotho", "OTHER": other}, overrides or {}, {})
+
+
+@pytest.mark.parametrize("path", [*SHIPPED.glob("*.yaml"), *BENCHMARKS.glob("*.yaml")], ids=lambda path: path.stem)
+def test_every_shipped_study_has_distinct_runs(path):
+    plan, cells = cells_in(path, {"encoder.folder": "embeddings"} if path.parent == BENCHMARKS else {})
+    jobs = jobs_of(cells, plan.seeds, False)
+    assert len({job.run.path for job in jobs}) == len({json.dumps(job.asked) for job in jobs}) == len(jobs) > 1
+
+
+def test_first_stages_train_once_and_each_domain_continues_its_own():
+    plan, cells = cells_in(SHIPPED / "domains.yaml")
+    stages = {job.after[0].path.as_posix() for job in jobs_of(cells, plan.seeds, False) if job.after}
+    assert stages == {f"out/runs/{name}/seed-0" for name in ("generic", "external/animals", "external/vehicles")}
+    assert [len(cell.runs) for cell in cells[:5]] == [1, 3, 3, 1, 1]
+    assert all(cell.settings.domain in cell.after.path.parts for cell in cells if "External first" in cell.method)
+
+
+def test_transfers_first_tokenizer_covers_both_corpora():
+    first = cells_in(SHIPPED / "transfer.yaml")[1][1]
+    assert (first.data, first.settings.vocabulary) == ("audiocaps", ("clotho",))
+    with pytest.raises(InputError, match="--other"):
+        cells_in(SHIPPED / "transfer.yaml", other=None)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("methods: {A: {after: B}, B: {}}", 'A: it continues "B", which must be listed above'),
+        ("methods: {A: {train_on: domain}}", "needs a domain"),
+        ("methods: {A: {sweep: {epochs: [1, 2]}}, B: {after: A}}", "cannot have a sweep"),
+        ("methods: {A: {}, B: {after: A, method: lorra}}", "B: there is no method"),
+        ("methods: {A: {epoch: 3}}", "epoch"),
+        ("domains: animals\nmethods: {A: {}}", "should be a list"),
+    ],
+)
+def test_a_faulty_plan_is_refused_before_anything_trains(tmp_path, text, message):
+    (tmp_path / "plan.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        cells_in(tmp_path / "plan.yaml")
+
+
+def test_a_domain_study_reports_its_runs_own_scores_and_repeats_nothing(toy, tmp_path, monkeypatch):
+    started = []
+    monkeypatch.setattr(grid, "_in_new_process", lambda train, _: started.append(train()))
+    settings = as_config(toy.settings(epochs=8, validate_every=100))
+    plan = {
+        "seeds": [0, 1],
+        "domains": ["animals"],
+        "settings": {key: value for key, value in settings.items() if key not in ("seed", "domain")},
+        "adaptation": {"epochs": 1, "batch_size": 16},
+        "methods": {"Generic": {}, "<b>LoRA": {"after": "Generic", "sweep": {"learning_rate": [5.0, 0.01]}}},
+    }
+    (tmp_path / "plan.yaml").write_text(yaml.safe_dump(plan, sort_keys=False))
+    outcome = run_study(tmp_path / "plan.yaml", toy.data, tmp_path / "out")
+    assert (outcome.failures, len(started)) == ({}, 5)
+
+    generic, lora = read_table(tmp_path / "out/results-animals.csv", ["method"]).rows
+    runs = [json.loads(path.read_text()) for path in tmp_path.glob("out/runs/*lora/*0.01/animals/*/metrics.json")]
+    for column, part in (("cider_d", "domain"), ("outside_the_domain", "external")):
+        assert generic[column] == f"{runs[0]['before'][part]['cider_d']:.3f}"
+        assert lora[column].startswith(f"{fmean(run['test'][part]['cider_d'] for run in runs):.3f} ±")
+    gain = fmean(run["test"]["domain"]["cider_d"] - run["before"]["domain"]["cider_d"] for run in runs)
+    assert lora["minus_generic"].startswith(f"{gain:+.3f} (")
+    page = outcome.page.read_text(encoding="utf-8")
+    assert "&lt;b&gt;LoRA" in page
+    assert "toy-test-0.wav" in page
+
+    assert run_study(tmp_path / "plan.yaml", toy.data, tmp_path / "out").summary == outcome.summary
+    assert len(started) == 5
