@@ -140,7 +140,7 @@ def test_the_batch_shrinks_with_little_data_except_in_the_papers_recipe(choice, 
 
 
 def test_a_run_scores_another_corpus_whose_classes_are_renamed(run, tmp_path):
-    other = write_tones(tmp_path / "other", {"LOW": 305, "whistle": 3020, "rumble": 60})
+    other = write_tones(tmp_path / "other", {"LOW": 300, "whistle": 3000, "rumble": 60})
     with pytest.raises(InputError, match="no class rumble, whistle"):
         evaluate(run, other)
     metrics = evaluate(run, other, tmp_path / "out", rename={"whistle": "high", "rumble": None})
