@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
-from histlayer import HistogramLayer
+from histlayer import HistogramLayer, cpu_projection
 from torch import Tensor
 from two_convolutions import TwoConvolutions
 
@@ -101,6 +101,7 @@ def peak_megabytes(step: Step, device: str) -> float:
         torch.cuda.reset_peak_memory_stats()
         step()
         return (torch.cuda.max_memory_allocated() - before) / 1e6
+    cpu_projection.spare.clear()  # so that the buffer which it recycles is counted
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
         step()
     changes = sorted((e.start_ns(), e.nbytes()) for e in profile.kineto_results.events() if e.name() == "[memory]")

@@ -70,3 +70,31 @@ def test_a_gradient_that_nobody_needs_costs_no_product(trained):
     with FlopCounterMode(display=False) as counter:
         y.sum().backward()
     assert counter.get_total_flops() == pytest.approx(2 * inputs[0].numel() * 5, rel=0.05)
+
+
+def input_gradient_of(x, *parameters):
+    return torch.autograd.grad(soft_histogram(x.requires_grad_(), *parameters, 7).square().sum(), x)[0]
+
+
+@pytest.mark.parametrize("keep", [torch.Tensor.detach, torch.Tensor.numpy], ids=["tensor", "array"])
+def test_a_gradients_memory_is_reused_only_after_its_last_view_has_gone(keep):
+    view = keep(input_gradient_of(*large_inputs())[0])
+    address, expected = torch.as_tensor(view).data_ptr(), torch.as_tensor(view).clone()
+    other = input_gradient_of(*large_inputs())
+    assert other.data_ptr() != address
+    assert torch.equal(torch.as_tensor(view), expected)
+
+    view[:] = torch.nan
+    del view
+    assert [block.data_ptr() for block in cpu_projection.spare] == [address]
+    shorter = input_gradient_of(*large_inputs(tokens=456))
+    assert shorter.data_ptr() == address
+    assert shorter.isfinite().all()
+
+
+def test_gradients_accumulate_over_steps_and_over_uses():
+    x, *parameters = large_inputs()
+    once = input_gradient_of(x, *parameters).clone()
+    for _ in range(3):
+        sum(soft_histogram(x, *parameters, 7).square().sum() for _ in range(2)).backward()
+    assert_close([x.grad], [6 * once])

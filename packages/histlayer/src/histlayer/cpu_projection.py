@@ -5,15 +5,17 @@ gradient, and BLAS is slow on so narrow a product.
 """
 
 import ctypes
-import mmap
-import sys
+import weakref
+from collections import deque
 from typing import Any
 
 import torch
 from torch import Tensor
 
-SMALLEST_BYTES = 4 << 20  # below two huge pages there is nothing to gain
+SMALLEST_BYTES = 4 << 20  # malloc recycles smaller blocks well enough
 GROUP_ROWS = 256  # BLAS clears its output before adding to it; this much stays in cache in between
+
+spare: deque[Tensor] = deque(maxlen=1)  # the memory of the last gradient to be freed
 
 
 def is_ordinary(tensor: Tensor) -> bool:
@@ -23,6 +25,7 @@ def is_ordinary(tensor: Tensor) -> bool:
         or torch.jit.is_tracing()
         or type(tensor) is not Tensor
         or torch._C._are_functorch_transforms_active()
+        or torch._C._len_torch_dispatch_stack() > 0
         or not torch._C._has_storage(tensor)
     )
 
@@ -32,20 +35,24 @@ def applies(x: Tensor) -> bool:
     return on_cpu and is_ordinary(x) and x.nbytes >= SMALLEST_BYTES and x.is_contiguous()
 
 
-def empty_on_huge_pages(like: Tensor, rows: int, columns: int) -> Tensor:
-    """Asks Linux for 2 MB pages, as NumPy does for its large arrays. It is advice: a refusal only costs time."""
-    result = like.new_empty(rows, columns)
-    if sys.platform == "linux":
-        to_page = -result.data_ptr() % mmap.PAGESIZE
-        start, size = ctypes.c_void_p(result.data_ptr() + to_page), ctypes.c_size_t(result.nbytes - to_page)
-        ctypes.CDLL(None).madvise(start, size, mmap.MADV_HUGEPAGE)
-    return result
+def recycled(count: int) -> Tensor:
+    """`count` uninitialised floats, in pages that an earlier gradient has already faulted in if there are any."""
+    try:
+        block = spare.pop()  # atomic, so no two threads get the same one
+    except IndexError:
+        block = None
+    if block is None or not count <= len(block) <= 2 * count:
+        block = torch.empty(count, dtype=torch.float32, device="cpu")
+    # The result's storage holds the only reference to the loan, so the block comes back when its last view has gone.
+    loan = (ctypes.c_float * count).from_address(block.data_ptr())
+    weakref.finalize(loan, spare.append, block).atexit = False
+    return torch.frombuffer(loan, dtype=torch.float32)
 
 
 def input_gradient(grad: Tensor, projection: Tensor) -> Tensor:
     """(rows, bins) . (bins, D)"""
     (rows, bins), features = grad.shape, projection.shape[1]
-    result = empty_on_huge_pages(grad, rows, features)
+    result = recycled(rows * features).view(rows, features)
     groups, grouped = rows // GROUP_ROWS, rows - rows % GROUP_ROWS
     head = result[:grouped].view(groups, GROUP_ROWS, features)
     torch.bmm(grad[:grouped].reshape(groups, GROUP_ROWS, bins), projection.expand(groups, -1, -1), out=head)
