@@ -117,7 +117,8 @@ def cached_rows(
                 logger.warning("Making the cache again: %s", entry)
                 shutil.rmtree(folder)
             before_building()
-            with tqdm(total=len(clips), desc=f"Caching {kind}", unit="clip", disable=not progress) as bar:
+            hidden = None if progress else True  # None hides the bar only from a log file.
+            with tqdm(total=len(clips), desc=f"Caching {kind}", unit="clip", disable=hidden) as bar:
                 _build(folder, recipe, clips, make_rows, workers, bar.update)
             return CacheEntry(folder)
     except OSError as error:
