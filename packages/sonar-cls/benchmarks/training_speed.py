@@ -58,12 +58,14 @@ class PlainRecipe(nn.Module):
 
     def add_histogram(self, _attention, inputs, output):
         tokens = inputs[0]
-        response = torch.exp(-self.widths(self.centres(tokens.mT)) ** 2)
+        response = torch.exp(-(self.widths(self.centres(tokens.mT)) ** 2))
         pooled = F.adaptive_avg_pool1d(response / (response.sum(1, keepdim=True) + 1e-6), tokens.shape[2] // BINS)
         return output[0] + pooled.mT.reshape(len(tokens), 1, -1).expand_as(tokens), *output[1:]
 
     def forward(self, audio):
-        real, imaginary = F.conv1d(F.pad(audio[:, None], [WINDOW // 2] * 2, "reflect"), self.basis, stride=HOP).chunk(2, 1)
+        real, imaginary = F.conv1d(F.pad(audio[:, None], [WINDOW // 2] * 2, "reflect"), self.basis, stride=HOP).chunk(
+            2, 1
+        )
         return self.ast(self.norm(10 * (self.mel @ (real**2 + imaginary**2)).clamp(min=1e-10).log10()).mT).logits
 
 
@@ -110,7 +112,10 @@ def contenders(arguments, backbone_folder, placement, shape):
     device, width, blocks = placement.device, arguments.width, arguments.blocks
     batch = arguments.batch or (batch if device.type == "cuda" else batch // 16)
     frames = audiofeat.FeatureSettings(sample_rate=rate, segment_seconds=seconds).frames
-    audio, features = torch.randn(batch, rate * seconds, device=device), torch.randn(batch, BANDS, frames, device=device)
+    audio, features = (
+        torch.randn(batch, rate * seconds, device=device),
+        torch.randn(batch, BANDS, frames, device=device),
+    )
     labels = torch.randint(CLASSES, (batch,), device=device)
     plain = PlainRecipe(width, blocks, frames)
     lora = peft.LoraConfig(r=8, target_modules=["q_proj", "v_proj"], modules_to_save=["classifier"])

@@ -1,8 +1,6 @@
 """The `aac-caption` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
-import io
 import json as json_format
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -121,7 +119,5 @@ COMMANDS = {command.__name__: command for command in _COMMANDS}
 def main(argv: Sequence[str] | None = None) -> None:
     from audiofeat import AudioError
 
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
     description = "Audio captioning: train, adapt to a domain, caption and score."
     run_commands("aac-caption", description, COMMANDS, argv, errors=(AudioError,))

@@ -1,12 +1,13 @@
 """A study: methods x seeds from one YAML file, and its report."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from petl_methods.errors import InputError
 from petl_methods.study.grid import run_jobs
+from petl_methods.study.page import StudyOutcome
 from petl_methods.study.plans import find_plan, read_plan
 
 from sonar_cls.corpora import read_corpus
@@ -16,15 +17,6 @@ from sonar_cls.study_results import MethodResult
 from sonar_cls.study_runs import cells_of, chosen_cells, jobs_of
 
 SHIPPED = Path(__file__).with_name("studies")
-
-
-@dataclass(frozen=True)
-class StudyOutcome:
-    """`page` is the HTML report, `summary` its first table as text, and `failures` says why each failed run failed."""
-
-    page: Path
-    summary: str
-    failures: dict[Path, str]
 
 
 def run_study(

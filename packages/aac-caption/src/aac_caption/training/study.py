@@ -1,12 +1,12 @@
 """A study: methods x domains x seeds from one YAML file, and its report."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from petl_methods.errors import InputError
 from petl_methods.study.grid import run_jobs
+from petl_methods.study.page import StudyOutcome
 from petl_methods.study.plans import find_plan, read_plan
 
 from aac_caption.corpora import read_corpus
@@ -16,15 +16,6 @@ from aac_caption.training.study_page import study_page
 from aac_caption.training.study_runs import PLAN_KEYS, cells_of, domains_of, jobs_of
 
 SHIPPED = Path(__file__).parents[1] / "studies"
-
-
-@dataclass(frozen=True)
-class StudyOutcome:
-    """`page` is the HTML report, `summary` its main tables as text, and `failures` says why each failed run failed."""
-
-    page: Path
-    summary: str
-    failures: dict[Path, str]
 
 
 def run_study(

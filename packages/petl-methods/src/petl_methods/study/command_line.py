@@ -6,6 +6,7 @@ The fields of a dataclass parameter named `settings` become options of their own
 
 import argparse
 import inspect
+import io
 import logging
 import sys
 import typing
@@ -35,6 +36,8 @@ def run_commands(
     if not arguments or arguments[0] not in commands:
         _overview(prog, description, commands, arguments)
     start_logging()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the terminal cannot show must not end the command.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         _run(f"{prog} {arguments[0]}", commands[arguments[0]], arguments[1:])
     except ArgumentError as error:

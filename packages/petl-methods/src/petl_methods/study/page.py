@@ -69,6 +69,15 @@ class Page:
         return "\n\n".join(filter(None, blocks)) + "\n"
 
 
+@dataclass(frozen=True)
+class StudyOutcome:
+    """`page` is the HTML report, `summary` its main tables as text, and `failures` says why each failed run failed."""
+
+    page: Path
+    summary: str
+    failures: dict[Path, str]
+
+
 def mean_and_deviation(values: Sequence[float], digits: int = 1) -> str:
     """Over seeds, as "88.3 ± 1.2"; one seed has no deviation."""
     mean = f"{np.mean(values):.{digits}f}"
