@@ -54,8 +54,8 @@ def drawing(
 def loss_curves(runs: Mapping[str, Sequence[Curves]]) -> bytes:
     """A panel per name, with a training and a validation line for each of its runs."""
     with drawing(len(runs), panel_inches=(3.2, 2.2) if len(runs) > 1 else (6, 3.6), shared=True) as chart:
-        for axes, name in zip(chart.panels, runs, strict=True):
-            for curves in runs[name]:
+        for axes, (name, of_name) in zip(chart.panels, runs.items(), strict=True):
+            for curves in of_name:
                 epochs = [row["epoch"] for row in curves]
                 for column, colour in (("train_loss", BLUE), ("validation_loss", ORANGE)):
                     axes.plot(epochs, [row[column] for row in curves], ".-", color=colour, linewidth=1, markersize=3)
@@ -72,7 +72,7 @@ def score_against_parameters(
     """The mean and standard deviation over seeds of each method's `scores`."""
     with drawing(panel_inches=(9, 3.6)) as chart:
         (axes,) = chart.panels
-        for index, (name, count, values) in enumerate(zip(names, parameters, scores, strict=True)):
+        for index, (count, values) in enumerate(zip(parameters, scores, strict=True)):
             spread = np.std(values, ddof=1) if len(values) > 1 else None
             axes.errorbar(count, np.mean(values), spread, fmt="osD^v<>"[index % 7], capsize=3)
         axes.set(xscale="log", xlabel="trainable parameters", ylabel=label)

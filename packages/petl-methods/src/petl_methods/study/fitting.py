@@ -203,7 +203,7 @@ def _interrupts_deferred(loop: _Loop) -> Iterator[None]:
     try:
         yield
     except _InterruptError:
-        raise KeyboardInterrupt("interrupted. Repeat the command to resume where it stopped.") from None
+        raise KeyboardInterrupt("interrupted. Repeat the command, without --overwrite, to resume.") from None
     finally:
         signal.signal(signal.SIGINT, previous)
 
