@@ -7,7 +7,9 @@ import pytest
 import torch
 from aac_caption.corpora import read_corpus
 from aac_caption.scoring import score_captions
+from aac_caption.training.batches import batch_of, caption_row
 from aac_caption.training.captioner import Captioner
+from aac_caption.training.model import CaptionModel
 from aac_caption.training.starts import adapt, train
 from petl_methods.errors import InputError
 from petl_methods.study.settings import Hardware
@@ -36,7 +38,7 @@ def test_each_freezing_strategy_leaves_exactly_its_tensors_bit_identical(toy, ge
     assert unchanged == {name for name in before if re.search(FROZEN[method], name)}
 
 
-@pytest.mark.parametrize("method", ["lora", "adapter:reduction=8", "ssf", "bitfit", "hpt-gated:start=adaptive"])
+@pytest.mark.parametrize("method", ["lora", "adapter:reduction=8", "ssf", "bitfit"])
 def test_a_tuning_is_a_small_file_that_gives_the_tested_captions_in_any_batch(toy, generic, tmp_path, method):
     shutil.copytree(generic, tmp_path / "generic")
     out = tmp_path / "generic/tunings/animals"
@@ -55,6 +57,23 @@ def test_a_tuning_is_a_small_file_that_gives_the_tested_captions_in_any_batch(to
     expected = score_captions([captions[i] for i in inside], [clips[i].captions for i in inside], "fast").corpus
     assert metrics["test"]["domain"] == {"clips": 7} | expected
     assert (metrics["clips"]["train"], metrics["test"]["external"]["clips"]) == (24, 6)
+
+
+@pytest.mark.parametrize("method", ["hpt", "hpt-gated:start=adaptive"])
+def test_a_loaded_hpt_tuning_has_its_validation_loss_on_clips_run_alone(toy, generic, tmp_path, method):
+    settings = toy.adapting(method=method, learning_rate=0.1, select="loss", domain=None)
+    recorded = adapt(generic, toy.data, tmp_path / "run", settings, test=False)["validation"]["loss"]
+
+    def loss_of(run):
+        model, total, tokens = CaptionModel.load(run), 0.0, 0
+        for clip in read_corpus(toy.data, audio=False).split("validation"):
+            embeddings = torch.from_numpy(np.load(toy.folder / "embeddings" / clip.name.replace(".wav", ".npy")))
+            batch = batch_of([embeddings], [caption_row(model.tokenizer(list(clip.captions))["input_ids"])], 32)
+            total, tokens = total + model.network(*batch).item(), tokens + len(batch.targets)
+        return total / tokens
+
+    assert loss_of(tmp_path / "run") == pytest.approx(recorded, abs=1e-5)
+    assert loss_of(generic) != pytest.approx(recorded, abs=1e-4)
 
 
 def test_transfer_learns_the_new_corpuss_wording_and_scores_the_first_run_on_it(toy, generic, tmp_path):

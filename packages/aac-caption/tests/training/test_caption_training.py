@@ -111,11 +111,14 @@ def test_accumulation_and_gradient_checkpointing_change_nothing(toy, tmp_path):
 
 
 def test_a_corpus_token_chooses_that_corpuss_wording(toy, tmp_path):
-    settings = toy.settings(mix=(str(toy.other),), token="corpus", epochs=15, validate_every=1000)
+    settings = toy.settings(mix=(str(toy.other),), token="corpus", epochs=20, learning_rate=2e-3, validate_every=1000)
+    # The toy's single head never learns to look back at the first token.
+    settings = replace(settings, model=Architecture(width=64, decoder_layers=1, heads=4))
     metrics = train(toy.data, tmp_path / "run", settings)
     assert metrics["clips"] == {"train": 96, "validation": 12, "test": 13}
-    assert all(" and then " in text for text in Captioner(tmp_path / "run").caption(toy.test_files))
-    assert all(" before " in text for text in Captioner(tmp_path / "run", token="Other").caption(toy.test_files))
+    for token, wording in ((None, " and then "), ("Other", " before ")):
+        captions = Captioner(tmp_path / "run", token=token).caption(toy.test_files)
+        assert [text for text in captions if wording not in text] == []
     with pytest.raises(InputError, match="It has: toy, other"):
         Captioner(tmp_path / "run", token="animals")
 

@@ -61,7 +61,8 @@ def _pretrained(asked: Architecture, name: str, tokenizer: PreTrainedTokenizerFa
         config = AutoConfig.from_pretrained(name)
         if not isinstance(config, BartConfig):
             raise ValueError(f"it is a {config.model_type} model")
-        source, report = BartModel.from_pretrained(name, dtype=torch.float32, output_loading_info=True)
+        loaded: Any = BartModel.from_pretrained(name, dtype=torch.float32, output_loading_info=True)
+        source, report = loaded
         if report["missing_keys"]:
             raise ValueError(f"it lacks {min(report['missing_keys'])}")
     except (OSError, ValueError, RuntimeError) as error:

@@ -45,7 +45,7 @@ def scores_by_part(
         members |= {"domain": inside, "external": ~inside}
     report: dict[str, dict[str, Any]] = {}
     for part, is_member in members.items():
-        chosen = np.flatnonzero(is_member)
+        chosen = np.flatnonzero(is_member).tolist()
         report[part] = {"clips": len(chosen)}
         if len(chosen):
             scores = score_captions([captions[i] for i in chosen], [clips[i].captions for i in chosen], metrics)

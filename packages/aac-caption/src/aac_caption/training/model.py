@@ -55,12 +55,18 @@ class CaptionModel:
     default_token: str | None = None
     base: Path | None = None
 
+    def __post_init__(self) -> None:
+        self.network.control_tokens = len(self.tokens)
+
     def start_id(self, token: str | None) -> int:
         """The first token of a caption for this corpus or domain."""
         name = token or self.default_token
         if name is not None and name.lower() not in self.tokens:
             raise InputError(f'this run has no token "{name}". It has: {", ".join(self.tokens) or "none"}.')
-        return self.tokenizer.backend_tokenizer.token_to_id("<s>" if name is None else control_token(name))
+        start = self.tokenizer.backend_tokenizer.token_to_id("<s>" if name is None else control_token(name))
+        if start is None:
+            raise InputError(f'the tokenizer of this run lacks the token "{name or "<s>"}". Copy the run again.')
+        return start
 
     def with_tokens(self, names: Sequence[str]) -> "CaptionModel":
         """Adds control tokens, to the tokenizer and network in place. Each starts as a copy of the default one."""
@@ -85,7 +91,8 @@ class CaptionModel:
         device, end = self.network.mean.device, self.tokenizer.eos_token_id
         inputs, heard = (tensor.to(device) for tensor in padded(embeddings, self.positions))
         starts = torch.tensor([self.start_id(token) for token in tokens], device=device)
-        banned = sorted(set(self.tokenizer.get_added_vocab().values()) - {end})
+        special = self.tokenizer.get_added_vocab().values()
+        banned = sorted(token for token in special if token != end and token < len(self.network.words))
         found = beam_search(self.network, inputs, heard, starts, self.decoding, end, banned)
         return [clean_caption(text) for text in self.tokenizer.backend_tokenizer.decode_batch(found.tolist())]
 

@@ -24,10 +24,21 @@ class Network(nn.Module):
         super().__init__()
         self.register_buffer("mean", torch.zeros(embedding_width))
         self.register_buffer("scale", torch.ones(embedding_width))
-        self.project = nn.Linear(embedding_width, bart.config.d_model)
-        nn.init.normal_(self.project.weight, std=bart.config.init_std)
+        config: Any = bart.config
+        self.project = nn.Linear(embedding_width, config.d_model)
+        nn.init.normal_(self.project.weight, std=config.init_std)
         nn.init.zeros_(self.project.bias)
         self.bart = bart
+        self.control_tokens = 0
+
+    @property
+    def words(self) -> Tensor:
+        """The output layer: the token embeddings without the control tokens, which come last.
+
+        As outputs that are never right, those would all be pushed the same way, and they are there to differ.
+        """
+        weight = self.bart.shared.weight
+        return weight[: -self.control_tokens] if self.control_tokens else weight
 
     def standardise_by(self, embeddings: Iterable[Tensor]) -> None:
         """Makes these (positions, width) embeddings centred and about 1 long: projected, as large as a word's."""
@@ -69,7 +80,7 @@ class Network(nn.Module):
         return hidden
 
     def logits(self, hidden: Tensor) -> Tensor:
-        return F.linear(hidden, self.bart.shared.weight)
+        return F.linear(hidden, self.words)
 
     def forward(
         self,
@@ -90,5 +101,5 @@ class Network(nn.Module):
         if not label_smoothing:
             return loss
         # Smoothing adds the target's logit less the mean logit, which needs no further pass over all the logits.
-        words = self.bart.shared.weight
+        words = self.words
         return loss + label_smoothing * (hidden * (F.embedding(targets, words) - words.mean(0))).sum()

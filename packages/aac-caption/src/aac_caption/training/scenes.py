@@ -1,6 +1,7 @@
 """Synthetic sound scenes with template captions: two sounds in a row, of animals or of vehicles."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -58,7 +59,8 @@ def make_scenes(folder: Path, count: int) -> Path:
     for index in range(count):
         random, domain = np.random.default_rng(index), _DOMAINS[index % len(_DOMAINS)]
         phrases = random.choice(list(SOUNDS[domain]), 2, replace=False)
-        sounds = [SOUNDS[domain][said](*random.uniform(0.8, 1.25, 2), random.normal(size=RATE)) for said in phrases]
+        vary = partial(random.uniform, 0.8, 1.25)
+        sounds = [SOUNDS[domain][said](vary(), vary(), random.normal(size=RATE)) for said in phrases]
         samples = np.concatenate([random.uniform(0.2, 0.7) * sound / np.abs(sound).max() for sound in sounds])
         samples += random.normal(0, random.uniform(0.002, 0.03), len(samples))
         name = f"synthetic-{index:04}.wav"

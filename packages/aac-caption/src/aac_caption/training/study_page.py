@@ -26,7 +26,8 @@ def study_page(
     if unfinished := [_label(cell) for cell in cells if not cell.is_finished]:
         warnings.append(f"Left out, since not all of their runs have finished: {'; '.join(unfinished)}.")
     sections: list[Section] = []
-    for domain in domains_of(plan) or [None]:
+    domains: Sequence[str | None] = domains_of(plan) or (None,)
+    for domain in domains:
         if chosen := chosen_cells(cells, data, domain):
             comparison = _Comparison(chosen, plan.baseline, test, load_domain(domain) if domain else None, metrics)
             sections += [comparison.results(), comparison.other_scores(), *comparison.examples()]

@@ -12,7 +12,8 @@ def scores_text(after: Mapping[str, Any], before: Mapping[str, Any] | None = Non
     """A row for each part of the split and, given `before`, for each of the two models."""
     names = [name for name, value in after["all"].items() if name != "clips" and isinstance(value, int | float)]
     stages = {"before": before, "after": after} if before else {"": after}
-    rows, reasons = [], {}
+    rows = []
+    reasons: dict[str, str] = {}
     for part, title in _PARTS.items():
         for stage, scores in stages.items() if part in after else ():
             cells = [_number(scores[part].get(name)) for name in names]
