@@ -1,9 +1,12 @@
 import os
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
+from filelock import FileLock
 from petl_methods.errors import InputError
 from petl_methods.study.grid import Job, run_jobs
 from petl_methods.study.plans import read_plan
@@ -45,6 +48,33 @@ def test_a_crash_fails_its_job_and_what_continues_it_and_is_tried_again_later(tm
     assert "killed" in failures[tmp_path / "a"]
     assert run_jobs([job(tmp_path, name) for name in "abc"]) == {}
     assert (tmp_path / "log").read_text().split() == ["a", "c", "a", "b"]
+
+
+STUDY_THAT_HANGS = """
+import time
+from pathlib import Path
+from petl_methods.study.grid import Job, run_jobs
+from petl_methods.study.runs import RunFolder
+
+run = RunFolder(Path("run"), "test")
+
+def train():
+    with run.claimed({}, {}, {}):
+        print("training", flush=True)
+        time.sleep(120)
+
+if __name__ == "__main__":
+    run_jobs([Job(run, {}, train)])
+"""
+
+
+def test_a_killed_study_takes_its_run_with_it_and_frees_the_folder(tmp_path):
+    (tmp_path / "study.py").write_text(STUDY_THAT_HANGS)
+    with subprocess.Popen([sys.executable, "study.py"], cwd=tmp_path, stdout=subprocess.PIPE, text=True) as study:
+        assert study.stdout.readline() == "training\n"
+        study.kill()
+    with FileLock(tmp_path / "run" / ".lock", timeout=60) as lock:
+        assert lock.is_locked
 
 
 def test_a_run_that_is_in_use_cannot_be_claimed_again(tmp_path):

@@ -2,6 +2,8 @@
 
 import logging
 import multiprocessing
+import os
+import threading
 import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
@@ -117,5 +119,17 @@ def _in_new_process(train: Callable[[], object], preload: Sequence[str]) -> None
     forks = "forkserver" in multiprocessing.get_all_start_methods()
     context = multiprocessing.get_context("forkserver" if forks else "spawn")
     context.set_forkserver_preload(list(preload))
-    with ProcessPoolExecutor(1, context, start_logging, (logger.getEffectiveLevel(),)) as pool:
+    with ProcessPoolExecutor(1, context, _start_run_process, (logger.getEffectiveLevel(),)) as pool:
         pool.submit(train).result()
+
+
+def _start_run_process(log_level: int) -> None:
+    start_logging(log_level)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """Otherwise a killed study would leave its run holding the GPU and the run's folder."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
