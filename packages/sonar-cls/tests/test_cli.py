@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -51,6 +52,24 @@ def test_flags_override_the_config_file_which_overrides_the_preset(tmp_path, cap
     printed = yaml.safe_load(capsys.readouterr().out)
     assert (printed["normalise"], printed["batch_size"], printed["epochs"]) == ("batch", 32, 3)
     assert (printed["learning_rate"], printed["class_weights"]) == (1e-4, True)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_config_reads_the_same_in_any_locale(tmp_path, encoding):
+    (tmp_path / "a.yaml").write_text("out: día\nchannel:\n", encoding=encoding)
+    arguments = ["train", "--config", str(tmp_path / "a.yaml"), "--print_config"]
+    ascii_locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "PYTHONIOENCODING": "utf-8"}
+    command = [sys.executable, "-c", "from sonar_cls.cli import main; main()", *arguments]
+    printed = yaml.safe_load(subprocess.check_output(command, env=os.environ | ascii_locale))
+    assert (printed["out"], printed["channel"]) == ("día", None)
+
+
+@pytest.mark.parametrize(("text", "key"), [("augment:\n  mixup:\n", "augment.mixup"), ("method:\n", "method")])
+def test_a_setting_left_empty_is_named(tmp_path, capsys, text, key):
+    (tmp_path / "a.yaml").write_text(text)
+    with pytest.raises(SystemExit, match="1"):
+        main(["train", "--config", str(tmp_path / "a.yaml")])
+    assert capsys.readouterr().err == f"error: {key} has no value. Give one, or remove it.\n"
 
 
 def test_a_runs_config_repeats_the_run(run, tmp_path, capsys):

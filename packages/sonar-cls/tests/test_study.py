@@ -80,6 +80,7 @@ def test_cross_validation_tests_every_segment_once(tones, backbone, tmp_path):
     ("methods", "message"),
     [
         ({"a": {"method": "lorra"}}, "a: there is no method 'lorra'"),
+        ({"a": {"bands": None}}, "a: bands has no value"),
         ({"a": {"epoch": 3}}, "a: .*epoch"),
         ({"a": {}, "b": {"split.seed": 1}}, "only on one split"),
     ],

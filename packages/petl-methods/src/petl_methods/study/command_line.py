@@ -10,15 +10,17 @@ import io
 import logging
 import sys
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 import docstring_parser
+import yaml
 from jsonargparse import ArgumentError, ArgumentParser
 
 from petl_methods.errors import InputError
 from petl_methods.study.runs import is_first_process
-from petl_methods.study.settings import one_line, preset_values
+from petl_methods.study.settings import one_line, preset_values, read_yaml, refuse_empty
 
 Command = Callable[..., Any]
 _PACKAGES = ("aac_caption", "audiofeat", "histlayer", "petl_methods", "sonar_cls")
@@ -83,8 +85,8 @@ def _overview(prog: str, description: str, commands: Mapping[str, Command], argu
 
 def _run(prog: str, command: Command, arguments: list[str]) -> None:
     parser = _parser(prog, command)
-    arguments = _respell(arguments, parser)
     settings_class = typing.get_type_hints(command).get("settings")
+    arguments = list(_with_configs_read(_respell(arguments, parser), settings_class))
     if hasattr(settings_class, "PRESETS"):
         # The preset lies under the config file and the flags, so it has to be known before they are applied.
         quiet = [argument for argument in arguments if not argument.startswith("--print_config")]
@@ -129,6 +131,17 @@ def _parser(prog: str, command: Command) -> ArgumentParser:
             extra = {} if required else {"nargs": "?", "default": argparse.SUPPRESS}
             parser.add_argument(name, type=hint, help=text, **extra)
     return parser
+
+
+def _with_configs_read(arguments: list[str], settings_class: type | None) -> Iterator[str]:
+    """Hands jsonargparse each config's content, since it would read the file in the locale's encoding."""
+    remaining = iter(arguments)
+    for argument in remaining:
+        name, _, value = argument.partition("=")
+        if name == "--config" and (path := value or next(remaining, None)):
+            refuse_empty(settings_class, config := read_yaml(Path(path)))
+            argument = f"--config={yaml.safe_dump(config, default_flow_style=True)}"
+        yield argument
 
 
 def _respell(arguments: list[str], parser: ArgumentParser) -> list[str]:

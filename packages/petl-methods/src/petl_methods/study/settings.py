@@ -1,9 +1,9 @@
 """Settings dataclasses from presets, YAML and dotted overrides."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args, get_type_hints
 
 import yaml
 from jsonargparse import ArgumentError, ArgumentParser
@@ -75,12 +75,23 @@ def build_settings(settings_class: type[SettingsT], *layers: Mapping[str, Any]) 
         values |= flatten(layer)
     if (preset := values.pop("preset", None)) is not None:
         values = preset_values(settings_class, str(preset)) | values
+    refuse_empty(settings_class, values)
     parser = ArgumentParser(exit_on_error=False)
     parser.add_class_arguments(settings_class)
     try:
         return settings_class(**parser.instantiate(parser.parse_object(values)))
     except ArgumentError as error:
         raise InputError(one_line(error)) from error
+
+
+def refuse_empty(settings_class: Any, values: Mapping[str, Any]) -> None:
+    """jsonargparse lets `name:` with nothing after it through as None, whatever the setting's type."""
+    for key in (key for key, value in flatten(values).items() if value is None):
+        hint = settings_class
+        for name in key.split("."):
+            hint = get_type_hints(hint).get(name) if is_dataclass(hint) else None
+        if hint is not None and type(None) not in get_args(hint):
+            raise InputError(f"{key} has no value. Give one, or remove it.")
 
 
 def one_line(error: BaseException) -> str:
