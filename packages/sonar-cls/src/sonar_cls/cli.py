@@ -194,4 +194,4 @@ def study(plan: str, data: str, *, out: str | None = None, set: dict[str, Any] |
 def main(argv: Sequence[str] | None = None) -> None:
     commands = {command.__name__: command for command in (train, predict, evaluate, audit, study)}
     description = "Classify sonar and bioacoustic recordings with a tuned pretrained model."
-    run_commands("sonar-cls", description, commands, argv, errors=(audiofeat.AudioError,))  # type: ignore[arg-type]
+    run_commands("sonar-cls", description, commands, argv, errors=(audiofeat.AudioError,))

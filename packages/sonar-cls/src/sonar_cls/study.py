@@ -50,8 +50,8 @@ def run_study(
     failures = run_jobs(jobs_of(cells, study.seeds, str(data), progress), preload=["sonar_cls.training"])
     results = [MethodResult(name, chosen) for name in study.methods if (chosen := chosen_cells(cells, name))]
     if not results:
-        run, reason = next(iter(failures.items()))
-        raise InputError(f"no method finished. The first failure was {run}: {reason}")
+        folder, reason = next(iter(failures.items()))
+        raise InputError(f"no method finished. The first failure was {folder}: {reason}")
     if study.baseline not in (result.name for result in results):
         study = replace(study, baseline=results[0].name)
     page = study_page(study, str(data), cells, results, failures, Path(out))

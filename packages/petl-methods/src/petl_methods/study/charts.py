@@ -79,5 +79,6 @@ def score_against_parameters(
         axes.xaxis.set_major_formatter("{x:,.0f}")
         axes.xaxis.set_minor_formatter("")
         axes.grid(alpha=0.25)
-        chart.figure.legend(axes.containers, names, loc="outside right upper", ncols=1 + len(names) // 17)
+        markers = [container[0] for container in axes.containers]
+        chart.figure.legend(markers, names, loc="outside right upper", ncols=1 + len(names) // 17)
     return chart.png

@@ -40,11 +40,12 @@ def run_commands(
     start_logging()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the terminal cannot show must not end the command.
         sys.stdout.reconfigure(errors="backslashreplace")
+    expected = (InputError, *errors)
     try:
         _run(f"{prog} {arguments[0]}", commands[arguments[0]], arguments[1:])
     except ArgumentError as error:
         _fail(f"{one_line(error)} (see {prog} {arguments[0]} --help)", status=2)
-    except (InputError, *errors) as error:
+    except expected as error:
         _fail(str(error))
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
         sys.exit(1)
@@ -87,7 +88,7 @@ def _run(prog: str, command: Command, arguments: list[str]) -> None:
     parser = _parser(prog, command)
     settings_class = typing.get_type_hints(command).get("settings")
     arguments = list(_with_configs_read(_respell(arguments, parser), settings_class))
-    if hasattr(settings_class, "PRESETS"):
+    if settings_class is not None and hasattr(settings_class, "PRESETS"):
         # The preset lies under the config file and the flags, so it has to be known before they are applied.
         quiet = [argument for argument in arguments if not argument.startswith("--print_config")]
         if (preset := parser.parse_args(quiet).preset) is not None:
@@ -124,7 +125,7 @@ def _parser(prog: str, command: Command) -> ArgumentParser:
         elif parameter.kind is parameter.VAR_POSITIONAL:
             parser.add_argument(name, type=hint, nargs="+", help=text)
         elif parameter.kind is parameter.KEYWORD_ONLY:
-            extra = {"required": True} if required else {"default": parameter.default}
+            extra: dict[str, Any] = {"required": True} if required else {"default": parameter.default}
             parser.add_argument(f"--{name}", type=hint, help=text, **extra)
         else:
             # Any other default would replace the value that a config file gave.

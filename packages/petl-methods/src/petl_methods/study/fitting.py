@@ -160,7 +160,7 @@ class _Loop(lightning.LightningModule):
         with self.placement.evaluating(self.model):
             scores = self.task.validate()
         sums = torch.stack([self.loss_sum, self.loss_sum.new_tensor(self.loss_weight)])
-        loss_sum, loss_weight = self.trainer.strategy.reduce(sums, reduce_op="sum").tolist()  # type: ignore[union-attr]
+        loss_sum, loss_weight = self.trainer.strategy.reduce(sums, reduce_op="sum").tolist()
         self.loss_sum.zero_()
         self.loss_weight = 0.0
         self.progress.seconds = time.perf_counter() - self.started
