@@ -40,7 +40,7 @@ def run_commands(
     start_logging()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the terminal cannot show must not end the command.
         sys.stdout.reconfigure(errors="backslashreplace")
-    expected = (InputError, *errors)
+    expected: tuple[type[Exception], ...] = (InputError, *errors)
     try:
         _run(f"{prog} {arguments[0]}", commands[arguments[0]], arguments[1:])
     except ArgumentError as error:
