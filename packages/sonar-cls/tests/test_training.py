@@ -81,6 +81,15 @@ def test_a_linear_probe_on_cached_embeddings_equals_one_that_runs_the_backbone(t
     torch.testing.assert_close(weights_of(tmp_path / "cached"), weights_of(tmp_path / "plain"), atol=1e-4, rtol=0)
 
 
+def test_compiling_and_saving_memory_leave_the_weights_the_same(tones, quick, tmp_path):
+    settings = replace(quick, method="hpt", epochs=1, batch_size=12, learning_rate=0.003)
+    train(tones, tmp_path / "plain", settings)
+    hardware = Hardware("cpu", compile="fuse", accumulate=2, gradient_checkpointing=True)
+    with torch.compiler.set_stance(force_backend="aot_eager"):  # Traces all of it, without minutes of C++ compiling.
+        train(tones, tmp_path / "compiled", replace(settings, hardware=hardware))
+    torch.testing.assert_close(weights_of(tmp_path / "compiled"), weights_of(tmp_path / "plain"), atol=1e-4, rtol=0)
+
+
 def test_a_finished_run_is_replaced_only_when_asked(run, tones, quick, tmp_path):
     copy = shutil.copytree(run, tmp_path / "run")
     with pytest.raises(InputError, match="already holds a finished run"):

@@ -20,10 +20,11 @@ def test_one_seed_gives_the_paired_t_interval_of_the_items():
     assert paired_difference(*scored(second), *scored(first)).verdict == "worse"
 
 
-def test_seeds_that_disagree_widen_the_interval_as_students_t_does():
-    values = np.array([0.70, 0.74, 0.78])
-    expected = stats.t.interval(0.95, 2, values.mean(), stats.sem(values))
-    assert interval(with_seed_noise(values, np.tile(values[:, None], 2000))) == pytest.approx(expected, abs=0.015)
+@pytest.mark.parametrize("seeds", [2, 3, 10])
+def test_seeds_that_disagree_widen_the_interval_as_students_t_does(seeds):
+    values = np.linspace(0.70, 0.78, seeds)
+    expected = stats.t.interval(0.95, seeds - 1, values.mean(), stats.sem(values))
+    assert interval(with_seed_noise(values, np.tile(values[:, None], 2000))) == pytest.approx(expected, abs=0.006)
 
 
 def test_equal_methods_are_called_different_in_at_most_one_study_in_twenty():

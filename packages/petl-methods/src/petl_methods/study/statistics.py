@@ -48,8 +48,12 @@ def with_seed_noise(values: ArrayLike, resampled: ArrayLike) -> np.ndarray:
     samples = np.atleast_2d(np.asarray(resampled, dtype=np.float64)).mean(axis=0)
     if len(per_seed) < 2:
         return samples
+    from scipy.special import stdtrit  # Slow to import, and scoring one system does not need it.
+
     standard_error = per_seed.std(ddof=1) / np.sqrt(len(per_seed))
-    return samples + standard_error * np.random.default_rng(0).standard_t(len(per_seed) - 1, len(samples))
+    # Evenly spaced quantiles, since random draws from so heavy a tail give lopsided intervals.
+    quantiles = stdtrit(len(per_seed) - 1, (np.arange(len(samples)) + 0.5) / len(samples))
+    return samples + standard_error * np.random.default_rng(0).permutation(quantiles)
 
 
 def paired_difference(
