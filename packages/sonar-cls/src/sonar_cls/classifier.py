@@ -1,6 +1,6 @@
 """A finished run, loaded to classify new recordings."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from torch import Tensor
 
 from sonar_cls.model import Network
 from sonar_cls.runs import WEIGHTS, run_folder
-from sonar_cls.settings import TrainSettings, feature_settings
+from sonar_cls.settings import TrainSettings, prediction_settings
 
 # Segments per batch: a CPU gains nothing from large ones.
 _BATCH = {"cpu": 16, "cuda": 128}
@@ -89,9 +89,7 @@ class Classifier:
             hop_seconds: From one segment's start to the next. By default segments touch and do not overlap.
             channel: The channel to use, from 0. By default as in training.
         """
-        shape = replace(feature_settings(self.settings), hop_seconds=hop_seconds)
-        if channel is not None:
-            shape = replace(shape, channel=channel)
+        shape = prediction_settings(self.settings, hop_seconds, channel)
         seconds = audiofeat.probe(path).seconds
         log_mel = audiofeat.LogMel(shape).to(self._placement.device)
         segments = audiofeat.stream_segments(audiofeat.Clip(str(path)), shape)

@@ -142,3 +142,9 @@ def resolved_batch_size(settings: TrainSettings, corpus: str, training_segments:
 
 def feature_settings(resolved: TrainSettings) -> FeatureSettings:
     return FeatureSettings(**{name: getattr(resolved, name) for name in FEATURE_NAMES})
+
+
+def prediction_settings(resolved: TrainSettings, hop_seconds: float | None, channel: int | None) -> FeatureSettings:
+    """Training's features, with prediction's own hop and, if one is given, its channel."""
+    channel = resolved.channel if channel is None else channel
+    return replace(feature_settings(resolved), hop_seconds=hop_seconds, channel=channel)

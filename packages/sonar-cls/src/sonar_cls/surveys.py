@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import audiofeat
@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from sonar_cls import annotations
 from sonar_cls.classifier import Classifier, Timeline
-from sonar_cls.settings import feature_settings
+from sonar_cls.settings import prediction_settings
 
 logger = logging.getLogger(__name__)
 
@@ -67,9 +67,7 @@ def survey(
     progress: bool = False,
 ) -> tuple[list[Timeline], dict[Path, str]]:
     """The timeline of each readable file, and why each other one failed. An interruption keeps what is done."""
-    shape = replace(feature_settings(classifier.settings), hop_seconds=hop_seconds)
-    if channel is not None:
-        shape = replace(shape, channel=channel)
+    shape = prediction_settings(classifier.settings, hop_seconds, channel)
     timelines: list[Timeline] = []
     failures: dict[Path, str] = {}
 
