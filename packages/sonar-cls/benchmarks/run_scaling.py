@@ -66,7 +66,10 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         tiny = TrainSettings(
-            backbone=str(write_tiny_backbone(folder / "tiny")), epochs=1, batch_size=64, hardware=Hardware("cpu")
+            backbone=str(write_tiny_backbone(folder / "tiny")),
+            epochs=1,
+            batch_size=64,
+            hardware=Hardware(accelerator="cpu"),
         )
         sizes = {"30 minutes": 30, "5 hours": 300}
         compare({size: (write_noise(folder / size, files, 60), tiny) for size, files in sizes.items()})

@@ -86,7 +86,9 @@ def test_a_mask_hides_whole_stretches_and_never_over_half_of_a_short_clip(bands,
 
 
 def test_digital_silence_normalises_and_masks_without_nan(backbone):
-    network = Network(audiofeat.load_backbone(backbone), 2, TrainSettings(bands=16, augment=Augmentation(99, 99)))
+    network = Network(
+        audiofeat.load_backbone(backbone), 2, TrainSettings(bands=16, augment=Augmentation(time_mask=99, band_mask=99))
+    )
     silence = torch.full((3, 16, 16), -100.0)
     network.normalise.fit([silence])
     assert network.train()(silence).isfinite().all()

@@ -41,7 +41,7 @@ def command(tones, settings, folder, name):
 
 def test_a_run_killed_in_mid_epoch_resumes_to_the_same_weights(tones, quick, tmp_path, capsys):
     random = Augmentation(time_mask=4, band_mask=4, mixup=0.3, patchout=0.2)
-    hardware = Hardware("cpu", checkpoint_seconds=0)
+    hardware = Hardware(accelerator="cpu", checkpoint_seconds=0)
     settings = replace(
         quick, epochs=3, select="loss", augment=random, normalise="batch", schedule="cosine", hardware=hardware
     )
@@ -70,7 +70,7 @@ def test_two_processes_under_torchrun_give_one_processs_weights_and_test_scores(
     # 36 training segments in batches of 7 leave a last batch of one, so one process has nothing in that step.
     settings = replace(quick, method="hpt", batch_size=7, epochs=2, class_weights=True, learning_rate=0.003)
     alone = train(tones, tmp_path / "one", settings)
-    arguments = command(tones, replace(settings, hardware=Hardware("cpu", devices=2)), tmp_path, "two")
+    arguments = command(tones, replace(settings, hardware=Hardware(accelerator="cpu", devices=2)), tmp_path, "two")
     (script := tmp_path / "main.py").write_text("from sonar_cls.cli import main; main()")
     torchrun = [
         sys.executable,

@@ -60,7 +60,7 @@ def test_changing_the_test_audio_changes_no_weight(run, tones, quick, tmp_path):
         {"method": "hpt:sites=mlp,start=adaptive+lora", "normalise": "batch", "final_norm": False},
         {"method": "ssf", "front_end": "kaldi", "class_weights": True, "schedule": "cosine"},
         {"method": "adapter", "augment": Augmentation(time_mask=500, band_mask=8, mixup=0.3, patchout=0.3)},
-        {"method": "bitfit", "hardware": Hardware("cpu", precision="bf16", gradient_checkpointing=True)},
+        {"method": "bitfit", "hardware": Hardware(accelerator="cpu", precision="bf16", gradient_checkpointing=True)},
     ],
     ids=lambda changes: changes["method"],
 )
@@ -84,7 +84,7 @@ def test_a_linear_probe_on_cached_embeddings_equals_one_that_runs_the_backbone(t
 def test_compiling_and_saving_memory_leave_the_weights_the_same(tones, quick, tmp_path):
     settings = replace(quick, method="hpt", epochs=1, batch_size=12, learning_rate=0.003)
     train(tones, tmp_path / "plain", settings)
-    hardware = Hardware("cpu", compile="fuse", accumulate=2, gradient_checkpointing=True)
+    hardware = Hardware(accelerator="cpu", compile="fuse", accumulate=2, gradient_checkpointing=True)
     with torch.compiler.set_stance(force_backend="aot_eager"):  # Traces all of it, without minutes of C++ compiling.
         train(tones, tmp_path / "compiled", replace(settings, hardware=hardware))
     torch.testing.assert_close(weights_of(tmp_path / "compiled"), weights_of(tmp_path / "plain"), atol=1e-4, rtol=0)
@@ -168,6 +168,6 @@ def test_evaluating_on_the_runs_own_data_warns_unless_only_the_test_part_is_used
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 @pytest.mark.parametrize("compile_mode", ["none", "fuse", "graphs"])
 def test_a_run_trained_on_a_gpu_learns_and_predicts_on_the_cpu(tones, quick, tmp_path, compile_mode):
-    metrics = train(tones, tmp_path, replace(quick, hardware=Hardware("cuda", compile=compile_mode)))
+    metrics = train(tones, tmp_path, replace(quick, hardware=Hardware(accelerator="cuda", compile=compile_mode)))
     assert metrics["test"]["accuracy"] == 1
-    assert Classifier(tmp_path, hardware=Hardware("cpu")).predict(tones / "low" / "0.wav").verdict == "low"
+    assert Classifier(tmp_path, hardware=Hardware(accelerator="cpu")).predict(tones / "low" / "0.wav").verdict == "low"

@@ -16,7 +16,10 @@ from .training.captioner import Captioner as Captioner
 from .training.settings import AdaptSettings as AdaptSettings
 from .training.settings import Architecture as Architecture
 from .training.settings import Decoding as Decoding
+from .training.settings import Hardware as Hardware
+from .training.settings import InputError as InputError
 from .training.settings import TrainSettings as TrainSettings
 from .training.starts import adapt as adapt
 from .training.starts import train as train
+from .training.study import StudyOutcome as StudyOutcome
 from .training.study import run_study as run_study

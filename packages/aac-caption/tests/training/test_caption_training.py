@@ -91,7 +91,7 @@ def test_two_processes_give_the_weights_and_exactly_the_test_metrics_of_one(toy,
     settings = toy.settings(epochs=2, batch_size=22, learning_rate=1e-3)
     settings = replace(settings, decoding=replace(settings.decoding, beams=64))
     alone = train(toy.data, tmp_path / "one", settings)
-    config = as_config(replace(settings, hardware=Hardware("cpu", devices=2)), data=toy.data)
+    config = as_config(replace(settings, hardware=Hardware(accelerator="cpu", devices=2)), data=toy.data)
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
     (tmp_path / "run.py").write_text("from aac_caption.cli import main\nmain()\n")
     command = [sys.executable, "run.py", "train", "--config", "config.yaml", "--out", "two"]

@@ -18,7 +18,13 @@ TWO_CONVOLUTION_KEYS = {
 
 
 class LearnedBins(nn.Module):
-    """What both layers share: `projection` (bins, features), `centers` (bins,) and `widths` (bins,)."""
+    """What both layers share.
+
+    Attributes:
+        projection: (bins, features)
+        centers: (bins,)
+        widths: (bins,)
+    """
 
     def __init__(self, features: int, bins: int, eps: float, binning: str, backend: str) -> None:
         super().__init__()

@@ -10,7 +10,7 @@ from petl_methods.study.fitting import fit
 from petl_methods.study.settings import Hardware
 from petl_methods.study.steps import Recipe
 
-CPU = Hardware("cpu")
+CPU = Hardware(accelerator="cpu")
 RECIPE = Recipe(epochs=5, batch_size=4, learning_rate=0.1)
 
 

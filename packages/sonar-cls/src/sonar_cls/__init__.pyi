@@ -6,5 +6,6 @@ from .settings import Hardware as Hardware
 from .settings import InputError as InputError
 from .settings import TrainSettings as TrainSettings
 from .splits import SplitSettings as SplitSettings
+from .study import StudyOutcome as StudyOutcome
 from .study import run_study as run_study
 from .training import train as train

@@ -8,13 +8,10 @@ from typing import Any
 
 import audiofeat
 
-from sonar_cls.duplicates import identical_files
 from sonar_cls.leakage import Leak, describe, find_leaks, heard_in_training
 from sonar_cls.manifest import PARTS, Entry, Manifest, portable
 from sonar_cls.splits import Split
 from sonar_cls.wording import counted, some
-
-__all__ = ["Audit", "audit"]
 
 FORMAT_VERSION = 1
 _LISTED_IN_TEXT = 20
@@ -167,7 +164,7 @@ def audit(manifest: Manifest, split: Split | None = None, *, progress: bool = Fa
         clipped=tuple(entry.title for entry, levels in measured.items() if levels.clipped),
         mostly_dc=tuple(entry.title for entry, levels in measured.items() if levels.mostly_dc),
         ends_early=tuple(entry.title for entry, levels in measured.items() if levels.ends_early),
-        duplicates=tuple(tuple(sorted({entries[i].name for i in indices})) for indices in identical_files(manifest)),
+        duplicates=tuple(tuple(sorted({entries[i].name for i in indices})) for indices in manifest.identical),
         split=_audit_split(manifest, split, leaks, seconds) if split else None,
         leaks=leaks,
     )

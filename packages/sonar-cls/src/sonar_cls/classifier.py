@@ -62,6 +62,10 @@ class Classifier:
         run: The run folder.
         backbone: Where the run's backbone is now, if it has moved. It must hold the same weights.
         hardware: The accelerator and precision to use.
+
+    Attributes:
+        classes: The names of its classes.
+        settings: How it was trained, with every automatic choice filled in.
     """
 
     def __init__(self, run: str | Path, *, backbone: str | None = None, hardware: Hardware | None = None) -> None:

@@ -16,7 +16,7 @@ from petl_methods.study.settings import Hardware
 from sonar_cls.corpora import Subfolders, read_corpus
 from sonar_cls.runs import as_config, run_folder
 from sonar_cls.settings import TrainSettings
-from sonar_cls.splits import SplitSettings, make_split
+from sonar_cls.splits import SplitSettings, make_split, save_split
 from sonar_cls.wording import counted, some
 
 _VERDICTS_SHOWN = 20
@@ -150,6 +150,7 @@ def audit(
     json: bool = False,
     split: SplitSettings = SplitSettings(),  # noqa: B008
     subfolders: Subfolders = "recording",
+    write_split: str | None = None,
 ) -> None:
     """Check a corpus and its split for imbalance, bad files and leaks.
 
@@ -158,17 +159,22 @@ def audit(
         json: Print every finding as JSON.
         split: The split to check, as in train.
         subfolders: What a folder inside a class folder holds: one recording, one vessel, or unrelated files.
+        write_split: Save the split to this new CSV, to edit or share. --split.file reads it.
     """
     from sonar_cls import audit as auditing
 
+    if write_split and Path(write_split).exists():
+        raise InputError(f"{write_split} exists. Choose another name.")
     manifest = read_corpus(data, subfolders=subfolders)
     try:
         parts = make_split(manifest, split)
     except InputError as error:
-        if split != SplitSettings():
+        if write_split or split != SplitSettings():
             raise
         # Data that cannot be split yet is just what an audit is for.
         manifest, parts = replace(manifest, notes=(*manifest.notes, f"It cannot be split: {error}")), None
+    if write_split and parts:
+        save_split(write_split, manifest, parts)
     findings = auditing.audit(manifest, parts, progress=True)
     print(json_module.dumps(findings.as_dict(), indent=2) if json else findings.as_text())
 
@@ -191,7 +197,9 @@ def study(plan: str, data: str, *, out: str | None = None, set: dict[str, Any] |
         raise InputError(f"{counted(len(outcome.failures), 'run')} failed. Repeat the command to try again.")
 
 
+COMMANDS = {command.__name__: command for command in (train, predict, evaluate, audit, study)}
+
+
 def main(argv: Sequence[str] | None = None) -> None:
-    commands = {command.__name__: command for command in (train, predict, evaluate, audit, study)}
     description = "Classify sonar and bioacoustic recordings with a tuned pretrained model."
-    run_commands("sonar-cls", description, commands, argv, errors=(audiofeat.AudioError,))
+    run_commands("sonar-cls", description, COMMANDS, argv, errors=(audiofeat.AudioError,))

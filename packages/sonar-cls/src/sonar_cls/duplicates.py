@@ -4,14 +4,16 @@ import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING
 
-from sonar_cls.manifest import Manifest
+if TYPE_CHECKING:
+    from sonar_cls.manifest import Manifest
 
 # Past most headers, so that clips of one length differ here and need not be read whole.
 _HEAD_BYTES = 8192
 
 
-def identical_files(manifest: Manifest) -> list[list[int]]:
+def identical_files(manifest: "Manifest") -> list[list[int]]:
     """For each set of byte-identical files, the indices of their entries. Empty and unreadable files are in none."""
     entries_of = _entries_by_file(manifest)
     sets = [list(entries_of)]
@@ -20,7 +22,7 @@ def identical_files(manifest: Manifest) -> list[list[int]]:
     return sorted(sorted(index for path in paths for index in entries_of[path]) for paths in sets)
 
 
-def overlapping_stretches(manifest: Manifest, kinds: Sequence[Hashable]) -> list[tuple[int, int]]:
+def overlapping_stretches(manifest: "Manifest", kinds: Sequence[Hashable]) -> list[tuple[int, int]]:
     """Pairs of indices of entries that share samples of one file and differ in kind (one kind for each entry).
 
     An entry is paired with one earlier entry of each kind, which keeps densely overlapping windows cheap.
@@ -38,7 +40,7 @@ def overlapping_stretches(manifest: Manifest, kinds: Sequence[Hashable]) -> list
     return pairs
 
 
-def _entries_by_file(manifest: Manifest) -> dict[str, list[int]]:
+def _entries_by_file(manifest: "Manifest") -> dict[str, list[int]]:
     entries_of = defaultdict(list)
     for index, entry in enumerate(manifest.entries):
         entries_of[entry.path].append(index)

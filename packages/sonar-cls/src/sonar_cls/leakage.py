@@ -4,12 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from sonar_cls.duplicates import identical_files, overlapping_stretches
+from sonar_cls.duplicates import overlapping_stretches
 from sonar_cls.manifest import PARTS, Manifest
 from sonar_cls.splits import Split
 from sonar_cls.wording import counted, some
-
-__all__ = ["Leak", "describe", "find_leaks"]
 
 _NOUNS = {
     "recording": "recording",
@@ -46,7 +44,7 @@ def find_leaks(manifest: Manifest, split: Split) -> tuple[Leak, ...]:
         candidates["recording", entry.recording].append(index)
         if entry.vessel is not None:
             candidates["vessel", entry.vessel].append(index)
-    for indices in identical_files(manifest):
+    for indices in manifest.identical:
         candidates["identical", min(entries[index].name for index in indices)] = indices
     for first, second in overlapping_stretches(manifest, split.parts):
         if entries[first].recording != entries[second].recording:

@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+from sonar_cls.duplicates import identical_files
+
 MAX_ENTRIES = 1_000_000
 PARTS = ("train", "validation", "test")
 PART_SPELLINGS = {
@@ -85,6 +87,11 @@ class Manifest:
     def classes(self) -> tuple[str, ...]:
         """The labels that have audio, sorted."""
         return tuple(sorted({entry.label for entry in self.entries}))
+
+    @cached_property
+    def identical(self) -> list[list[int]]:
+        """The indices of the entries of each set of byte-identical files. Finding them opens files, so it is kept."""
+        return identical_files(self)
 
 
 def portable(name: str) -> str:

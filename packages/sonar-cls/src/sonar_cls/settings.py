@@ -1,13 +1,12 @@
 """Everything that decides a training run. Imports nothing heavy."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Literal
 
 from audiofeat import FeatureSettings
 from petl_methods.errors import InputError
-from petl_methods.study.settings import Hardware, build_settings, require_positive
+from petl_methods.study.settings import Hardware, WithPresets, require_positive
 
 from sonar_cls.manifest import Manifest
 from sonar_cls.presets import PRESETS
@@ -18,7 +17,7 @@ SMALL_BACKBONE = "facebook/dinov2-small"
 FEATURE_NAMES = tuple(each.name for each in fields(FeatureSettings))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Augmentation:
     """Random changes to the training segments. All are off by default.
 
@@ -40,7 +39,7 @@ class Augmentation:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainSettings:
+class TrainSettings(WithPresets):
     """How to train. A setting left at None is chosen from the data, and the run's config.yaml records the choice.
 
     Args:
@@ -71,7 +70,7 @@ class TrainSettings:
         skip_unreadable: Leave out, and list, files that cannot be read.
     """
 
-    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = PRESETS
+    PRESETS = PRESETS
 
     method: str = "hpt-gated"
     backbone: str | None = None
@@ -107,11 +106,6 @@ class TrainSettings:
             require_positive(self, "batch_size")
         if not (self.weight_decay >= 0 and self.seed >= 0):
             raise InputError("weight_decay and seed cannot be negative.")
-
-    @classmethod
-    def from_preset(cls, name: str, **changes: Any) -> "TrainSettings":
-        """The settings of a preset, such as "paper-hpt-16", with some of them changed."""
-        return replace(build_settings(cls, {"preset": name}), **changes)
 
 
 def resolved_for_corpus(settings: TrainSettings, manifest: Manifest) -> TrainSettings:

@@ -9,18 +9,16 @@ from typing import Literal, get_args
 from petl_methods.errors import InputError
 
 from sonar_cls.corpora import corpus_of
-from sonar_cls.duplicates import identical_files, overlapping_stretches
+from sonar_cls.duplicates import overlapping_stretches
 from sonar_cls.manifest import PARTS, Manifest, digest
 from sonar_cls.split_files import read_split_file, write_split_file
 from sonar_cls.stratify import deal
 from sonar_cls.wording import counted, some
 
-__all__ = ["Split", "SplitSettings", "groups_of", "is_paper_split", "make_split", "save_split"]
-
 SplitBy = Literal["auto", "vessel", "recording", "corpus"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SplitSettings:
     """How the data is divided into train, validation and test.
 
@@ -228,7 +226,7 @@ def _linked(manifest: Manifest, unit: str) -> list[str]:
     for index, entry in enumerate(manifest.entries):
         if unit == "vessel" and entry.vessel:
             of_vessel[entry.vessel].append(index)
-    links: list[Iterable[int]] = [*of_vessel.values(), *identical_files(manifest)]
+    links: list[Iterable[int]] = [*of_vessel.values(), *manifest.identical]
     for indices in [*links, *overlapping_stretches(manifest, recordings)]:
         leaders = {find(recordings[index]) for index in indices}
         leader.update(dict.fromkeys(leaders, min(leaders)))

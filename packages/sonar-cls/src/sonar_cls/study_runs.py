@@ -45,7 +45,7 @@ def cells_of(plan: Plan, out: Path, overrides: Mapping[str, Any]) -> list[Cell]:
                 petl.parse(settings.method)
             except InputError as error:
                 raise InputError(f"{method}: {error}") from error
-            if "seed" in plan.settings | candidate.settings or "select" in candidate.swept:
+            if "seed" in plan.settings | candidate.settings | dict(overrides) or "select" in candidate.swept:
                 raise InputError(
                     f'{method}: list seeds under "seeds", and do not sweep "select", which judges a sweep.'
                 )

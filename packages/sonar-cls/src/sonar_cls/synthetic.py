@@ -12,8 +12,6 @@ from petl_methods.errors import InputError
 
 from sonar_cls.corpora.simulated import FORMAT_VERSION, MARKER, seed_of
 
-__all__ = ["simulate_vessels"]
-
 SAMPLE_RATE = 16000
 SECONDS = 10
 VESSELS_PER_CLASS = 8

@@ -11,7 +11,6 @@ import petl_methods as petl
 import torch
 from petl_methods.study.devices import Placement
 from petl_methods.study.fitting import fit
-from petl_methods.study.progress import Progress
 from petl_methods.study.runs import is_first_process
 from petl_methods.study.steps import Recipe
 
@@ -105,7 +104,7 @@ def train(
             "leaks": leaks,
             "trainable_parameters": summary.trainable_parameters,
             "total_parameters": summary.total_parameters,
-            **_training_record(trained, placement),
+            **trained.cost(placement),
             "validation": {"loss": trained.curves[trained.best]["validation_loss"]} | scores.report(validation),
             "test": scores.report(test),
         }
@@ -155,13 +154,3 @@ def _tuned_network(
     petl.attach(model, *methods, train=TRAINED_WHOLE, example=run_example)
     model.skip_unused_tokens()
     return model
-
-
-def _training_record(trained: Progress, placement: Placement) -> dict[str, Any]:
-    return {
-        "epochs": round(trained.curves[-1]["epoch"]),
-        "best_epoch": round(trained.curves[trained.best]["epoch"]),
-        "training_seconds": trained.seconds,
-        "peak_memory_bytes": placement.peak_memory_bytes(),
-        "hardware": placement.describe(),
-    }

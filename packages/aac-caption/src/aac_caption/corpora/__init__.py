@@ -13,8 +13,6 @@ from aac_caption.corpora.files import find_files
 from aac_caption.manifest import CaptionedClip, Manifest
 from aac_caption.names import some
 
-__all__ = ["READERS", "find_files", "read_corpus"]
-
 logger = logging.getLogger(__name__)
 
 

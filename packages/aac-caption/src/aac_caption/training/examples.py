@@ -12,12 +12,13 @@ from audiofeat import Embeddings, EncoderSettings, cached_embeddings
 from petl_methods.errors import InputError
 from torch import Tensor
 
-from aac_caption.corpora import find_files, read_corpus
+from aac_caption.corpora import read_corpus
+from aac_caption.corpora.files import find_files
 from aac_caption.domains import Domain, load_domain
 from aac_caption.manifest import CaptionedClip, Manifest
 from aac_caption.names import some
 from aac_caption.tokenizer import clean_caption
-from aac_caption.training.settings import FitSettings
+from aac_caption.training.settings import FitSettings, trained_part
 
 
 @dataclass(frozen=True)
@@ -116,13 +117,13 @@ class Corpora:
         return corpus
 
     def _is_trained_on(self, clip: CaptionedClip) -> bool:
-        part = self.settings.trained_part
+        part = trained_part(self.settings)
         return self.domain is None or part == "all" or self.domain.contains(clip) == (part == "domain")
 
     def _check_sizes(self) -> None:
         if self.domain:
             self.domain.inside(self.main.split("train"))
-        where = {"all": "", "domain": " in the domain", "external": " outside the domain"}[self.settings.trained_part]
+        where = {"all": "", "domain": " in the domain", "external": " outside the domain"}[trained_part(self.settings)]
         for split, least in (("train", 1), ("validation", 2)):
             if (count := len(self.main.split(split).where(self._is_trained_on))) < least:
                 raise InputError(

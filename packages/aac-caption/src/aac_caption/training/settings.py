@@ -1,12 +1,11 @@
 """Everything that decides a training or adaptation run. Imports nothing heavy."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal, Self
+from dataclasses import dataclass, field
+from typing import Literal
 
 from audiofeat import EncoderSettings
 from petl_methods.errors import InputError
-from petl_methods.study.settings import Hardware, build_settings, require_positive
+from petl_methods.study.settings import Hardware, WithPresets, require_positive
 
 from aac_caption.training.presets import ADAPT_PRESETS, TRAIN_PRESETS
 
@@ -20,7 +19,7 @@ def _require_share(settings: object, *names: str) -> None:
             raise InputError(f"{name} must be at least 0 and below 1, not {getattr(settings, name)}.")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Architecture:
     """The BART that reads the embeddings. A size left at None is the pretrained model's, if there is one.
 
@@ -46,7 +45,7 @@ class Architecture:
         require_positive(self, "width", "encoder_layers", "decoder_layers", "heads", "feed_forward")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Decoding:
     """Beam search.
 
@@ -74,7 +73,7 @@ class Decoding:
 
 
 @dataclass(frozen=True, kw_only=True)
-class FitSettings:
+class FitSettings(WithPresets):
     """What training and adaptation have in common.
 
     Args:
@@ -101,8 +100,6 @@ class FitSettings:
         metrics: For the test: names joined by commas, "fast" for those that need no tools, or "all".
         seed: Seeds the new weights, the order of batches, dropout and augmentation.
     """
-
-    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
 
     audio: str | None = None
     domain: str | None = None
@@ -134,14 +131,9 @@ class FitSettings:
         if self.domain is None and (self.token == "domain" or self.train_on in ("domain", "external")):
             raise InputError("--train_on domain, --train_on external and --token domain need --domain.")
 
-    @property
-    def trained_part(self) -> str:
-        return self.train_on or ("domain" if self.domain and self.token != "domain" else "all")
 
-    @classmethod
-    def from_preset(cls, name: str, **changes: Any) -> Self:
-        """The settings of a preset, such as "thesis", with some of them changed."""
-        return replace(build_settings(cls, {"preset": name}), **changes)
+def trained_part(settings: FitSettings) -> str:
+    return settings.train_on or ("domain" if settings.domain and settings.token != "domain" else "all")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -72,7 +72,7 @@ class Stage:
             inputs["run"] = run_folder(base).metrics()["training_seconds"]  # Tells a retrained run from the first.
         with self.folder.claimed(self.asked, as_config(resolved, **self.paths), inputs, self.overwrite):
             trained = self._fit(task, resolved)
-            metrics |= self._training_record(task, trained)
+            metrics |= trained.cost(self.placement) | {"validation": self._validation_scores(task, trained)}
             captions = None
             if self.test and parts.test:
                 with self.exact.evaluating(model.network):
@@ -112,19 +112,12 @@ class Stage:
             tensor.data = values.to(tensor.device)
         return trained
 
-    def _training_record(self, task: Captioning, trained: Progress) -> dict[str, Any]:
+    def _validation_scores(self, task: Captioning, trained: Progress) -> dict[str, float]:
         best = trained.curves[trained.best]
         if (cider_d := best.get("validation_cider_d")) is None:
             with self.exact.evaluating(task.model):
                 cider_d = task.validation_cider_d()
-        return {
-            "epochs": trained.curves[-1]["epoch"],
-            "best_epoch": best["epoch"],
-            "training_seconds": trained.seconds,
-            "peak_memory_bytes": self.placement.peak_memory_bytes(),
-            "hardware": self.placement.describe(),
-            "validation": {"loss": best["validation_loss"], "cider_d": cider_d},
-        }
+        return {"loss": best["validation_loss"], "cider_d": cider_d}
 
     def _captions_before(self, base: RunFolder, corpora: Corpora, parts: Parts) -> list[str]:
         """What the run that is being adapted says of the test clips. It has often said so already."""

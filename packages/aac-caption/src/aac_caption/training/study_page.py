@@ -10,6 +10,7 @@ from petl_methods.study.statistics import Difference
 
 from aac_caption.domains import Domain, load_domain
 from aac_caption.manifest import Manifest
+from aac_caption.training.settings import trained_part
 from aac_caption.training.study_results import Result, read_test_captions, result_of
 from aac_caption.training.study_runs import Cell, chosen_cells, domains_of
 
@@ -105,7 +106,7 @@ class _Comparison:
     def examples(self) -> list[Section]:
         others = [index for index in range(len(self.cells)) if index != self.baseline]
         # Only these validate on the same clips, the domain's.
-        adapted = [index for index in others if self.cells[index].settings.trained_part == "domain"]
+        adapted = [index for index in others if trained_part(self.cells[index].settings) == "domain"]
         if not others:
             return []
         best = max(adapted or others, key=lambda index: fmean(self.cells[index].validation("cider_d")))

@@ -76,16 +76,21 @@ def _fail(message: str, status: int = 1) -> NoReturn:
 
 
 def _overview(prog: str, description: str, commands: Mapping[str, Command], arguments: list[str]) -> NoReturn:
+    if arguments == ["--version"]:
+        from importlib.metadata import version
+
+        print(prog, version(prog))
+        sys.exit(0)
     if arguments and arguments[0] not in ("-h", "--help"):
         _fail(f'there is no command "{arguments[0]}". Choose from: {", ".join(commands)}.', status=2)
-    print(f"usage: {prog} COMMAND [--help] ...\n\n{description}\n")
+    print(f"usage: {prog} COMMAND [--help] ... | --version\n\n{description}\n")
     for name, command in commands.items():
         print(f"  {name:<10}{docstring_parser.parse(command.__doc__ or '').short_description}")
     sys.exit(0 if arguments else 2)
 
 
 def _run(prog: str, command: Command, arguments: list[str]) -> None:
-    parser = _parser(prog, command)
+    parser = command_parser(prog, command)
     settings_class = typing.get_type_hints(command).get("settings")
     arguments = list(_with_configs_read(_respell(arguments, parser), settings_class))
     if settings_class is not None and hasattr(settings_class, "PRESETS"):
@@ -109,7 +114,7 @@ def _run(prog: str, command: Command, arguments: list[str]) -> None:
     command(*positional, **keywords)
 
 
-def _parser(prog: str, command: Command) -> ArgumentParser:
+def command_parser(prog: str, command: Command) -> ArgumentParser:
     docstring = docstring_parser.parse(command.__doc__ or "")
     helps = {parameter.arg_name: parameter.description for parameter in docstring.params}
     parser = ArgumentParser(prog=prog, description=docstring.description, exit_on_error=False)

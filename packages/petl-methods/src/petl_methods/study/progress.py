@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from petl_methods.atomic import replacing
 from petl_methods.errors import InputError
 from petl_methods.study.charts import loss_curves
+from petl_methods.study.devices import Placement
 from petl_methods.study.steps import Recipe
 from petl_methods.study.tables import write_table
 
@@ -69,6 +70,18 @@ class Progress:
             return False
         watched = [_badness(row, recipe.stop_on)[0] for row in self.curves]
         return len(watched) - 1 - watched.index(min(watched)) >= recipe.patience
+
+    def cost(self, placement: Placement) -> dict[str, Any]:
+        """The part of metrics.json that says how long training took, and on what."""
+        epochs = (self.curves[index]["epoch"] for index in (-1, self.best))
+        last, best = (int(epoch) if epoch.is_integer() else epoch for epoch in epochs)
+        return {
+            "epochs": last,
+            "best_epoch": best,
+            "training_seconds": self.seconds,
+            "peak_memory_bytes": placement.peak_memory_bytes(),
+            "hardware": placement.describe(),
+        }
 
     def write_curves(self, folder: Path) -> None:
         write_table(folder / "curves.csv", list(self.curves[0]), [list(row.values()) for row in self.curves])

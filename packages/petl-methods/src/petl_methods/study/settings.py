@@ -1,9 +1,9 @@
 """Settings dataclasses from presets, YAML and dotted overrides."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, is_dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args, get_type_hints
+from typing import Any, ClassVar, Literal, Self, TypeVar, get_args, get_type_hints
 
 import yaml
 from jsonargparse import ArgumentError, ArgumentParser
@@ -13,7 +13,7 @@ from petl_methods.errors import InputError
 SettingsT = TypeVar("SettingsT")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Hardware:
     """Where and how a model runs.
 
@@ -39,6 +39,18 @@ class Hardware:
 
     def __post_init__(self) -> None:
         require_positive(self, "devices", "nodes", "accumulate")
+
+
+@dataclass(frozen=True)
+class WithPresets:
+    """Settings with named starting points, which a command offers as `--preset`."""
+
+    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+
+    @classmethod
+    def from_preset(cls, name: str, **changes: Any) -> Self:
+        """The settings of one of `PRESETS`, with some of them changed."""
+        return replace(build_settings(cls, {"preset": name}), **changes)
 
 
 def require_positive(settings: object, *names: str) -> None:

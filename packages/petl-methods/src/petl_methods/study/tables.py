@@ -14,8 +14,6 @@ import charset_normalizer
 from petl_methods.atomic import replacing
 from petl_methods.errors import InputError
 
-__all__ = ["Table", "read_table", "read_text", "write_table"]
-
 MAX_ROWS = 2_000_000
 MAX_BYTES = 512 * 2**20
 

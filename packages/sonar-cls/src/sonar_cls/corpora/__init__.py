@@ -14,8 +14,6 @@ from sonar_cls.corpora.layout import AudioFile, Corpus, Listing, Subfolders
 from sonar_cls.manifest import MAX_ENTRIES, Manifest, portable
 from sonar_cls.wording import counted, some
 
-__all__ = ["CORPORA", "Subfolders", "read_corpus"]
-
 CORPORA: tuple[Corpus, ...] = (
     simulated.CORPUS,
     vtuad.CORPUS,

@@ -1,0 +1,33 @@
+run: /STORED/captioner
+data: /STORED/captions.csv
+audio: null
+domain: animals
+train_on: null
+mix: []
+token: none
+epochs: 2
+batch_size: 80
+learning_rate: 0.03
+weight_decay: 0.01
+schedule: cosine
+clip_norm: 1.0
+label_smoothing: 0.2
+dropout: 0.1
+mixup: 0.4
+masking: 0.1
+select: cider_d
+patience: null
+validate_every: null
+metrics: fast
+seed: 0
+hardware:
+  accelerator: cpu
+  devices: 1
+  nodes: 1
+  precision: fp32
+  accumulate: 1
+  gradient_checkpointing: false
+  compile: none
+  checkpoint_seconds: 0
+method: hpt-gated
+embeddings: null

@@ -1,0 +1,129 @@
+"""The manual's commands and examples, run page by page on tiny stand-ins.
+
+histlayer's and petl-methods's are run by those packages' own tests, and the installs by test_installs.py.
+"""
+
+import re
+import runpy
+import shlex
+import shutil
+import sys
+from contextlib import chdir
+from pathlib import Path
+from unittest import mock
+
+import aac_caption
+import pytest
+import sonar_cls
+from aac_caption import cli as caption_cli
+from sonar_cls import cli as sonar_cli
+from sonar_cls.corpora import read_corpus
+from stand_ins import ROOT, write_stand_ins
+
+PAGES = ["README.md", *(str(path.relative_to(ROOT)) for path in sorted(ROOT.glob("docs/*.md")))]
+PAGES += [f"packages/{name}/README.md" for name in ("audiofeat", "sonar-cls", "aac-caption")]
+PROGRAMS = {"sonar-cls": sonar_cli.main, "aac-caption": caption_cli.main}
+# Runs that a page takes the reader to have made already.
+EARLIER = {"docs/classifying.md": ["sonar-cls train DeepShip --out runs/deepship"]}
+
+
+class StudyStartedError(Exception):
+    """The plan, its settings and the data have all been accepted."""
+
+
+def blocks(page, language):
+    return re.findall(f"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    ours = (
+        re.fullmatch(r"(?:uv run |torchrun .*? |srun .*? )?((?:sonar-cls|aac-caption|apps/).*)", line) for line in lines
+    )
+    return [match[1] for match in ours if match]
+
+
+def run(command):
+    program, *arguments = shlex.split(command, comments=True)
+    if not arguments or arguments == ["demo"]:
+        return  # test_installs.py runs the default jobs.
+    if arguments[0] == "fetch" or "--hardware.devices" in arguments:
+        arguments.append("--print_config")  # These need the network or GPUs, so only their flags are checked.
+    elif program not in PROGRAMS or arguments[0] in ("train", "adapt"):
+        arguments.append("--epochs=1")
+    try:
+        if program in PROGRAMS:
+            PROGRAMS[program](arguments)
+        else:
+            with mock.patch.object(sys, "argv", [program, *arguments]):
+                runpy.run_path(program, run_name="__main__")
+    except StudyStartedError:
+        assert arguments[0] == "study"
+    except SystemExit as end:
+        if end.code:
+            pytest.fail(f"{command} ended with status {end.code}")
+
+
+@pytest.fixture(scope="module")
+def stand_ins(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stand-ins")
+    with pytest.MonkeyPatch.context() as patch, chdir(folder):
+        patch.setenv("AUDIOFEAT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("AAC_CAPTION_TOOLS", str(tmp_path_factory.mktemp("tools")))
+        # A study would train dozens of models; the packages' own tests run small ones to the end.
+        for module in ("sonar_cls.study", "aac_caption.training.study"):
+            patch.setattr(f"{module}.run_jobs", mock.Mock(side_effect=StudyStartedError))
+        write_stand_ins()
+        Path("my-study.yaml").write_text(blocks("docs/studies.md", "yaml")[0])
+        yield folder
+
+
+@pytest.fixture(autouse=True)
+def _in_a_copy(stand_ins, tmp_path):
+    with chdir(shutil.copytree(stand_ins, tmp_path / "work")):
+        yield
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page) or blocks(page, "python")])
+def test_a_pages_commands_and_python_run_in_order(page, capsys):
+    for command in [*EARLIER.get(page, []), *commands(page)]:
+        run(command)
+    for example in blocks(page, "python"):
+        exec(example, {})
+    assert "Traceback" not in capsys.readouterr().err
+
+
+def test_no_example_hides_in_an_indented_block():
+    for page in PAGES:
+        prose = re.sub(r"```.*?```", "", (ROOT / page).read_text(encoding="utf-8"), flags=re.DOTALL)
+        assert not re.search(r"(?m)^    +(uv run |sonar-cls|aac-caption|from |import )", prose), page
+
+
+def test_a_wrong_example_fails():
+    with pytest.raises(pytest.fail.Exception, match="status 2"):
+        run("sonar-cls train DATA --no_such_flag 1")
+
+
+def test_the_manuals_csvs_are_read_as_it_says():
+    Path("manifest.csv").write_text(blocks("docs/your-own-data.md", "csv")[0])
+    Path("clips").mkdir()
+    for name in ("day1.wav", "day2.wav", "clips/0007.flac"):
+        Path(name).touch()
+    spans = {entry.vessel: (entry.start, entry.end) for entry in read_corpus("manifest.csv").entries}
+    assert spans == {"Aurora": (0, 95.5), "Bison": (720, 870), "Skarv": (0, None)}
+
+    Path("captions.csv").write_text(blocks("docs/caption-metrics.md", "csv")[0])
+    clips = aac_caption.read_corpus("captions.csv", audio=False)
+    assert [(clip.split, len(clip.captions)) for clip in clips] == [("train", 2), ("test", 1)]
+
+
+@pytest.mark.parametrize(
+    ("package", "page", "data", "runs"),
+    [(sonar_cls, "docs/studies.md", "DATA", 3 * 7), (aac_caption, "docs/captioning.md", "CLOTHO", 1 + 3 * 3)],
+)
+def test_the_manuals_study_files_give_the_runs_that_it_describes(package, page, data, runs):
+    Path("study.yaml").write_text(blocks(page, "yaml")[0].replace("rain,", "rain,dog,"))
+    with pytest.raises(StudyStartedError):
+        package.run_study("study.yaml", data, "out")
+    (jobs,) = sys.modules[package.run_study.__module__].run_jobs.call_args.args
+    assert len({job.run.path for job in jobs}) == runs

@@ -1,0 +1,101 @@
+"""What earlier releases stored must open whole, and give what it gave then."""
+
+import json
+from pathlib import Path
+from unittest import mock
+
+import aac_caption
+import audiofeat
+import numpy as np
+import petl_methods as petl
+import pytest
+import sonar_cls
+from aac_caption.cli import main as caption_command
+from safetensors.numpy import load_file
+from sonar_cls.cli import main as sonar_command
+from stored_examples import CPU, ENCODER, FEATURES, PLACE, STORED, move, recordings, tuned_output, working_in
+
+
+@pytest.fixture(params=sorted(path.name for path in STORED.iterdir()))
+def expected(request, tmp_path):
+    """Works in a copy of one release's examples."""
+    folder = tmp_path.resolve() / "stored"
+    move(STORED / request.param, folder, PLACE, folder.as_posix())
+    with working_in(folder):
+        yield json.loads(Path("expected.json").read_bytes())
+
+
+def assert_same_weights(first, second):
+    weights = [load_file(Path(folder, "tuning.safetensors")) for folder in (first, second)]
+    assert weights[0].keys() == weights[1].keys()
+    for name in weights[0]:
+        np.testing.assert_allclose(weights[0][name], weights[1][name], atol=1e-3)
+
+
+def test_a_sonar_run_gives_its_probabilities(expected):
+    for run, probabilities in expected["sonar"].items():
+        classifier = sonar_cls.Classifier(run, hardware=CPU)
+        assert classifier.classes == ("bird", "dog")
+        found = [classifier.predict(path).probabilities for path in recordings()]
+        np.testing.assert_allclose(found, probabilities, atol=1e-3)
+
+
+def test_a_runs_config_and_split_file_give_its_split_again(expected):
+    sonar_command(
+        ["train", "--config=sonar/config.yaml", "--split.file=sonar/split.csv", "--split.seed=9", "--out=new"]
+    )
+    old, new = (json.loads(Path(run, "metrics.json").read_bytes()) for run in ("sonar", "new"))
+    assert (new["split"]["kind"], new["split"]["fingerprint"]) == ("file", old["split"]["fingerprint"])
+    assert new["trainable_parameters"] == old["trainable_parameters"]
+
+
+def test_an_unfinished_sonar_run_resumes_to_the_finished_ones_weights(expected, capsys):
+    asked = json.loads(Path("sonar-unfinished/run.json").read_bytes())["asked"]
+    Path("asked.yaml").write_text(json.dumps(asked))
+    sonar_command(["train", "--config=asked.yaml", "--out=sonar-unfinished"])
+    assert "Resuming at step 1 of 2" in capsys.readouterr().err
+    assert_same_weights("sonar-unfinished/weights", "sonar/weights")
+
+
+def test_a_study_reports_on_its_runs_and_trains_none_again(expected):
+    tables = {name: Path("study", name).read_text(encoding="utf-8") for name in ("accuracy.csv", "runs.csv")}
+    for name in tables:
+        Path("study", name).unlink()
+    assert sonar_cls.run_study("study.yaml", "audio", "study").failures == {}
+    assert {name: Path("study", name).read_text(encoding="utf-8") for name in tables} == tables
+
+
+def test_a_captioner_and_its_tuning_give_their_captions(expected):
+    assert len({caption for captions in expected["captions"].values() for caption in captions}) == 4
+    for run, captions in expected["captions"].items():
+        assert aac_caption.Captioner(run).caption(recordings()) == captions
+
+
+def test_an_unfinished_adaptation_resumes_to_the_finished_ones_weights(expected, capsys):
+    asked = json.loads(Path("tuning-unfinished/run.json").read_bytes())["asked"]
+    Path("asked.yaml").write_text(json.dumps(asked))
+    caption_command(["adapt", "--config=asked.yaml", "--out=tuning-unfinished"])
+    assert "Resuming at step 1 of 2" in capsys.readouterr().err
+    assert_same_weights("tuning-unfinished/tuning", "captioner/tunings/animals/tuning")
+
+
+def test_a_tokenizer_gives_its_ids(expected):
+    tokenizer = aac_caption.load_tokenizer("captioner/tokenizer")
+    assert {text: tokenizer(text)["input_ids"] for text in expected["tokens"]} == expected["tokens"]
+
+
+def test_a_tuning_of_each_method_gives_its_output(expected):
+    backbone = audiofeat.load_backbone("backbone")
+    untuned = tuned_output(backbone)
+    for folder, output in expected["tunings"].items():
+        petl.load(backbone, folder)
+        np.testing.assert_allclose(tuned_output(backbone), output, atol=1e-4)
+        assert not np.allclose(untuned, output, atol=1e-2)
+
+
+def test_the_caches_are_read_and_not_made_again(expected):
+    with mock.patch("audiofeat.reading._opened", side_effect=AssertionError("audio was decoded")):
+        features = audiofeat.cached_features([audiofeat.Clip(path) for path in recordings()], FEATURES)
+        embeddings = audiofeat.cached_embeddings(recordings(), ENCODER, device="cpu")
+    np.testing.assert_allclose(features[:].mean((1, 2)), expected["caches"]["features"], rtol=1e-5)
+    assert [each[0].tolist() for each in embeddings] == expected["caches"]["embeddings"]
