@@ -23,8 +23,10 @@ import sonar_cls
 import soundfile
 import torch
 from audiofeat.testing import write_tiny_backbone
+from petl_methods.study.journal import Journal
 from petl_methods.study.progress import Progress
 from petl_methods.study.tables import write_table
+from sonar_cls.cli import main as sonar_command
 
 STORED = Path(__file__).resolve().with_name("stored")
 # Runs record absolute paths. This stands for the example's folder in them.
@@ -40,10 +42,11 @@ _SONAR = {"backbone": "backbone", "sample_rate": 8000, "segment_seconds": 1.0, "
 
 @contextmanager
 def working_in(folder):
-    """A cache's key holds its files' paths and times, which a copy changes. Here it holds their last two names."""
+    """Caches and journals know a file by its path and time, which a copy changes. Here, by its last two names."""
     with (
         mock.patch.dict(os.environ, AUDIOFEAT_CACHE=str(folder / "cache")),
         mock.patch("audiofeat.cache.fingerprint", lambda path: Path(path).parts[-2:]),
+        mock.patch("petl_methods.study.journal._identity", lambda path: "/".join(path.parts[-2:])),
         chdir(folder),
     ):
         yield
@@ -87,11 +90,23 @@ def _interrupted(train, *arguments):
         train(*arguments)
 
 
+def _write_journal():
+    add = Journal.add
+
+    def add_and_stop(*entry):
+        add(*entry)
+        raise KeyboardInterrupt
+
+    with mock.patch.object(Journal, "add", add_and_stop), suppress(SystemExit):
+        sonar_command(["predict", "sonar", "audio", "--out=survey.csv"])
+
+
 def _write_sonar():
     settings = sonar_cls.TrainSettings(**_SONAR, method="hpt-gated+lora:rank=2", learning_rate=0.01, hardware=CPU)
     sonar_cls.train("audio", "sonar", settings)
     sonar_cls.train("audio", "sonar-paper", sonar_cls.TrainSettings.from_preset("paper", **_SONAR, max_frequency=4000))
     _interrupted(sonar_cls.train, "audio", "sonar-unfinished", settings)
+    _write_journal()
     Path("study.yaml").write_text(f"{STUDY}settings: {json.dumps(_SONAR)}\n")
     sonar_cls.run_study("study.yaml", "audio", "study")
     return {

@@ -57,6 +57,13 @@ def test_an_unfinished_sonar_run_resumes_to_the_finished_ones_weights(expected, 
     assert_same_weights("sonar-unfinished/weights", "sonar/weights")
 
 
+def test_an_unfinished_survey_goes_on(expected, capsys):
+    sonar_command(["predict", "sonar", "audio", "--out=survey.csv"])
+    assert "1 done already" in capsys.readouterr().err
+    found = np.loadtxt("survey.csv", delimiter=",", skiprows=1, usecols=(4, 5))
+    np.testing.assert_allclose(found, np.concatenate(expected["sonar"]["sonar"]), atol=1e-3)
+
+
 def test_a_study_reports_on_its_runs_and_trains_none_again(expected):
     tables = {name: Path("study", name).read_text(encoding="utf-8") for name in ("accuracy.csv", "runs.csv")}
     for name in tables:

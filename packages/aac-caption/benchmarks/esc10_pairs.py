@@ -75,7 +75,7 @@ def main() -> None:
     table, run = make_pairs(args.esc10, args.out, args.pairs), run_folder(args.out / "run")
     if not run.is_finished:
         encoder, model = EncoderSettings(args.backbone, patch_stride=14), Architecture(width=64, decoder_layers=2)
-        changes = {"epochs": 16, "batch_size": 24, "masking": 0.1, "mixup": 0.4}
+        changes = {"epochs": 16, "batch_size": 24, "learning_rate": 2e-3, "masking": 0.1, "mixup": 0.4}
         train(table, run.path, TrainSettings.from_preset("small", encoder=encoder, model=model, **changes))
 
     clips = read_corpus(table, audio=False).split("test")

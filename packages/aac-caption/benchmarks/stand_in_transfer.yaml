@@ -2,8 +2,9 @@
 title: AudioCaps, then Clotho, on stand-in features
 note: STAND-IN FEATURES. The input is AudioSet's labels for AudioCaps, and five predicted keywords for Clotho.
 seeds: [0]
-settings: {preset: small, encoder: {name: precomputed}}
-adaptation: {preset: small, epochs: 2, learning_rate: 1.0e-3, weight_decay: 0.1}
+settings: {preset: small, encoder: {name: precomputed, folder: stand-in}}
+adaptation: {preset: small, epochs: 4, learning_rate: 1.0e-3, weight_decay: 0.1}
 methods:
+  Clotho only: {encoder: {folder: stand-in/clotho}}
   AudioCaps: {data: OTHER, vocabulary: [DATA], epochs: 2}
-  Encoder attention frozen: {after: AudioCaps, method: "freeze:roles=encoder-attention"}
+  AudioCaps first, encoder attention frozen: {after: AudioCaps, method: "freeze:roles=encoder-attention"}

@@ -180,3 +180,10 @@ def test_reading_and_settings_import_nothing_slow():
         "print({'torch', 'transformers', 'datasets', 'scipy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_recordings_in_a_format_that_cannot_be_read_are_counted(tmp_path, caplog):
+    for name in ("a.wav", "phone.M4A", "bat.wac", "._phone.m4a", "notes.txt"):
+        (tmp_path / name).touch()
+    assert find_audio(tmp_path) == [tmp_path / "a.wav"]
+    assert "Left out 2 file(s)" in caplog.text

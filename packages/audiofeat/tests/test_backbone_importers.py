@@ -1,6 +1,7 @@
 import copy
 import json
 import shutil
+import socket
 
 import huggingface_hub
 import pytest
@@ -226,8 +227,17 @@ def test_a_model_in_the_hub_cache_loads_with_no_network(hub_cache, monkeypatch):
 
 def test_a_model_that_is_not_cached_is_one_line_when_offline(hub_cache, monkeypatch):
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
-    with pytest.raises(AudioError, match=r'^cannot load the backbone "lab/other".*downloading it failed.*small\.\Z'):
+    with pytest.raises(AudioError, match=r'^cannot load the backbone "lab/other".*cannot be reached.*connect once\.\Z'):
         load_backbone("lab/other")
+
+
+def test_with_no_network_no_download_is_tried_and_retried(hub_cache, monkeypatch):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setattr(huggingface_hub, "hf_hub_url", lambda *_: f"http://127.0.0.1:{deaf.getsockname()[1]}/x")
+        monkeypatch.setattr(huggingface_hub, "hf_hub_download", None)
+        with pytest.raises(AudioError, match="the hub cannot be reached"):
+            load_backbone("lab/other")
 
 
 def test_a_truncated_hub_download_is_named_then_made_again(hub_cache, tiny_ast, monkeypatch, caplog):

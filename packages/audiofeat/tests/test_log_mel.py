@@ -58,3 +58,9 @@ def test_one_tone_peaks_in_the_same_band_whatever_rate_it_was_saved_at(record):
         for rate in (16000, 32000, 52734)
     ]
     assert cached_features(clips, FeatureSettings(segment_seconds=1))[:].mean(2).argmax(1).tolist() == [60, 60, 60]
+
+
+def test_a_tone_peaks_in_the_band_of_its_frequency():
+    log_mel = LogMel(FeatureSettings())
+    peak = log_mel(torch.sin(2 * torch.pi * 3000 * torch.arange(16000) / 16000)[None])[0].mean(1).argmax()
+    assert log_mel.band_frequencies[peak] == pytest.approx(3000, rel=0.02)

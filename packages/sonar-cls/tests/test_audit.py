@@ -102,3 +102,17 @@ def test_the_deepship_sample_is_382_seconds_mostly_of_dc():
     result = audit(read_corpus(SHARED / "deepship-sample"), None)
     assert (round(result.total.seconds), result.sample_rates, result.silent) == (382, {32000: 21}, ())
     assert len(result.mostly_dc) >= 19
+
+
+@pytest.mark.parametrize(("suffix", "subtype"), [("wav", "PCM_16"), ("aiff", "PCM_16"), ("ogg", "VORBIS")])
+def test_a_file_that_was_cut_short_is_listed(tmp_path, suffix, subtype):
+    cut = write_sound(tmp_path / "a" / f"cut.{suffix}", 10, subtype=subtype)
+    cut.write_bytes(cut.read_bytes()[: cut.stat().st_size // 2])
+    write_sound(tmp_path / "b" / f"whole.{suffix}", 10, subtype=subtype)
+    assert audit(read_corpus(tmp_path)).ends_early == (f"a/cut.{suffix}",)
+
+
+@pytest.mark.parametrize("rate", [16000, 192000])
+def test_sound_above_the_default_band_is_pointed_out(tmp_path, rate):
+    write_sound(tmp_path / "bat" / "a.wav", rate=rate)
+    assert ("raise --sample_rate" in audit(read_corpus(tmp_path)).as_text()) == (rate > 16000)

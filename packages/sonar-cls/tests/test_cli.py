@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 import yaml
@@ -29,6 +30,10 @@ from sonar_cls.cli import main
         (["predict", "{tones}", "a.wav"], "is not a run folder"),
         (["predict", "{run}", "a.wav"], "a.wav does not exist"),
         (["study", "nothing", "{tones}"], "shipped studies: compare"),
+        (["study", "compare", "{tones}", "--epochs", "1"], "take the prefix --set."),
+        (["study", "compare", "{tones}", "--set.seed", "1"], 'list seeds under "seeds"'),
+        (["train", "{tones}", "--backbone", "{tones}"], "The option is --backbone"),
+        (["predict", "nowhere", "a.wav"], "it does not exist"),
         (["trian"], 'no command "trian"'),
     ],
 )
@@ -99,3 +104,38 @@ def test_help_imports_nothing_heavy(command):
     assert f"sonar-cls {command}" in done.stdout
     assert "jsonargparse" in imported
     assert not imported & {"torch", "transformers", "datasets", "lightning", "matplotlib", "scipy"}
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["train", "{tones}"],
+        ["predict", "{run}", "{tones}"],
+        ["evaluate", "{run}", "{tones}", "--out", "scores"],
+        ["study", "compare", "{tones}"],
+    ],
+)
+def test_a_read_only_working_folder_is_named_before_any_slow_work(arguments, tones, run, tmp_path, monkeypatch, capsys):
+    access = os.access  # Permissions do not bind root, who may be running this.
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK and access(path, mode))
+    monkeypatch.setattr("audiofeat.reading._opened", None)
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit, match="1"):
+        main([argument.format(tones=tones, run=run) for argument in arguments])
+    assert capsys.readouterr().err.endswith(
+        f"{tmp_path} is not a folder that can be written to. Give another place with --out.\n"
+    )
+
+
+def test_the_audit_writes_the_split_that_training_makes(tones, run, tmp_path):
+    command = ["audit", str(tones), "--write_split", str(tmp_path / "split.csv")]
+    main(command)
+    assert (tmp_path / "split.csv").read_bytes() == (run / "split.csv").read_bytes()
+    with pytest.raises(SystemExit, match="1"):
+        main(command)
+
+
+def test_the_version_is_the_packages(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"sonar-cls {version('sonar-cls')}\n"

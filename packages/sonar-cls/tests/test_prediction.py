@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -80,3 +81,42 @@ def test_a_run_is_refused_on_other_weights_and_in_a_newer_format(run, tmp_path):
     (copy / "run.json").write_text(json.dumps({"kind": "sonar-cls", "format_version": 2}))
     with pytest.raises(InputError, match="Upgrade sonar-cls"):
         Classifier(copy)
+
+
+def test_a_run_trained_on_5_second_segments_classifies_30_seconds_and_half_a_second(tones, quick, tmp_path):
+    train(tones, tmp_path / "run", replace(quick, segment_seconds=5, epochs=1))
+    for seconds, ends in ((30, [5, 10, 15, 20, 25, 30]), (0.5, [0.5])):
+        timeline = Classifier(tmp_path / "run").predict(write_tone(tmp_path / "a.wav", 300, seconds))
+        assert timeline.ends.tolist() == ends
+        np.testing.assert_allclose(timeline.probabilities.sum(axis=1), 1, atol=1e-6)
+
+
+@pytest.mark.parametrize("fault", [KeyboardInterrupt, OSError(28, "No space left on device"), SystemExit("killed")])
+def test_a_survey_that_is_cut_short_goes_on_to_the_same_tables(run, tones, tmp_path, monkeypatch, capsys, fault):
+    main(["predict", str(run), str(tones / "low"), "--out", str(tmp_path / "whole.csv")])
+    command = ["predict", str(run), str(tones / "low"), "--out", str(tmp_path / "p.csv")]
+    predict, heard = Classifier.predict, []
+
+    def failing_at_the_fourth(self, path, **options):
+        heard.append(path.name)
+        if len(heard) == 4:
+            raise fault
+        return predict(self, path, **options)
+
+    monkeypatch.setattr(Classifier, "predict", failing_at_the_fourth)
+    with pytest.raises(SystemExit):
+        main(command)
+    if not isinstance(fault, SystemExit):
+        assert "not complete" in capsys.readouterr().err
+        assert len(rows_of(tmp_path / "p_files.csv")) == 3
+    with (tmp_path / "p.csv.unfinished").open("a") as journal:
+        journal.write('["a line that was cut sh')
+    with pytest.raises(SystemExit):
+        main([*command, "--hop_seconds=0.5"])
+    assert "hop_seconds was None and is now 0.5" in capsys.readouterr().err
+
+    main(command)
+    assert heard == [f"{take}.wav" for take in (0, 1, 2, 3, 3, 4, 5)]
+    for ending in (".csv", "_files.csv"):
+        assert (tmp_path / f"p{ending}").read_bytes() == (tmp_path / f"whole{ending}").read_bytes()
+    assert not (tmp_path / "p.csv.unfinished").exists()

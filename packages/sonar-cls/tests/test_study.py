@@ -4,8 +4,11 @@ import re
 
 import pytest
 import yaml
+from audiofeat import AudioError
+from conftest import write_tones
+from corpus_layouts import write_deepship
 from petl_methods.study.plans import read_plan
-from sonar_cls import InputError, run_study
+from sonar_cls import InputError, TrainSettings, run_study, train
 from sonar_cls.study import SHIPPED
 from sonar_cls.study_runs import cells_of
 
@@ -97,3 +100,22 @@ def test_each_shipped_study_has_the_adapter_both_as_published_and_working(path, 
         cell.settings.method for cell in cells_of(read_plan(path), tmp_path, {}) if "adapter" in cell.settings.method
     ]
     assert 0 < sum("start=zero" in method for method in adapters) == len(adapters) / 2
+
+
+def test_a_fault_that_every_run_would_meet_ends_the_study_at_the_first(backbone, tmp_path):
+    (write_tones(tmp_path / "data") / "low" / "empty.wav").touch()
+    plan = write_plan(tmp_path / "plan.yaml", backbone, {"probe": {"method": "linear"}, "lora": {"method": "lora"}})
+    with pytest.raises(AudioError, match=r"^1 file cannot be used: .*empty\.wav"):
+        run_study(plan, tmp_path / "data", tmp_path / "out")
+    assert [path.name for path in (tmp_path / "out" / "runs").iterdir()] == ["probe"]
+
+
+def test_deepships_two_missing_classes_are_named_in_the_log_and_the_report(backbone, tmp_path, caplog):
+    data = write_deepship(tmp_path / "DeepShip")
+    plan = write_plan(tmp_path / "plan.yaml", backbone, {"probe": {"method": "linear"}}, seeds=[0], epochs=1)
+    sentence = "2 classes have no audio and are left out: Cargo, Tug."
+    with caplog.at_level("INFO", "sonar_cls"):
+        metrics = train(data, tmp_path / "run", TrainSettings(backbone=backbone, segment_seconds=1, epochs=1))
+    assert sentence in caplog.messages
+    assert sentence in metrics["notes"]
+    assert sentence in run_study(plan, data, tmp_path / "out").page.read_text(encoding="utf-8")

@@ -61,7 +61,7 @@ def test_a_folder_of_the_users_is_left_alone(tmp_path):
 
 
 def test_an_interrupted_simulation_leaves_nothing(tmp_path, monkeypatch):
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(soundfile, "write", interrupt)

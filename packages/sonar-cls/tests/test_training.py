@@ -171,3 +171,16 @@ def test_a_run_trained_on_a_gpu_learns_and_predicts_on_the_cpu(tones, quick, tmp
     metrics = train(tones, tmp_path, replace(quick, hardware=Hardware(accelerator="cuda", compile=compile_mode)))
     assert metrics["test"]["accuracy"] == 1
     assert Classifier(tmp_path, hardware=Hardware(accelerator="cpu")).predict(tones / "low" / "0.wav").verdict == "low"
+
+
+def test_when_validation_is_best_at_epoch_2_of_5_that_epoch_is_tested_and_saved(tones, quick, tmp_path, monkeypatch):
+    tested = {}
+    for epochs in (2, 5):
+        accuracies = iter((0.5, 0.9, 0.6, 0.7, 0.8))
+        monkeypatch.setattr(
+            "sonar_cls.task.Classification.validate", lambda _, each=accuracies: {"loss": 1.0, "accuracy": next(each)}
+        )
+        metrics = train(tones, run := tmp_path / str(epochs), replace(quick, epochs=epochs))
+        assert (metrics["best_epoch"], metrics["epochs"]) == (2, epochs)
+        tested[epochs] = [(run / name).read_bytes() for name in ("test_predictions.csv", "weights/tuning.safetensors")]
+    assert tested[5] == tested[2]

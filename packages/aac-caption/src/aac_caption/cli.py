@@ -4,6 +4,7 @@ import json as json_format
 from collections.abc import Sequence
 from pathlib import Path
 
+from audiofeat.errors import AudioError, WeightsError
 from petl_methods.errors import InputError
 from petl_methods.study.command_line import Command, run_commands
 
@@ -114,10 +115,12 @@ def fetch(*, metrics: str = "all", source: str | None = None, check: bool = Fals
 
 _COMMANDS: tuple[Command, ...] = (train, adapt, caption, evaluate, study, demo, score, keywords, fetch)
 COMMANDS = {command.__name__: command for command in _COMMANDS}
+_ADVICE: dict[type[Exception], str] = {
+    AudioError: "",
+    WeightsError: "The option is --encoder.name (in demo, --encoder; in a study, --set.encoder.name).",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    from audiofeat import AudioError
-
     description = "Audio captioning: train, adapt to a domain, caption and score."
-    run_commands("aac-caption", description, COMMANDS, argv, errors=(AudioError,))
+    run_commands("aac-caption", description, COMMANDS, argv, errors=_ADVICE)

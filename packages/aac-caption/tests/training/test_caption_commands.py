@@ -5,6 +5,8 @@ import json
 import shutil
 import subprocess
 import sys
+from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +14,8 @@ import soundfile
 from aac_caption.cli import main
 from aac_caption.training.captioner import Captioner
 from aac_caption.training.demo import run_demo
+from aac_caption.training.model import CaptionModel
+from aac_caption.training.scenes import make_scenes
 from audiofeat.testing import write_tiny_backbone, write_tiny_passt
 from petl_methods.errors import InputError
 
@@ -146,3 +150,34 @@ def test_help_imports_nothing_heavy():
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert " ".join(done.stdout.split()).count("Captions per step") == 2
+
+
+def test_an_interrupted_table_of_captions_goes_on_where_it_stopped(toy, generic, tmp_path, monkeypatch):
+    command = ["caption", str(generic), *map(str, toy.test_files), "--out"]
+    main([*command, str(tmp_path / "whole.csv")])
+    stream, asked = Captioner.stream, []
+
+    def interrupted_once(self, paths):
+        asked.append(len(paths))
+        yield from islice(stream(self, paths), 5 if len(asked) == 1 else None)
+        if len(asked) == 1:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Captioner, "stream", interrupted_once)
+    with pytest.raises(SystemExit, match="130"):
+        main([*command, str(tmp_path / "out.csv")])
+    main([*command, str(tmp_path / "out.csv")])
+    assert asked == [13, 8]
+    assert (tmp_path / "out.csv").read_bytes() == (tmp_path / "whole.csv").read_bytes()
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_full_disk_under_the_tokenizer_or_the_demos_audio_is_one_line(generic, tmp_path):
+    (tmp_path / "tokenizer").mkdir()
+    (tmp_path / "tokenizer" / "tokenizer.json").symlink_to("/dev/full")
+    with pytest.raises(InputError, match=r"tokenizer could not be written: No space"):
+        CaptionModel.load(generic).save(tmp_path)
+    (tmp_path / "audio").mkdir()
+    (tmp_path / "audio" / "synthetic-0000.wav").symlink_to("/dev/full")
+    with pytest.raises(OSError, match=r"No space.*synthetic-0000\.wav"):
+        make_scenes(tmp_path, 1)

@@ -1,8 +1,10 @@
 """Finding a checkpoint in a folder or on the Hugging Face hub, and loading it as a backbone."""
 
+import errno
 import json
 import logging
 import pickle
+import socket
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,11 +12,11 @@ from typing import Any, TypeVar
 import huggingface_hub
 import safetensors.torch
 import torch
-from huggingface_hub.errors import RemoteEntryNotFoundError, StrictDataclassError
+from huggingface_hub.errors import OfflineModeIsEnabled, RemoteEntryNotFoundError, StrictDataclassError
 from torch import Tensor
 
 from audiofeat.backbone import Backbone
-from audiofeat.errors import AudioError
+from audiofeat.errors import AudioError, WeightsError
 from audiofeat.files import StrPath
 from audiofeat.importers import IMPORTERS
 
@@ -28,6 +30,10 @@ _KNOWN_BACKBONES = ("MIT/ast-finetuned-audioset-10-10-0.4593", "google/vit-base-
 
 class DamagedFileError(AudioError):
     """A file that fetching again may mend."""
+
+
+class _NoNetworkError(AudioError):
+    """No other model on the hub could be had either."""
 
 
 def first_line(error: BaseException) -> str:
@@ -64,6 +70,19 @@ def _read_config(path: Path) -> dict[str, Any]:
     return config
 
 
+def _require_network(name: str, filename: str) -> None:
+    """With no network at all, a download would retry for half a minute. Any other failure is left to it."""
+    try:
+        huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(name, filename))
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause is not None:
+            is_unreachable = getattr(cause, "errno", None) in (errno.ECONNREFUSED, errno.ENETUNREACH)
+            if is_unreachable or isinstance(cause, socket.gaierror | OfflineModeIsEnabled):
+                raise _NoNetworkError("it has not been downloaded, and the hub cannot be reached") from error
+            cause = cause.__cause__ or cause.__context__
+
+
 def _download(name: str, filenames: Sequence[str], *, again: bool = False) -> Path:
     for filename in filenames:
         try:
@@ -93,7 +112,10 @@ def _read(source: str, filenames: Sequence[str], read: Callable[[Path], T]) -> T
     except ValueError as error:
         raise AudioError("there is no such folder") from error
     held = (huggingface_hub.try_to_load_from_cache(source, filename) for filename in filenames)
-    path = next((Path(path) for path in held if isinstance(path, str)), None) or _download(source, filenames)
+    path = next((Path(path) for path in held if isinstance(path, str)), None)
+    if path is None:
+        _require_network(source, filenames[0])
+        path = _download(source, filenames)
     try:
         return read(path)
     except DamagedFileError as error:
@@ -122,7 +144,8 @@ def load_backbone(name_or_folder: StrPath, *, patch_stride: int | None = None) -
             raise AudioError(f"its weights do not fit its config.json ({misfit(error)})") from error
     except AudioError as error:
         others = ", ".join(name for name in _KNOWN_BACKBONES if name != source)
-        raise AudioError(
+        instead = "connect once" if isinstance(error, _NoNetworkError) else f"one of {others}"
+        raise WeightsError(
             f'cannot load the backbone "{source}": {error}. '
-            f"Give a folder with config.json and model.safetensors, or one of {others}."
+            f"Give a folder with config.json and model.safetensors, or {instead}."
         ) from error

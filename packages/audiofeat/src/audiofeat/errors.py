@@ -1,4 +1,4 @@
-"""The one error that bad input raises."""
+"""The error that bad input raises, and the two kinds of it that a command has more to say about."""
 
 from collections.abc import Iterable
 
@@ -7,8 +7,16 @@ class AudioError(ValueError):
     """Audio, settings or weights that cannot be used. The message is one line: what, where, and what to do."""
 
 
+class UnreadableFilesError(AudioError):
+    """Some files of a corpus cannot be used."""
+
+
+class WeightsError(AudioError):
+    """A pretrained model cannot be had."""
+
+
 def unreadable(reasons: Iterable[str], advice: str) -> AudioError:
     """One error for every file that failed, so that they can all be mended in one go."""
     distinct = list(dict.fromkeys(reasons))
     count = "1 file" if len(distinct) == 1 else f"{len(distinct)} files"
-    return AudioError(f"{count} cannot be used: {'; '.join(distinct)}. {advice}")
+    return UnreadableFilesError(f"{count} cannot be used: {'; '.join(distinct)}. {advice}")

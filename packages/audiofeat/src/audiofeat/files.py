@@ -1,15 +1,21 @@
 """Finding the recordings in a folder."""
 
+import logging
 import os
 from pathlib import Path
 
 from audiofeat.errors import AudioError
+
+logger = logging.getLogger(__name__)
 
 StrPath = str | os.PathLike[str]
 
 AUDIO_SUFFIXES = frozenset(
     {".wav", ".wave", ".w64", ".rf64", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".aifc"}
 )
+# Recordings that libsndfile cannot decode, such as a phone's, or the compressed ones of some field recorders.
+_UNDECODABLE_SUFFIXES = frozenset({".m4a", ".aac", ".wma", ".amr", ".wv", ".ape", ".wac", ".w4v", ".sud"})
+_RECORDING_SUFFIXES = AUDIO_SUFFIXES | _UNDECODABLE_SUFFIXES
 # What archivers, file servers and Windows leave beside the user's files.
 _STRAY_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"})
 
@@ -23,9 +29,17 @@ def is_audio(path: StrPath) -> bool:
 def find_audio(folder: StrPath) -> list[Path]:
     """Every recording at any depth below `folder`, sorted. Links are followed, except back up the tree."""
     try:
-        return sorted(_recordings_below(Path(folder), frozenset()))
+        found = sorted(_recordings_below(Path(folder), frozenset()))
     except OSError as error:
         raise AudioError(f"{error.filename}: cannot list this folder ({error.strerror})") from error
+    if others := [path for path in found if path.suffix.lower() in _UNDECODABLE_SUFFIXES]:
+        logger.warning(
+            "Left out %d file(s) in a format that cannot be read, such as %s. Convert to WAV or FLAC.",
+            len(others),
+            others[0],
+        )
+        return [path for path in found if is_audio(path)]
+    return found
 
 
 def _recordings_below(folder: Path, ancestors: frozenset[Path]) -> list[Path]:
@@ -36,7 +50,7 @@ def _recordings_below(folder: Path, ancestors: frozenset[Path]) -> list[Path]:
     with os.scandir(folder) as entries:
         for entry in entries:
             if not entry.is_dir():
-                if is_audio(entry.name):
+                if Path(entry.name).suffix.lower() in _RECORDING_SUFFIXES and not entry.name.startswith("."):
                     found.append(folder / entry.name)
             elif not entry.name.startswith(".") and entry.name not in _STRAY_FOLDERS:
                 found += _recordings_below(folder / entry.name, ancestors | {real})

@@ -79,6 +79,11 @@ class LogMel(nn.Module):
         self.band_powers = BandPowers(filters)
         self.register_buffer("window", torch.hann_window(settings.window_samples, periodic=paper), persistent=False)
 
+    @property
+    def band_frequencies(self) -> Tensor:
+        """Where each band peaks, in Hz: (bands,)."""
+        return self.band_powers.filters.argmax(1) * self.settings.sample_rate / self.fft_size
+
     def forward(self, waveforms: Tensor) -> Tensor:
         waveforms, window, hop = waveforms.float(), self.window.float(), self.settings.frame_samples
         if self.settings.front_end == "paper":

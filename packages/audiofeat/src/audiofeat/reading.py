@@ -32,12 +32,16 @@ _CUT_SHORT = re.compile(r"^\s*(data|SSND) : \d+ \(should be \d+\)|lacks an end-o
 
 @dataclass(frozen=True)
 class AudioInfo:
-    """What a file's header says. `frames` counts the samples of one channel."""
+    """What a file's header says. `frames` counts the samples of one channel.
+
+    `cut_short` is true for a WAV, AIFF or Ogg file that stops early; `frames` is then what it really holds.
+    """
 
     sample_rate: int
     channels: int
     frames: int
     seconds: float
+    cut_short: bool = False
 
 
 class _SequentialFile(soundfile.SoundFile):
@@ -78,7 +82,8 @@ def _opened(path: StrPath) -> Iterator[_SequentialFile]:
 def probe(path: StrPath) -> AudioInfo:
     """Read the header alone. Raises `AudioError` if the file is unreadable, empty or past the limits."""
     with _opened(path) as file:
-        return AudioInfo(file.samplerate, file.channels, file.frames, file.frames / file.samplerate)
+        cut_short = bool(_CUT_SHORT.search(file.extra_info))
+        return AudioInfo(file.samplerate, file.channels, file.frames, file.frames / file.samplerate, cut_short)
 
 
 def _mono_blocks(file: _SequentialFile, clip: Clip, channel: int | None, block_frames: int) -> Iterator[Samples]:

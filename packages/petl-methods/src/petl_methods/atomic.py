@@ -1,11 +1,21 @@
 """Writing files so that a kill or a full disk never leaves half of one."""
 
 import json
+import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from petl_methods.errors import InputError
+
+
+def require_writable(folder: Path) -> None:
+    """Refuses, before any slow work, a folder that can be neither written to nor made."""
+    nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"{nearest} is not a folder that can be written to. Give another place with --out.")
 
 
 @contextmanager
@@ -20,7 +30,8 @@ def replacing(path: Path) -> Iterator[Path]:
         # A failed write() names no file, and a failed open() names the temporary one.
         raise OSError(error.errno, error.strerror or str(error), str(path)) from error
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):  # On a read-only disk even a file that is not there cannot be removed.
+            temporary.unlink()
 
 
 def write_text(path: Path, text: str) -> None:

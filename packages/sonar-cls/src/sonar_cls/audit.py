@@ -15,6 +15,7 @@ from sonar_cls.wording import counted, some
 
 FORMAT_VERSION = 1
 _LISTED_IN_TEXT = 20
+_DEFAULT_RATE = audiofeat.FeatureSettings.sample_rate
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,8 @@ class Audit:
         ]
         if len(self.sample_rates) > 1:
             lines.append("Sample rates differ. If they follow the classes, a model can learn the recorder instead.")
+        if max(self.sample_rates) > _DEFAULT_RATE:
+            lines.append(f"By default training hears up to {_DEFAULT_RATE // 2:,} Hz. For more, raise --sample_rate.")
         if self.mostly_dc:
             lines.append(f"A DC offset is most of the power in {counted(len(self.mostly_dc), 'file')}; it is removed.")
         return lines

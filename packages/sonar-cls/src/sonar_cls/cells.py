@@ -10,7 +10,7 @@ from sonar_cls.manifest import PART_SPELLINGS
 # Where a table has several spellings of one column, the first here is read.
 SPELLINGS = {
     "path": ("path", "file_path", "filepath", "file", "file_name", "filename"),
-    "label": ("label", "class", "category"),
+    "label": ("label", "class", "category", "species"),
     "split": ("split", "subset", "partition"),
     "recording": ("recording", "recording_id"),
     "vessel": ("vessel", "vessel_id", "vessel_name", "mmsi"),

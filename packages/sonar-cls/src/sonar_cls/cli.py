@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import audiofeat
+from audiofeat.errors import UnreadableFilesError, WeightsError
 from petl_methods.errors import InputError
 from petl_methods.study.command_line import run_commands
+from petl_methods.study.journal import Journal
 from petl_methods.study.plans import folder_name
 from petl_methods.study.runs import is_first_process
 from petl_methods.study.settings import Hardware
@@ -20,6 +22,11 @@ from sonar_cls.splits import SplitSettings, make_split, save_split
 from sonar_cls.wording import counted, some
 
 _VERDICTS_SHOWN = 20
+_ADVICE: dict[type[Exception], str] = {
+    audiofeat.AudioError: "",
+    UnreadableFilesError: "The option is --skip_unreadable (in a study, --set.skip_unreadable true).",
+    WeightsError: "The option is --backbone (in a study, --set.backbone). On a CPU, --patch_stride 14 is faster.",
+}
 
 
 def train(data: str | None = None, *, out: str | None = None, overwrite: bool = False, settings: TrainSettings) -> None:
@@ -59,7 +66,7 @@ def predict(
     overwrite: bool = False,
     hardware: Hardware = Hardware(),  # noqa: B008
 ) -> None:
-    """Classify recordings of any length.
+    """Classify recordings of any length. Repeat an interrupted command to go on.
 
     Args:
         run: A run folder.
@@ -71,21 +78,18 @@ def predict(
         hop_seconds: From one segment's start to the next. By default segments do not overlap.
         channel: The channel to use, from 0. By default as in training.
         backbone: Where the run's backbone is now, if it has moved.
-        overwrite: Replace earlier predictions.
+        overwrite: Replace earlier predictions, finished or not.
         hardware: Only accelerator and precision apply.
     """
-    run_folder(run).metrics()
+    asked = {"run": run_folder(run).identity(), "hop_seconds": hop_seconds, "channel": channel}
+    asked |= {"raven": raven, "audacity": audacity, "spectrogram": spectrogram}
     from sonar_cls.classifier import Classifier
     from sonar_cls.surveys import Outputs, find_files, survey
 
-    if Path(out).is_dir():
-        raise InputError(f"--out {out} is a folder. Give the name of a CSV file.")
     files, outputs = find_files(paths), Outputs(Path(out), raven, audacity, spectrogram)
-    for path in (outputs.segments, outputs.verdicts):
-        if path.exists() and not overwrite:
-            raise InputError(f"{path} exists. Choose another --out, or pass --overwrite.")
+    journal = Journal([outputs.segments, outputs.verdicts], asked, overwrite)
     classifier = Classifier(run, backbone=backbone, hardware=hardware)
-    timelines, failures = survey(classifier, files, outputs, hop_seconds, channel, progress=True)
+    timelines, failures = survey(classifier, files, outputs, journal, hop_seconds, channel, progress=True)
     for timeline in timelines[:_VERDICTS_SHOWN]:
         print(f"{some([str(timeline.path)])}: {timeline.verdict} ({timeline.confidence:.0%})")
     also = f", annotations in {outputs.folder}" if raven or audacity or spectrogram else ""
@@ -202,4 +206,4 @@ COMMANDS = {command.__name__: command for command in (train, predict, evaluate, 
 
 def main(argv: Sequence[str] | None = None) -> None:
     description = "Classify sonar and bioacoustic recordings with a tuned pretrained model."
-    run_commands("sonar-cls", description, COMMANDS, argv, errors=(audiofeat.AudioError,))
+    run_commands("sonar-cls", description, COMMANDS, argv, errors=_ADVICE)

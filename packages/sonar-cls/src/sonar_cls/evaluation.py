@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from petl_methods.atomic import write_json
+from petl_methods.atomic import require_writable, write_json
 from petl_methods.errors import InputError
 from petl_methods.study.devices import map_batches
 from petl_methods.study.tables import read_table
@@ -49,6 +49,8 @@ def evaluate(
     """
     if out is not None and (Path(out) / "metrics.json").exists():
         raise InputError(f"{out} already holds results. Choose another --out.")
+    if out is not None:
+        require_writable(Path(out))
     manifest = read_corpus(data, subfolders=subfolders)
     description = f"All of {data}."
     if split is not None:

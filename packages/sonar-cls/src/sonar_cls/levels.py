@@ -73,5 +73,5 @@ def measure(entry: Entry) -> Levels:
         silent=bool(silent),
         clipped=bool(clipped),
         mostly_dc=bool(not silent and dc_power[power.argmax()] > power.max()),
-        ends_early=entry.start + seconds < (info.seconds if entry.end is None else entry.end) - 0.1,
+        ends_early=entry.start + seconds < (entry.end or info.seconds) - 0.1 or (info.cut_short and entry.end is None),
     )

@@ -26,7 +26,9 @@ def write_spectrogram(path: Path, timeline: Timeline, settings: audiofeat.Featur
             image, "magma", aspect="auto", origin="lower", extent=(0, seconds, 0, len(image)), vmin=low, vmax=high
         )
         above.set_title(f"{portable(timeline.path.name)}: {timeline.verdict} ({timeline.confidence:.0%})")
-        above.set_ylabel("mel band, {:g} to {:g} Hz".format(*settings.frequency_range))
+        bands = np.linspace(0, settings.bands - 1, 6).round().astype(int)
+        above.set_yticks(bands + 0.5, [f"{hertz:,.0f}" for hertz in audiofeat.LogMel(settings).band_frequencies[bands]])
+        above.set_ylabel("Hz, on the mel scale")
         shown = np.argsort(-timeline.probabilities.max(axis=0))[:_CLASSES_SHOWN]
         middles, marker = (timeline.starts + timeline.ends) / 2, "o" if len(timeline.starts) < 200 else ""
         lines = below.plot(middles, timeline.probabilities[:, shown], marker=marker, markersize=3)

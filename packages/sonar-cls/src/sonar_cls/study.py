@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from audiofeat.errors import UnreadableFilesError, WeightsError
 from petl_methods.errors import InputError
 from petl_methods.study.grid import run_jobs
 from petl_methods.study.page import StudyOutcome
@@ -47,7 +48,9 @@ def run_study(
         for run in cell.runs.values():
             if run.is_finished and run.metrics()["split"]["fingerprint"] != fingerprints[cell.settings.split]:
                 raise InputError(f"{run.path} was trained on other files or another split. Choose another --out.")
-    failures = run_jobs(jobs_of(cells, study.seeds, str(data), progress), preload=["sonar_cls.training"])
+    failures = run_jobs(
+        jobs_of(cells, study.seeds, str(data), progress), ["sonar_cls.training"], (UnreadableFilesError, WeightsError)
+    )
     results = [MethodResult(name, chosen) for name in study.methods if (chosen := chosen_cells(cells, name))]
     if not results:
         folder, reason = next(iter(failures.items()))

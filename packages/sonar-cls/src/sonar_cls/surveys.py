@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import audiofeat
+import numpy as np
 from petl_methods.errors import InputError
+from petl_methods.study.journal import Journal
 from tqdm import tqdm
 
 from sonar_cls import annotations
@@ -27,11 +29,11 @@ class Outputs:
 
     @property
     def verdicts(self) -> Path:
-        return self.segments.with_name(f"{self.segments.stem}_files.csv")
+        return self.segments.parent / f"{self.segments.stem}_files.csv"
 
     @property
     def folder(self) -> Path:
-        return self.segments.with_name(f"{self.segments.stem}_annotations")
+        return self.segments.parent / f"{self.segments.stem}_annotations"
 
 
 def find_files(paths: Sequence[str]) -> dict[Path, Path]:
@@ -62,11 +64,12 @@ def survey(
     classifier: Classifier,
     files: dict[Path, Path],
     outputs: Outputs,
+    journal: Journal,
     hop_seconds: float | None = None,
     channel: int | None = None,
     progress: bool = False,
 ) -> tuple[list[Timeline], dict[Path, str]]:
-    """The timeline of each readable file, and why each other one failed. An interruption keeps what is done."""
+    """The timeline of each readable file, and why each other one failed. What `journal` has is not done again."""
     shape = prediction_settings(classifier.settings, hop_seconds, channel)
     timelines: list[Timeline] = []
     failures: dict[Path, str] = {}
@@ -75,25 +78,30 @@ def survey(
         annotations.write_segments(outputs.segments, timelines, classifier.classes)
         annotations.write_verdicts(outputs.verdicts, timelines, failures)
 
-    write_tables()  # A place that cannot be written to is better found now than after hours.
-    try:
+    with journal.running(write_tables):
         for file, name in tqdm(files.items(), "Classifying", unit="file", disable=None if progress else True):
+            if arrays := journal.result(file):
+                timelines.append(Timeline(file, classifier.classes, *map(np.array, arrays)))
+                continue
             try:
                 timelines.append(timeline := classifier.predict(file, hop_seconds=hop_seconds, channel=channel))
             except audiofeat.AudioError as error:
                 failures[file] = str(error)
                 logger.warning("%s", error)
                 continue
-            stem = outputs.folder / name
-            if outputs.raven:
-                path = Path(f"{stem}.Table.1.selections.txt")
-                annotations.write_raven(path, timeline, shape.channel, shape.frequency_range[1])
-            if outputs.audacity:
-                annotations.write_audacity(Path(f"{stem}.labels.txt"), timeline)
-            if outputs.spectrogram:
-                from sonar_cls.spectrogram import write_spectrogram
-
-                write_spectrogram(Path(f"{stem}.png"), timeline, shape)
-    finally:
-        write_tables()
+            _annotate(outputs, name, timeline, shape)
+            journal.add(file, [array.tolist() for array in (timeline.starts, timeline.ends, timeline.probabilities)])
     return timelines, failures
+
+
+def _annotate(outputs: Outputs, name: Path, timeline: Timeline, shape: audiofeat.FeatureSettings) -> None:
+    stem = outputs.folder / name
+    if outputs.raven:
+        path = Path(f"{stem}.Table.1.selections.txt")
+        annotations.write_raven(path, timeline, shape.channel, shape.frequency_range[1])
+    if outputs.audacity:
+        annotations.write_audacity(Path(f"{stem}.labels.txt"), timeline)
+    if outputs.spectrogram:
+        from sonar_cls.spectrogram import write_spectrogram
+
+        write_spectrogram(Path(f"{stem}.png"), timeline, shape)

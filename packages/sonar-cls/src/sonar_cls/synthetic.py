@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import soundfile
+from audiofeat.writing import write_wav
 from numpy.typing import NDArray
 from petl_methods.errors import InputError
 
@@ -70,7 +70,7 @@ def _write_corpus(folder: Path, seed: int) -> None:
             harmonics = random.lognormal(0, 0.6, 10) / np.arange(1, 11) ** 0.7
             (vessel := folder / label / f"{label}-{number}").mkdir(parents=True)
             for visit in range(1, PASSES + 1):
-                soundfile.write(vessel / f"pass-{visit}.wav", _pass_by(machinery, harmonics, random), SAMPLE_RATE)
+                write_wav(vessel / f"pass-{visit}.wav", _pass_by(machinery, harmonics, random), SAMPLE_RATE)
     (folder / MARKER).write_text(json.dumps({"format_version": FORMAT_VERSION, "seed": seed}) + "\n")
 
 

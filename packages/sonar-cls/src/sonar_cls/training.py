@@ -60,6 +60,11 @@ def train(
 
     settings = resolved_for_corpus(settings, manifest)
     shape = feature_settings(settings)
+    logger.info(
+        "The model hears segments of %g s, up to %s Hz. --segment_seconds and --sample_rate change that.",
+        shape.segment_seconds,
+        f"{shape.frequency_range[1]:,.0f}",
+    )
     backbone = audiofeat.load_backbone(str(settings.backbone), patch_stride=settings.patch_stride)
     backbone.embeddings.grid(shape.bands, shape.frames)  # Refuses segments smaller than a patch before any are cut.
     segments = Segments.cut(manifest, split.groups, manifest.classes, settings, progress and is_first_process())

@@ -5,7 +5,7 @@ train_on: null
 mix: []
 token: corpus
 epochs: 200
-batch_size: 80
+batch_size: 40
 learning_rate: 0.003
 weight_decay: 0.1
 schedule: cosine

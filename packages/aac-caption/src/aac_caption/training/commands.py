@@ -1,11 +1,12 @@
 """The commands that train and run captioners. Each imports what it needs when it runs, so that `--help` is quick."""
 
 import json as json_format
-import logging
 from pathlib import Path
 from typing import Any
 
+from petl_methods.atomic import require_writable
 from petl_methods.errors import InputError
+from petl_methods.study.journal import Journal
 from petl_methods.study.plans import folder_name
 from petl_methods.study.runs import is_first_process
 from petl_methods.study.settings import Hardware
@@ -13,8 +14,6 @@ from petl_methods.study.settings import Hardware
 from aac_caption.domains import load_domain
 from aac_caption.training.runs import TUNINGS, as_config, run_folder, tuned_run
 from aac_caption.training.settings import AdaptSettings, TrainSettings
-
-logger = logging.getLogger(__name__)
 
 
 def train(
@@ -66,6 +65,8 @@ def _check_output(out: str | None, overwrite: bool) -> None:
         raise InputError(f"--out {out} is a folder. Give the name of a CSV file.")
     if out and Path(out).exists() and not overwrite:
         raise InputError(f"{out} exists. Choose another --out, or pass --overwrite.")
+    if out:
+        require_writable(Path(out).parent)
 
 
 def caption(
@@ -84,7 +85,8 @@ def caption(
     Args:
         run: The folder of a finished run.
         paths: Files, or folders of them. A run on precomputed embeddings reads .npy files.
-        out: Write a DCASE CSV, with file_name and caption_predicted, in place of the terminal.
+        out: Write a DCASE CSV, with file_name and caption_predicted, in place of the terminal. Repeat an
+            interrupted command to go on.
         tuning: A domain's tuning: its name in RUN/tunings, or its folder.
         token: For a run with control tokens: the corpus or domain whose style to use.
         encoder: Where the run's encoder, or its folder of precomputed embeddings, is now.
@@ -92,31 +94,22 @@ def caption(
         overwrite: Replace that CSV if it exists.
         hardware: Only the accelerator applies.
     """
-    _check_output(out, overwrite)
-    tuned_run(run, tuning)
-    from tqdm import tqdm
-
+    asked = {"run": run_folder(tuned_run(run, tuning)).identity(), "token": token, "decoding": str(decoding)}
+    journal = Journal([Path(out)], asked, overwrite) if out else None
     from aac_caption.training.captioner import Captioner
-    from aac_caption.training.evaluation import write_captions
-    from aac_caption.training.inputs import named_files
+    from aac_caption.training.user_files import caption_files, caption_to_table, named_files
 
     captioner = Captioner(run, tuning=tuning, token=token, encoder=encoder, decoding=decoding, hardware=hardware)
-    files, captions = named_files(paths, captioner.reads_embeddings), {}
-    results = tqdm(captioner.stream(list(files.values())), "Captioning", len(files), disable=None if out else True)
-    try:
-        for name, result in zip(files, results, strict=True):
-            if not isinstance(result, str):
-                logger.warning("%s", result)
-                continue
-            captions[name] = result
-            if not out:
-                print(f"{name if name.isprintable() else ascii(name)}: {result}")
-    finally:  # An interrupted job keeps what it has done.
-        if out and captions:
-            write_captions(Path(out), captions, captions.values())
-            print(f"{len(captions):,} of {len(files):,} captions are in {out}.")
-    if len(captions) < len(files):
-        raise InputError(f"{len(files) - len(captions):,} of {len(files):,} files could not be read.")
+    files, captioned = named_files(paths, captioner.reads_embeddings), 0
+    if out and journal:
+        captioned = caption_to_table(captioner, files, Path(out), journal)
+        print(f"{captioned:,} of {len(files):,} captions are in {out}.")
+    else:
+        for name, text in caption_files(captioner, files):
+            captioned += 1
+            print(f"{name if name.isprintable() else ascii(name)}: {text}")
+    if captioned < len(files):
+        raise InputError(f"{len(files) - captioned:,} of {len(files):,} files could not be read.")
 
 
 def evaluate(

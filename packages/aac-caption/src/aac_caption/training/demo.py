@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 
 from audiofeat import EncoderSettings
+from petl_methods.atomic import require_writable
 from petl_methods.errors import InputError
 from petl_methods.study.runs import differences
 from tabulate import tabulate
@@ -27,6 +28,7 @@ def run_demo(out: Path, encoder: str, scenes: int) -> str:
     """Makes what `out` lacks, and returns the text to show."""
     if not _FEWEST_SCENES <= scenes <= _MOST_SCENES:
         raise InputError(f"--scenes must be from {_FEWEST_SCENES} to {_MOST_SCENES:,}, not {scenes}.")
+    require_writable(out)
     generic, tuning = run_folder(out / "generic"), run_folder(out / "generic" / TUNINGS / DOMAIN)
     data = make_scenes(out / "scenes", scenes)
     settings = TrainSettings.from_preset(
@@ -34,6 +36,7 @@ def run_demo(out: Path, encoder: str, scenes: int) -> str:
         encoder=EncoderSettings(encoder, patch_stride=14),
         model=Architecture(width=64, decoder_layers=2),
         batch_size=24,
+        learning_rate=2e-3,
     )
     if not generic.is_finished:
         logger.info("Training a generic captioner on synthetic scenes of animals and vehicles.")

@@ -116,7 +116,10 @@ class CaptionModel:
             tensors = dict(self.network.named_parameters()) | {"mean": self.network.mean, "scale": self.network.scale}
             with replacing(folder / WEIGHTS) as temporary:
                 temporary.write_bytes(safetensors.torch.save({key: each.cpu() for key, each in tensors.items()}))
-            self.tokenizer.save_pretrained(folder / TOKENIZER)
+            try:
+                self.tokenizer.save_pretrained(folder / TOKENIZER)
+            except Exception as error:  # The tokenizers library has no narrower type for a failed write.
+                raise InputError(f"{folder / TOKENIZER} could not be written: {one_line(error)}") from error
             card["bart"] = self.network.bart.config.to_diff_dict()
         write_json(folder / CARD, card)
 

@@ -16,13 +16,13 @@ _THESIS = {
 }
 _THESIS_MODEL = {"width": 768, "encoder_layers": 4, "decoder_layers": 4, "heads": 12, "standardise": False}
 
-_SMALL = {"label_smoothing": 0.1, "mixup": 0.0, "masking": 0.0}
-_SMALL_MODEL = {"width": 128, "decoder_layers": 2}
+_SMALL = {"batch_size": 40, "label_smoothing": 0.1, "mixup": 0.0, "masking": 0.0}
+_SMALL_MODEL = {"width": 192, "decoder_layers": 2}
 
 TRAIN_PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "thesis": _THESIS | {"encoder": {"output": "scene"}, "model": _THESIS_MODEL},
-    "small": _SMALL | {"epochs": 6, "learning_rate": 2e-3, "weight_decay": 0.1, "model": _SMALL_MODEL},
+    "small": _SMALL | {"epochs": 6, "learning_rate": 1e-3, "weight_decay": 0.1, "model": _SMALL_MODEL},
 }
 ADAPT_PRESETS: dict[str, dict[str, Any]] = {
     "default": {},

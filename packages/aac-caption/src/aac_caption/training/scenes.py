@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import soundfile
+from audiofeat.writing import write_wav
 from petl_methods.study.tables import write_table
 
 RATE = 16000
@@ -64,7 +64,7 @@ def make_scenes(folder: Path, count: int) -> Path:
         samples = np.concatenate([random.uniform(0.2, 0.7) * sound / np.abs(sound).max() for sound in sounds])
         samples += random.normal(0, random.uniform(0.002, 0.03), len(samples))
         name = f"synthetic-{index:04}.wav"
-        soundfile.write(folder / "audio" / name, samples, RATE)
+        write_wav(folder / "audio" / name, samples, RATE)
         rows.append([name, _SPLITS[index % len(_SPLITS)], domain, *(text.format(*phrases) for text in _TEMPLATES)])
     write_table(table, ["file_name", "split", "keywords", "caption_1", "caption_2", "caption_3"], rows)
     return table

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from audiofeat.errors import UnreadableFilesError, WeightsError
 from petl_methods.errors import InputError
 from petl_methods.study.grid import run_jobs
 from petl_methods.study.page import StudyOutcome
@@ -55,7 +56,9 @@ def run_study(
         load_domain(domain).inside(test)
     failures = {}
     if not report_only:
-        failures = run_jobs(jobs_of(cells, study.seeds, progress), preload=["aac_caption.training.starts"])
+        failures = run_jobs(
+            jobs_of(cells, study.seeds, progress), ["aac_caption.training.starts"], (UnreadableFilesError, WeightsError)
+        )
     if not any(cell.is_finished and cell.data == str(data) for cell in cells):
         first = next((f" The first failure was {run}: {reason}" for run, reason in failures.items()), "")
         raise InputError(f"no method in {out} has finished.{first}")

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from audiofeat.backbone import ASTConfig, Backbone, Pretrained
 from audiofeat.cache import cache_folder
 from audiofeat.checkpoints import DamagedFileError, first_line, misfit, read_weights
-from audiofeat.errors import AudioError
+from audiofeat.errors import AudioError, WeightsError
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ def load_passt(name_or_path: str) -> tuple[Backbone, nn.Sequential]:
         except (KeyError, RuntimeError, IndexError, ValueError) as error:
             raise AudioError(f"it is not a PaSST checkpoint of 128 bands at stride 10 ({misfit(error)})") from error
     except AudioError as error:
-        raise AudioError(
+        raise WeightsError(
             f'cannot load the encoder "{name_or_path}": {error}. Give the path of a PaSST .pt file, '
             'a backbone such as facebook/dinov2-small, or "precomputed" with a folder of .npy files.'
         ) from error
@@ -72,7 +72,7 @@ def _fetched(url: str) -> dict[str, Tensor]:
             path.unlink(missing_ok=True)
             return read()
     except (OSError, HTTPException) as error:
-        raise AudioError(f"downloading {url} to {path} failed ({first_line(error)})") from error
+        raise AudioError(f"downloading {url} failed ({first_line(error)})") from error
 
 
 def _import(checkpoint: dict[str, Tensor]) -> tuple[Backbone, nn.Sequential]:

@@ -12,6 +12,7 @@ import sys
 import typing
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NoReturn
 
 import docstring_parser
@@ -31,9 +32,12 @@ def run_commands(
     description: str,
     commands: Mapping[str, Command],
     argv: Sequence[str] | None = None,
-    errors: tuple[type[Exception], ...] = (),
+    errors: Mapping[type[Exception], str] = MappingProxyType({}),
 ) -> None:
-    """Runs the command that `argv` names. `InputError`, `OSError` and `errors` end it with one line and status 1."""
+    """Runs the command that `argv` names. `InputError`, `OSError` and `errors` end it with one line and status 1.
+
+    `errors` has a sentence to add for each kind, since a library cannot name the flag that would help.
+    """
     arguments = list(sys.argv[1:] if argv is None else argv)
     if not arguments or arguments[0] not in commands:
         _overview(prog, description, commands, arguments)
@@ -44,9 +48,11 @@ def run_commands(
     try:
         _run(f"{prog} {arguments[0]}", commands[arguments[0]], arguments[1:])
     except ArgumentError as error:
-        _fail(f"{one_line(error)} (see {prog} {arguments[0]} --help)", status=2)
+        sets = "set" in inspect.signature(commands[arguments[0]]).parameters and "nrecognized" in str(error)
+        hint = "options of train take the prefix --set., as in --set.epochs; " * sets
+        _fail(f"{one_line(error)} ({hint}see {prog} {arguments[0]} --help)", status=2)
     except expected as error:
-        _fail(str(error))
+        _fail(f"{error} {errors.get(type(error), '')}".rstrip())
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
         sys.exit(1)
     except OSError as error:
@@ -60,10 +66,24 @@ class _Formatter(logging.Formatter):
         return ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
 
 
+class _OnceEach(logging.Filter):
+    """A file that is read twice would otherwise be warned of twice."""
+
+    def __init__(self) -> None:
+        self._warned: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        is_new = record.getMessage() not in self._warned
+        if record.levelno >= logging.WARNING:
+            self._warned.add(record.getMessage())
+        return is_new
+
+
 def start_logging(level: int = logging.INFO) -> None:
     """Sends our packages' messages to standard error, from the first process only."""
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter())
+    handler.addFilter(_OnceEach())
     for package in _PACKAGES:
         logger = logging.getLogger(package)
         logger.handlers = [handler]

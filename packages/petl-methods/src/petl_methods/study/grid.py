@@ -1,5 +1,6 @@
 """Running a study's jobs: each once, each in its own process, shared among any number of workers."""
 
+import errno
 import logging
 import multiprocessing
 import os
@@ -15,7 +16,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from petl_methods.atomic import write_text
+from petl_methods.atomic import require_writable, write_text
 from petl_methods.errors import InputError
 from petl_methods.study.command_line import start_logging
 from petl_methods.study.runs import RunFolder, differences
@@ -23,6 +24,7 @@ from petl_methods.study.settings import flatten, one_line
 
 logger = logging.getLogger(__name__)
 _POLL_SECONDS = 1.0
+_Errors = tuple[type[Exception], ...]
 
 
 @dataclass(frozen=True)
@@ -42,10 +44,11 @@ class Job:
     after: tuple[RunFolder, ...] = ()
 
 
-def run_jobs(jobs: Sequence[Job], preload: Sequence[str] = ()) -> dict[Path, str]:
+def run_jobs(jobs: Sequence[Job], preload: Sequence[str] = (), common: _Errors = ()) -> dict[Path, str]:
     """Runs what is unfinished, waits for other workers' jobs, and returns why each failed one failed.
 
     A job that failed before this call is tried again. `preload` names modules to import once for all jobs.
+    A full disk ends the study. Until a job has finished, so do the `common` errors, which every job would meet.
     """
     for job in jobs:
         _check(job)
@@ -54,12 +57,17 @@ def run_jobs(jobs: Sequence[Job], preload: Sequence[str] = ()) -> dict[Path, str
     failures: dict[Path, str] = {}
     pending = [job for job in jobs if not job.run.is_finished]
     logger.info("%d of %d runs are finished.", len(jobs) - len(pending), len(jobs))
+
+    def attempt(job: Job) -> bool:
+        fatal = () if any(each.run.is_finished for each in jobs) else common
+        return _attempt(job, stale[job.run.path], preload, fatal)
+
     while pending:
         waiting = []
         for job in pending:
             if failed := [run.path for run in job.after if run.path in failures]:
                 failures[job.run.path] = f"it continues {failed[0]}, which failed."
-            elif not all(run.is_finished for run in job.after) or not _attempt(job, stale[job.run.path], preload):
+            elif not all(run.is_finished for run in job.after) or not attempt(job):
                 waiting.append(job)
             elif not job.run.is_finished:
                 failures[job.run.path] = (_failure(job) or "").partition("\n")[0]
@@ -92,8 +100,9 @@ def _failure(job: Job) -> str | None:
         return None
 
 
-def _attempt(job: Job, stale: str | None, preload: Sequence[str]) -> bool:
+def _attempt(job: Job, stale: str | None, preload: Sequence[str], fatal: _Errors) -> bool:
     """False if another worker holds the job."""
+    require_writable(job.run.path.parent)
     job.run.path.parent.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(job.run.path.with_name(f".{job.run.path.name}.lock")).acquire(blocking=False)
@@ -108,6 +117,8 @@ def _attempt(job: Job, stale: str | None, preload: Sequence[str]) -> bool:
         except BrokenProcessPool:
             write_text(_marker(job), f"its process was killed, perhaps for lack of memory.\n{time.time()}\n")
         except Exception as error:
+            if isinstance(error, fatal) or getattr(error, "errno", None) == errno.ENOSPC:
+                raise
             write_text(_marker(job), f"{one_line(error) or repr(error)}\n{time.time()}\n{traceback.format_exc()}")
         else:
             _marker(job).unlink(missing_ok=True)

@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 from filelock import FileLock, Timeout
 
-from petl_methods.atomic import write_json, write_text
+from petl_methods.atomic import require_writable, write_json, write_text
 from petl_methods.errors import InputError
 from petl_methods.study.settings import flatten, read_yaml
 
@@ -61,7 +61,8 @@ class RunFolder:
     def record(self) -> dict[str, Any]:
         """The contents of `run.json`, if this version can open the run."""
         if not self.is_started:
-            raise InputError(f"{self.path} is not a run folder: it has no run.json.")
+            reason = "it has no run.json" if self.path.exists() else "it does not exist"
+            raise InputError(f"{self.path} is not a run folder: {reason}.")
         record = self.read_json("run.json")
         if record.get("kind") != self.kind:
             raise InputError(f"{self.path} is a run of {record.get('kind')}, not of {self.kind}.")
@@ -100,6 +101,11 @@ class RunFolder:
             raise InputError(f"{self.path} already holds a finished run. Choose another --out, or pass --overwrite.")
         else:
             self._check_resumable("asked", asked)
+        require_writable(self.path)
+
+    def identity(self) -> str:
+        """Tells a finished run from any other, and from itself trained again, wherever it is moved."""
+        return f"the one trained in {self.metrics()['training_seconds']} s"
 
     def _check_resumable(self, part: str, now: Mapping[str, Any]) -> None:
         if self.resume_file.exists() and (changed := differences(self.record()[part], now)):

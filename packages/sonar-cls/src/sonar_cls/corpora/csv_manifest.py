@@ -69,7 +69,7 @@ def _locate(path: Path, cells: list[str]) -> tuple[str, list[str], list[str]]:
             break
     else:
         raise InputError(
-            f"None of the files in {path} exists ({some(missing)}). Give absolute paths, or paths from {beside}."
+            f"None of the files in {path} exists ({some(missing)}). Give this machine's paths, or ones from {beside}."
         )
     notes = [] if base == beside else [f"The paths in {path.name} are read from the working folder, {base}."]
     if missing:

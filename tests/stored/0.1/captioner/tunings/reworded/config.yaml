@@ -6,7 +6,7 @@ train_on: null
 mix: []
 token: none
 epochs: 200
-batch_size: 80
+batch_size: 40
 learning_rate: 0.003
 weight_decay: 0.01
 schedule: cosine
