@@ -63,6 +63,8 @@ def _write_caption_corpora():
             _sound(f"CLOTHO/{split}/{name}")
             _sound(f"AUDIOCAPS/{short}/{video}.wav")
             np.save(f"stand-in/clotho/{split}/{name}.npy", np.random.default_rng(0).normal(size=(5, 8)))
+    own = [[path, _CAPTIONS["dog"]] for folder in ("DATA", "birds") for path in audiofeat.find_audio(folder)]
+    write_table("my-captions.csv", ["file_name", "caption"], own)
     shutil.copytree("CLOTHO", "clotho", dirs_exist_ok=True)
     shutil.copy("CLOTHO/clotho_captions_evaluation.csv", ".")
     for system in ("output.csv", "new.csv", "old.csv"):

@@ -118,3 +118,9 @@ def test_a_mistyped_plan_is_refused_with_its_cause(tmp_path, text, message):
     (tmp_path / "a.yaml").write_text(text)
     with pytest.raises(InputError, match=message):
         read_plan(tmp_path / "a.yaml")
+
+
+def test_a_key_that_is_left_empty_has_its_default(tmp_path):
+    (tmp_path / "mine.yaml").write_text("title:\nnote:\nbaseline:\nseeds:\nmethods: {a: {}}\n")
+    plan = read_plan(tmp_path / "mine.yaml")
+    assert (plan.title, plan.note, plan.baseline, plan.seeds) == ("mine", "", "a", (0, 1, 2))

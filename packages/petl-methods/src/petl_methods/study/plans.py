@@ -49,7 +49,7 @@ def find_plan(name: str, shipped: Path) -> Path:
 
 
 def read_plan(path: Path, extra_keys: Collection[str] = ()) -> Plan:
-    content = read_yaml(path)
+    content = {key: value for key, value in read_yaml(path).items() if value is not None}
     known = ("title", "note", "seeds", "settings", "methods", "baseline", *extra_keys)
     if unknown := [key for key in content if key not in known]:
         raise InputError(f'{path}: "{unknown[0]}" is none of {", ".join(known)}. Shared settings go under "settings".')
