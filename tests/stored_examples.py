@@ -129,7 +129,9 @@ def _write_captioners():
     rewording = aac_caption.AdaptSettings.from_preset("small", method="lora:targets=all,rank=2,alpha=16", **fitting)
     aac_caption.adapt("captioner", "reworded.csv", "captioner/tunings/reworded", rewording)
 
-    brief = aac_caption.AdaptSettings(method="hpt-gated", domain="animals", epochs=2, learning_rate=0.03, hardware=CPU)
+    # No dropout or augmentation, whose random numbers differ between versions of transformers.
+    steady = {"epochs": 2, "learning_rate": 0.03, "dropout": 0.0, "hardware": CPU}
+    brief = aac_caption.AdaptSettings.from_preset("small", method="hpt-gated", domain="animals", **steady)
     aac_caption.adapt("captioner", "captions.csv", "captioner/tunings/animals", brief)
     _interrupted(aac_caption.adapt, "captioner", "captions.csv", "tuning-unfinished", brief)
     tokenizer = aac_caption.load_tokenizer("captioner/tokenizer")

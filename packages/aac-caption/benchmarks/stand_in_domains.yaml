@@ -16,6 +16,6 @@ methods:
   Generic first, LoRA: {after: Generic, method: lora, learning_rate: 1.0e-3}
   Generic first, gated HPT: {after: Generic, method: hpt-gated, learning_rate: 3.0e-3}
   Domain only: {train_on: domain}
-  External first, nothing frozen: {after: External, method: full, learning_rate: XLR}
-  External first, all attention frozen: {after: External, method: "freeze:roles=attention", learning_rate: XLR}
-  External first, encoder attention frozen: {after: External, method: "freeze:roles=encoder-attention", learning_rate: XLR}
+  External first, nothing frozen: {after: External, method: full, learning_rate: 1.0e-3}
+  External first, all attention frozen: {after: External, method: "freeze:roles=attention", learning_rate: 1.0e-3}
+  External first, encoder attention frozen: {after: External, method: "freeze:roles=encoder-attention", learning_rate: 1.0e-3}

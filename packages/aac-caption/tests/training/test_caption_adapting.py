@@ -39,7 +39,7 @@ def test_each_freezing_strategy_leaves_exactly_its_tensors_bit_identical(toy, ge
 
 
 @pytest.mark.parametrize("method", ["lora", "adapter:reduction=8", "ssf", "bitfit"])
-def test_a_tuning_is_a_small_file_that_gives_the_tested_captions_in_any_batch(toy, generic, tmp_path, method):
+def test_a_tuning_is_a_small_file_that_gives_the_tested_captions(toy, generic, tmp_path, method):
     shutil.copytree(generic, tmp_path / "generic")
     out = tmp_path / "generic/tunings/animals"
     # A rate this high wrecks the model, which shows that the tuning is at work and what `before` is for.
@@ -51,12 +51,21 @@ def test_a_tuning_is_a_small_file_that_gives_the_tested_captions_in_any_batch(to
 
     captioner = Captioner((tmp_path / "generic").rename(tmp_path / "moved"), tuning="Animals")
     captions = captioner.caption(toy.test_files)
-    assert captions[:4] == [captioner(file) for file in toy.test_files[:4]]
     clips = read_corpus(toy.data, audio=False).split("test").clips
     inside = [index for index, clip in enumerate(clips) if clip.keywords[0] in ("dog", "bird")]
     expected = score_captions([captions[i] for i in inside], [clips[i].captions for i in inside], "fast").corpus
     assert metrics["test"]["domain"] == {"clips": 7} | expected
     assert (metrics["clips"]["train"], metrics["test"]["external"]["clips"]) == (24, 6)
+
+
+@pytest.mark.parametrize("method", ["lora", "adapter:reduction=8", "ssf", "hpt-gated"])
+def test_a_tuned_caption_does_not_depend_on_its_batch(toy, generic, tmp_path, method):
+    # Not the wrecked model above: its beams tie, and rounding breaks a tie either way.
+    adapt(generic, toy.data, tmp_path / "tuned", toy.adapting(method=method, learning_rate=0.03), test=False)
+    captioner = Captioner(tmp_path / "tuned")
+    captions = captioner.caption(toy.test_files)
+    assert len(set(captions)) > 4
+    assert captions == [captioner(file) for file in toy.test_files]
 
 
 @pytest.mark.parametrize("method", ["hpt", "hpt-gated:start=adaptive"])

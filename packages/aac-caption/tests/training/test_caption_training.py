@@ -214,4 +214,4 @@ def test_a_pretrained_bart_keeps_its_weights_under_any_tokenizer(toy, tmp_path, 
 
 def test_a_pretrained_bart_cannot_be_given_another_width(toy, tmp_path, pretrained):
     with pytest.raises(InputError, match=r"model.width is 32, but .* has 16"):
-        train(toy.data, tmp_path / "run", toy.settings(model=Architecture(str(pretrained[0]), width=32)))
+        train(toy.data, tmp_path / "run", toy.settings(model=Architecture(pretrained=str(pretrained[0]), width=32)))
