@@ -121,7 +121,7 @@ def _difference_cells(difference: Difference | None) -> list[str]:
     if difference is None:
         return ["", "tested on other recordings"]
     value, low, high = (100 * number for number in (difference.value, difference.low, difference.high))
-    return [f"{value:+.1f} ({low:+.1f} to {high:+.1f})", difference.verdict]
+    return [f"{value:+z.1f} ({low:+.1f} to {high:+.1f})", difference.verdict]
 
 
 def _other_scores(results: list[MethodResult]) -> Section:

@@ -142,4 +142,4 @@ def _mean(result: Result, metric: str) -> str:
 
 
 def _difference(change: Difference) -> str:
-    return f"{change.value:+.3f} ({change.low:+.3f} to {change.high:+.3f})"
+    return f"{change.value:+z.3f} ({change.low:+.3f} to {change.high:+.3f})"
