@@ -125,5 +125,5 @@ def test_the_manuals_study_files_give_the_runs_that_it_describes(package, page, 
     Path("study.yaml").write_text(blocks(page, "yaml")[0].replace("rain,", "rain,dog,"))
     with pytest.raises(StudyStartedError):
         package.run_study("study.yaml", data, "out")
-    (jobs,) = sys.modules[package.run_study.__module__].run_jobs.call_args.args
+    jobs = sys.modules[package.run_study.__module__].run_jobs.call_args.args[0]
     assert len({job.run.path for job in jobs}) == runs
