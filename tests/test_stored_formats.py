@@ -49,12 +49,21 @@ def test_a_runs_config_and_split_file_give_its_split_again(expected):
     assert new["trainable_parameters"] == old["trainable_parameters"]
 
 
-def test_an_unfinished_sonar_run_resumes_to_the_finished_ones_weights(expected, capsys):
-    asked = json.loads(Path("sonar-unfinished/run.json").read_bytes())["asked"]
+@pytest.mark.parametrize(
+    ("main", "command", "run", "weights", "finished"),
+    [
+        (sonar_command, "train", "sonar-unfinished", "weights", "sonar"),
+        (caption_command, "adapt", "tuning-unfinished", "tuning", "captioner/tunings/animals"),
+    ],
+)
+def test_an_unfinished_run_resumes_to_the_finished_ones_weights(
+    expected, capsys, main, command, run, weights, finished
+):
+    asked = json.loads(Path(run, "run.json").read_bytes())["asked"]
     Path("asked.yaml").write_text(json.dumps(asked))
-    sonar_command(["train", "--config=asked.yaml", "--out=sonar-unfinished"])
+    main([command, "--config=asked.yaml", f"--out={run}"])
     assert "Resuming at step 1 of 2" in capsys.readouterr().err
-    assert_same_weights("sonar-unfinished/weights", "sonar/weights")
+    assert_same_weights(Path(run, weights), Path(finished, weights))
 
 
 def test_an_unfinished_survey_goes_on(expected, capsys):
@@ -76,14 +85,6 @@ def test_a_captioner_and_its_tuning_give_their_captions(expected):
     assert len({caption for captions in expected["captions"].values() for caption in captions}) == 4
     for run, captions in expected["captions"].items():
         assert aac_caption.Captioner(run).caption(recordings()) == captions
-
-
-def test_an_unfinished_adaptation_resumes_to_the_finished_ones_weights(expected, capsys):
-    asked = json.loads(Path("tuning-unfinished/run.json").read_bytes())["asked"]
-    Path("asked.yaml").write_text(json.dumps(asked))
-    caption_command(["adapt", "--config=asked.yaml", "--out=tuning-unfinished"])
-    assert "Resuming at step 1 of 2" in capsys.readouterr().err
-    assert_same_weights("tuning-unfinished/tuning", "captioner/tunings/animals/tuning")
 
 
 def test_a_tokenizer_gives_its_ids(expected):

@@ -3,7 +3,7 @@
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,15 @@ def require_writable(folder: Path) -> None:
     nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise InputError(f"{nearest} is not a folder that can be written to. Give another place with --out.")
+
+
+def require_free(tables: Sequence[Path], overwrite: bool) -> None:
+    """Refuses, before any slow work, an `--out` (the first table) that cannot be written or would replace results."""
+    if tables[0].is_dir():
+        raise InputError(f"--out {tables[0]} is a folder. Give the name of a CSV file.")
+    require_writable(tables[0].parent)
+    if not overwrite and (existing := [path for path in tables if path.exists()]):
+        raise InputError(f"{existing[0]} exists. Choose another --out, or pass --overwrite.")
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import json as json_format
 from pathlib import Path
 from typing import Any
 
-from petl_methods.atomic import require_writable
+from petl_methods.atomic import require_free
 from petl_methods.errors import InputError
 from petl_methods.study.journal import Journal
 from petl_methods.study.plans import folder_name
@@ -58,15 +58,6 @@ def _report(metrics: dict[str, Any], folder: Path) -> None:
 
     if is_first_process():
         print(f"{results_text(metrics)}\nThe run is in {folder}.")
-
-
-def _check_output(out: str | None, overwrite: bool) -> None:
-    if out and Path(out).is_dir():
-        raise InputError(f"--out {out} is a folder. Give the name of a CSV file.")
-    if out and Path(out).exists() and not overwrite:
-        raise InputError(f"{out} exists. Choose another --out, or pass --overwrite.")
-    if out:
-        require_writable(Path(out).parent)
 
 
 def caption(
@@ -149,7 +140,8 @@ def evaluate(
         json: Print JSON.
         hardware: Only the accelerator applies.
     """
-    _check_output(out, overwrite)
+    if out:
+        require_free([Path(out)], overwrite)
     tuned_run(run, tuning)
     from aac_caption.training.captioner import Captioner
     from aac_caption.training.evaluation import write_captions

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from petl_methods.atomic import require_writable, write_text
+from petl_methods.atomic import require_free, write_text
 from petl_methods.errors import InputError
 from petl_methods.study.runs import differences
 
@@ -28,19 +28,14 @@ class Journal:
     """
 
     def __init__(self, outputs: Sequence[Path], asked: Mapping[str, Any], overwrite: bool) -> None:
-        if outputs[0].is_dir():
-            raise InputError(f"--out {outputs[0]} is a folder. Give the name of a CSV file.")
-        require_writable(outputs[0].parent)
-        self.path = outputs[0].with_name(f"{outputs[0].name}.unfinished")
+        self.path = outputs[0].parent / f"{outputs[0].name}.unfinished"
+        is_unfinished = self.path.exists()
+        require_free(outputs, overwrite or is_unfinished)
         self._asked = asked
         self._results: dict[str, Any] = {}
         self._whole_bytes = 0
-        if overwrite:
-            return
-        if self.path.exists():
+        if is_unfinished and not overwrite:
             self._read()
-        elif existing := [path for path in outputs if path.exists()]:
-            raise InputError(f"{existing[0]} exists. Choose another --out, or pass --overwrite.")
 
     def _read(self) -> None:
         # What follows the last line break is a line that was cut short.
