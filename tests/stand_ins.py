@@ -27,7 +27,7 @@ def _write_classes():
             _sound(f"{folder}/{name}")
     write_table("esc10.csv", ["path", "label"], [[path, path.parts[1]] for path in audiofeat.find_audio("DATA")])
     for name in ("survey/monday.wav", "extra.flac", "dog.wav"):
-        _sound(name, 7)
+        _sound(name, 10)
 
 
 def _write_sonar_corpora():

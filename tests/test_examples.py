@@ -15,9 +15,12 @@ from unittest import mock
 import aac_caption
 import pytest
 import sonar_cls
+import yaml
 from aac_caption import cli as caption_cli
+from petl_methods.study.plans import read_plan
 from sonar_cls import cli as sonar_cli
 from sonar_cls.corpora import read_corpus
+from sonar_cls.study_runs import cells_of
 from stand_ins import ROOT, write_stand_ins
 
 PAGES = ["README.md", *(str(path.relative_to(ROOT)) for path in sorted(ROOT.glob("docs/*.md")))]
@@ -127,3 +130,18 @@ def test_the_manuals_study_files_give_the_runs_that_it_describes(package, page, 
         package.run_study("study.yaml", data, "out")
     jobs = sys.modules[package.run_study.__module__].run_jobs.call_args.args[0]
     assert len({job.run.path for job in jobs}) == runs
+
+
+def test_the_classifying_examples_give_a_timeline_and_a_verdict(capsys):
+    exec(blocks("docs/classifying.md", "python")[0], names := {})
+    assert names["timeline"].starts.tolist() == [0, 1, 2, 3, 4, 5]
+    Path("runs/small").rename("runs/first")
+    capsys.readouterr()
+    exec(blocks("packages/sonar-cls/README.md", "python")[0], {})
+    assert capsys.readouterr().out.split()[0] in names["metrics"]["classes"]
+
+
+def test_the_manuals_sweep_has_its_methods_and_learning_rates():
+    cells = cells_of(read_plan(Path("my-study.yaml")), Path("out"), {})
+    assert {cell.method for cell in cells} == set(yaml.safe_load(Path("my-study.yaml").read_text())["methods"])
+    assert [cell.settings.learning_rate for cell in cells] == [1e-3, 1e-2, 3e-4, 1e-3, 3e-4, 1e-3, None]

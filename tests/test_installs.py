@@ -138,7 +138,7 @@ def check_install(folder, *, whole_jobs=False):
     (metrics,) = (json.loads(path.read_bytes()) for path in folder.glob("runs/*/metrics.json"))
     assert "Synthetic test data" in sonar.stdout
     assert (metrics["backbone"], metrics["split"]["kind"]) == ("facebook/dinov2-small", "vessel")
-    assert metrics["test"]["accuracy"] > 0.45  # Chance is 0.25.
+    assert 0.45 < metrics["test"]["accuracy"] < 1  # Chance is 0.25.
 
     captions = call(programs / "aac-caption", "demo", *([] if whole_jobs else ["--scenes=48"]), **options)
     tuning = json.loads((folder / "runs/caption-demo/generic/tunings/animals/metrics.json").read_bytes())

@@ -58,7 +58,7 @@ def test_a_tuning_is_a_small_file_that_gives_the_tested_captions(toy, generic, t
     assert (metrics["clips"]["train"], metrics["test"]["external"]["clips"]) == (24, 6)
 
 
-@pytest.mark.parametrize("method", ["lora", "adapter:reduction=8", "ssf", "hpt-gated"])
+@pytest.mark.parametrize("method", ["lora", "adapter:reduction=8", "ssf", "bitfit", "hpt-gated"])
 def test_a_tuned_caption_does_not_depend_on_its_batch(toy, generic, tmp_path, method):
     # Not the wrecked model above: its beams tie, and rounding breaks a tie either way.
     adapt(generic, toy.data, tmp_path / "tuned", toy.adapting(method=method, learning_rate=0.03), test=False)
