@@ -16,8 +16,8 @@ import docstring_parser
 from aac_caption import cli as caption_cli
 from aac_caption.metrics import METRICS
 from histlayer.binning import BINNINGS
+from petl_methods.experiment.commands.command_line import command_parser
 from petl_methods.grammar import named_methods
-from petl_methods.study.command_line import command_parser
 from sonar_cls import cli as sonar_cli
 
 RECORDS = Path(__file__).with_name("surface")
@@ -35,6 +35,8 @@ _Parameter = inspect.Parameter
 def offered(package):
     module = importlib.import_module(package)
     lines = [*_of_module(package, module), *_of_commands(package), *_named_choices(package, module)]
+    if package == "petl_methods":
+        lines += _of_module("petl_methods.experiment", importlib.import_module("petl_methods.experiment"))
     return list(dict.fromkeys(lines))
 
 
@@ -48,6 +50,8 @@ def _of_module(path, module):
         value = getattr(module, name)
         if inspect.ismodule(value):
             yield from _of_module(f"{path}.{name}", value)
+        elif not callable(value) or typing.get_origin(value):
+            yield f"{path}.{name}"
         else:
             yield from (of_class if inspect.isclass(value) else of_callable)(f"{path}.{name}", value)
 
@@ -77,6 +81,8 @@ def of_class(path, kind):
     own = [kind, *itertools.takewhile(is_private, kind.__mro__[1:])]
     parent = kind.__mro__[len(own)]
     yield path if parent in (object, abc.ABC) else f"{path} is a {parent.__name__}"
+    if issubclass(kind, ValueError):
+        yield f"{path} is a ValueError"
     is_built = kind.__name__ not in _RETURNED and not issubclass(kind, Exception)
     if is_built:
         yield from of_callable(path, kind)
@@ -128,7 +134,7 @@ def _named_choices(package, module):
     if package == "aac_caption":
         named = {"metric": METRICS, "adapt preset": module.AdaptSettings.PRESETS}
     if package in _COMMANDS:
-        studies = sorted(path.stem for path in Path(module.__file__).parent.glob("studies/*.yaml"))
+        studies = sorted(path.stem for path in Path(module.__file__).parent.glob("study/plans/*.yaml"))
         named |= {"train preset": module.TrainSettings.PRESETS, "study": studies}
     return [f"{kind} {name}" for kind, names in named.items() for name in names]
 

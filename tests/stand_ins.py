@@ -8,7 +8,7 @@ import numpy as np
 import soundfile
 from audiofeat.encoders.passt_weights import URLS
 from audiofeat.testing import write_tiny_backbone, write_tiny_passt
-from petl_methods.study.tables import write_table
+from petl_methods.experiment.files.tables import write_table
 from sonar_cls.settings import AUDIOSET_BACKBONE, SMALL_BACKBONE
 
 ROOT = Path(__file__).parents[1]

@@ -23,9 +23,9 @@ import sonar_cls
 import soundfile
 import torch
 from audiofeat.testing import write_tiny_backbone
-from petl_methods.study.journal import Journal
-from petl_methods.study.progress import Progress
-from petl_methods.study.tables import write_table
+from petl_methods.experiment.files.journal import Journal
+from petl_methods.experiment.files.tables import write_table
+from petl_methods.experiment.training.progress import Progress
 from sonar_cls.cli import main as sonar_command
 
 STORED = Path(__file__).resolve().with_name("stored")
@@ -45,8 +45,8 @@ def working_in(folder):
     """Caches and journals know a file by its path and time, which a copy changes. Here, by its last two names."""
     with (
         mock.patch.dict(os.environ, AUDIOFEAT_CACHE=str(folder / "cache")),
-        mock.patch("audiofeat.cache.fingerprint", lambda path: Path(path).parts[-2:]),
-        mock.patch("petl_methods.study.journal._identity", lambda path: "/".join(path.parts[-2:])),
+        mock.patch("audiofeat.store.cache.fingerprint", lambda path: Path(path).parts[-2:]),
+        mock.patch("petl_methods.experiment.files.journal._identity", lambda path: "/".join(path.parts[-2:])),
         chdir(folder),
     ):
         yield

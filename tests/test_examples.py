@@ -17,10 +17,10 @@ import pytest
 import sonar_cls
 import yaml
 from aac_caption import cli as caption_cli
-from petl_methods.study.plans import read_plan
+from petl_methods.experiment.study.plans import read_plan
 from sonar_cls import cli as sonar_cli
 from sonar_cls.corpora import read_corpus
-from sonar_cls.study_runs import cells_of
+from sonar_cls.study.trials import cells_of
 from stand_ins import ROOT, write_stand_ins
 
 PAGES = ["README.md", *(str(path.relative_to(ROOT)) for path in sorted(ROOT.glob("docs/*.md")))]
@@ -74,7 +74,7 @@ def stand_ins(tmp_path_factory):
         patch.setenv("AUDIOFEAT_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("AAC_CAPTION_TOOLS", str(tmp_path_factory.mktemp("tools")))
         # A study would train dozens of models; the packages' own tests run small ones to the end.
-        for module in ("sonar_cls.study", "aac_caption.training.study"):
+        for module in ("sonar_cls.study.running", "aac_caption.study.running"):
             patch.setattr(f"{module}.run_jobs", mock.Mock(side_effect=StudyStartedError))
         write_stand_ins()
         Path("my-study.yaml").write_text(blocks("docs/studies.md", "yaml")[0])

@@ -102,7 +102,7 @@ def test_a_tuning_of_each_method_gives_its_output(expected):
 
 
 def test_the_caches_are_read_and_not_made_again(expected):
-    with mock.patch("audiofeat.reading._opened", side_effect=AssertionError("audio was decoded")):
+    with mock.patch("audiofeat.audio.reading._opened", side_effect=AssertionError("audio was decoded")):
         features = audiofeat.cached_features([audiofeat.Clip(path) for path in recordings()], FEATURES)
         embeddings = audiofeat.cached_embeddings(recordings(), ENCODER, device="cpu")
     np.testing.assert_allclose(features[:].mean((1, 2)), expected["caches"]["features"], rtol=1e-5)

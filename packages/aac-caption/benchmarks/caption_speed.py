@@ -23,11 +23,11 @@ from itertools import accumulate
 import numpy as np
 import torch
 import torch.nn.functional as F
-from aac_caption.training.bart import bart_from
-from aac_caption.training.batches import batch_of, caption_row
-from aac_caption.training.beam_search import beam_search
-from aac_caption.training.network import Network
-from aac_caption.training.settings import Decoding
+from aac_caption.model.bart import bart_from
+from aac_caption.model.batches import batch_of, caption_row
+from aac_caption.model.beam_search import beam_search
+from aac_caption.model.network import Network
+from aac_caption.settings import Decoding
 from tabulate import tabulate
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils._python_dispatch import TorchDispatchMode

@@ -16,11 +16,11 @@ from pathlib import Path
 import numpy as np
 import soundfile
 from aac_caption import Architecture, Captioner, TrainSettings, read_corpus, train
-from aac_caption.candidates import read_candidates
-from aac_caption.training.runs import TEST_CAPTIONS, run_folder
+from aac_caption.corpora.candidates import read_candidates
+from aac_caption.runs import TEST_CAPTIONS, run_folder
 from audiofeat import EncoderSettings, find_audio, read_audio
-from petl_methods.study.command_line import start_logging
-from petl_methods.study.tables import write_table
+from petl_methods.experiment.commands.command_line import start_logging
+from petl_methods.experiment.files.tables import write_table
 
 RATE = 16000
 PHRASES = (

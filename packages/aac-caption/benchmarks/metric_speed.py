@@ -15,7 +15,7 @@ import sys
 import time
 
 from aac_caption import read_corpus, score_captions
-from aac_caption.candidates import read_candidates
+from aac_caption.corpora.candidates import read_candidates
 from aac_caption.metrics import ptb
 from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider

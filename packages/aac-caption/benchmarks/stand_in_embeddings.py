@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from petl_methods.study.tables import read_table
+from petl_methods.experiment.files.tables import read_table
 from transformers import AutoModel, AutoTokenizer
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 from aac_caption.metrics.tools import tools_folder
+from toy_corpus import generic, own_cache, own_logging, toy  # noqa: F401
 
 SHARED = Path(__file__).resolve().parents[4] / "shared"
 FETCHED_TOOLS = tools_folder()

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from petl_methods.study.tables import write_table
+from petl_methods.experiment.files.tables import write_table
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path, help='holds "001 - Dog bark/<fold>-<source>-<take>.ogg" and so on')

@@ -13,8 +13,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sonar_cls.corpora import read_corpus, vtuad
-from sonar_cls.leakage import find_leaks
-from sonar_cls.splits import SplitSettings, make_split
+from sonar_cls.splits.leakage import find_leaks
+from sonar_cls.splits.splitting import SplitSettings, make_split
 
 
 def write_corpus(root: Path, clips: int) -> None:

@@ -21,9 +21,9 @@ import torch
 import torch.nn.functional as F
 import transformers
 from audiofeat.testing import write_tiny_backbone
-from petl_methods.study.devices import Placement
+from petl_methods.experiment.training.devices import Placement
 from sonar_cls import Hardware, TrainSettings
-from sonar_cls.model import TRAINED_WHOLE, Network
+from sonar_cls.training.model import TRAINED_WHOLE, Network
 from torch import nn
 
 SHAPES = {"deepship": (16000, 5, 64), "vtuad": (32000, 1, 256)}  # sample rate, seconds, batch

@@ -4,11 +4,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from petl_methods.errors import InputError
-from petl_methods.study.plans import folder_name
-from petl_methods.study.runs import RunFolder
+from petl_methods import InputError
+from petl_methods.experiment.files import RunFolder
+from petl_methods.experiment.study import folder_name
 
-from aac_caption.training.settings import FitSettings
+from aac_caption.settings import FitSettings
 
 TEST_CAPTIONS = "test_captions.csv"
 TUNINGS = "tunings"

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from audiofeat import EncoderSettings
-from petl_methods.errors import InputError
-from petl_methods.study.settings import Hardware, WithPresets, require_positive
+from petl_methods import InputError
+from petl_methods.experiment.settings import Hardware, WithPresets, require_positive
 
-from aac_caption.training.presets import ADAPT_PRESETS, TRAIN_PRESETS
+from aac_caption.presets import ADAPT_PRESETS, TRAIN_PRESETS
 
 MAX_BEAMS = 64
 MAX_CAPTION_TOKENS = 256

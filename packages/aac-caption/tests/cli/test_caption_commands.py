@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 import soundfile
 from aac_caption.cli import main
-from aac_caption.training.captioner import Captioner
-from aac_caption.training.demo import run_demo
-from aac_caption.training.model import CaptionModel
-from aac_caption.training.scenes import make_scenes
+from aac_caption.demo.running import run_demo
+from aac_caption.demo.scenes import make_scenes
+from aac_caption.inference.captioner import Captioner
+from aac_caption.model.caption_model import CaptionModel
 from audiofeat.testing import write_tiny_backbone, write_tiny_passt
 from petl_methods.errors import InputError
 

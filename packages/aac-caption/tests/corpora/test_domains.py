@@ -1,7 +1,7 @@
 import pytest
 from aac_caption import CaptionedClip, Manifest, load_domain, read_corpus
-from aac_caption.census import census
-from aac_caption.domains import commonest_keywords
+from aac_caption.corpora.census import census
+from aac_caption.corpora.domains import commonest_keywords
 from petl_methods.errors import InputError
 
 

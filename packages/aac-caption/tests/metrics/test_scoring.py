@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from aac_caption import score_captions, unavailable_metrics
 from aac_caption.metrics import METRICS
-from aac_caption.scoring import FAST_METRICS
+from aac_caption.metrics.scoring import FAST_METRICS
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from petl_methods.errors import InputError

@@ -5,12 +5,12 @@ import petl_methods as petl
 import pytest
 import torch
 import torch.nn.functional as F
+from aac_caption.model.bart import bart_from
+from aac_caption.model.batches import batch_of, caption_row, padded
+from aac_caption.model.beam_search import beam_search
+from aac_caption.model.network import Network
+from aac_caption.settings import Decoding
 from aac_caption.training.augment import masked, mixed
-from aac_caption.training.bart import bart_from
-from aac_caption.training.batches import batch_of, caption_row, padded
-from aac_caption.training.beam_search import beam_search
-from aac_caption.training.network import Network
-from aac_caption.training.settings import Decoding
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from transformers import BartForConditionalGeneration

@@ -1,6 +1,6 @@
 import pytest
 from aac_caption import CaptionedClip, Manifest, build_tokenizer, load_tokenizer, read_corpus
-from aac_caption.tokenizer import TOKENIZERS, clean_caption, training_words
+from aac_caption.model.tokenizer import TOKENIZERS, clean_caption, training_words
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from petl_methods.errors import InputError

@@ -4,13 +4,13 @@ from statistics import fmean
 
 import pytest
 import yaml
-from aac_caption.training.runs import as_config
-from aac_caption.training.study import SHIPPED, run_study
-from aac_caption.training.study_runs import PLAN_KEYS, cells_of, jobs_of
+from aac_caption.runs import as_config
+from aac_caption.study.running import SHIPPED, run_study
+from aac_caption.study.trials import PLAN_KEYS, cells_of, jobs_of
 from petl_methods.errors import InputError
-from petl_methods.study import grid
-from petl_methods.study.plans import read_plan
-from petl_methods.study.tables import read_table
+from petl_methods.experiment.files.tables import read_table
+from petl_methods.experiment.study import grid
+from petl_methods.experiment.study.plans import read_plan
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import torch
 from aac_caption.corpora import read_corpus
-from aac_caption.scoring import score_captions
-from aac_caption.training.batches import batch_of, caption_row
-from aac_caption.training.captioner import Captioner
-from aac_caption.training.model import CaptionModel
+from aac_caption.inference.captioner import Captioner
+from aac_caption.metrics.scoring import score_captions
+from aac_caption.model.batches import batch_of, caption_row
+from aac_caption.model.caption_model import CaptionModel
 from aac_caption.training.starts import adapt, train
 from petl_methods.errors import InputError
-from petl_methods.study.settings import Hardware
+from petl_methods.experiment.settings import Hardware
 from safetensors.torch import load_file
 
 ATTENTION = r"\.(self|encoder)_attn\."

@@ -9,18 +9,18 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from aac_caption.candidates import read_candidates
 from aac_caption.corpora import read_corpus
-from aac_caption.tokenizer import build_tokenizer
+from aac_caption.corpora.candidates import read_candidates
+from aac_caption.inference.captioner import Captioner
+from aac_caption.model.bart import bart_from, new_bart
+from aac_caption.model.tokenizer import build_tokenizer
+from aac_caption.runs import as_config
+from aac_caption.settings import Architecture, TrainSettings
 from aac_caption.training import task
-from aac_caption.training.bart import bart_from, new_bart
-from aac_caption.training.captioner import Captioner
-from aac_caption.training.runs import as_config
-from aac_caption.training.settings import Architecture, TrainSettings
 from aac_caption.training.starts import train
 from audiofeat import AudioError, EncoderSettings
 from petl_methods.errors import InputError
-from petl_methods.study.settings import Hardware
+from petl_methods.experiment.settings import Hardware
 from safetensors.torch import load_file
 
 

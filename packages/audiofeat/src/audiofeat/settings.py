@@ -14,6 +14,7 @@ MAX_SEGMENT_SAMPLES = 2**24
 MAX_BANDS = 512
 
 FrontEnd = Literal["paper", "kaldi"]
+Fill = Literal["zeros", "repeat"]
 EncoderOutput = Literal["sequence", "scene", "base", "base2level", "base2levelmel"]
 
 
@@ -43,6 +44,7 @@ class FeatureSettings:
         channel: The channel to read, counted from 0. By default all channels are averaged.
         bands: Number of mel bands.
         max_frequency: Top of the highest band, in Hz. By default 8,000 for "paper" and half the rate for "kaldi".
+        fill: What makes up a file that is shorter than a segment: "zeros", or "repeat" for its own sound again.
     """
 
     front_end: FrontEnd = "paper"
@@ -52,10 +54,13 @@ class FeatureSettings:
     channel: int | None = None
     bands: int = 128
     max_frequency: float | None = None
+    fill: Fill = "zeros"
 
     def __post_init__(self) -> None:
         if self.front_end not in get_args(FrontEnd):
             raise AudioError(f"front_end must be one of {', '.join(get_args(FrontEnd))}, got {self.front_end!r}")
+        if self.fill not in get_args(Fill):
+            raise AudioError(f"fill must be one of {', '.join(get_args(Fill))}, got {self.fill!r}")
         check_sample_rate(self.sample_rate)
         check_channel(self.channel)
         if not 1 <= self.bands <= MAX_BANDS:

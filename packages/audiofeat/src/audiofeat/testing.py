@@ -6,7 +6,7 @@ from pathlib import Path
 import safetensors.torch
 import torch
 
-from audiofeat.files import StrPath
+from audiofeat.audio.files import StrPath
 
 __all__ = ["write_tiny_backbone", "write_tiny_passt"]
 

@@ -9,7 +9,7 @@ import pytest
 import soundfile
 from audiofeat import AudioError, AudioInfo, find_audio, is_audio, probe, read_audio
 
-SONAR = Path(__file__).resolve().parents[4] / "shared" / "data" / "deepship-sample"
+SONAR = Path(__file__).resolve().parents[5] / "shared" / "data" / "deepship-sample"
 
 
 def tone(seconds, rate, hertz=440):

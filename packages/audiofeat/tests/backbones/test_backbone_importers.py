@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 import transformers
 from audiofeat import AudioError, load_backbone
-from audiofeat.importers import IMPORTERS
+from audiofeat.backbones.importers import IMPORTERS
 from audiofeat.testing import write_tiny_backbone
 from hypothesis import given
 from hypothesis import strategies as st

@@ -16,7 +16,7 @@ from audiofeat.testing import write_tiny_backbone, write_tiny_passt
 from hypothesis import given
 from hypothesis import strategies as st
 
-CLOTHO = Path(__file__).resolve().parents[4] / "shared" / "data" / "clotho"
+CLOTHO = Path(__file__).resolve().parents[5] / "shared" / "data" / "clotho"
 OUTPUTS = ["sequence", "scene", "base", "base2level", "base2levelmel"]
 
 

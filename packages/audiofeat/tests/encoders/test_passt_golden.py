@@ -9,7 +9,7 @@ import torch
 from audiofeat import EncoderSettings, load_encoder
 from audiofeat.encoders.passt import PasstMel
 
-GOLDEN = Path(__file__).resolve().parents[4] / "shared" / "golden" / "passt"
+GOLDEN = Path(__file__).resolve().parents[5] / "shared" / "golden" / "passt"
 pytestmark = pytest.mark.skipif(not GOLDEN.exists(), reason="needs ../shared/golden/passt")
 
 

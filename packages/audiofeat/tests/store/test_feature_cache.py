@@ -185,7 +185,7 @@ import os, sys, time
 from pathlib import Path
 import numpy as np
 from audiofeat import Clip
-from audiofeat.cache import cached_rows
+from audiofeat.store.cache import cached_rows
 
 meeting = Path(sys.argv[1])
 (meeting / str(os.getpid())).touch()

@@ -1,3 +1,4 @@
+from .errors import InputError as InputError
 from .errors import TuningError as TuningError
 from .grammar import parse as parse
 from .layouts import Layout as Layout

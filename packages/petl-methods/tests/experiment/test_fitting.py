@@ -6,9 +6,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from petl_methods.errors import InputError
-from petl_methods.study.fitting import fit
-from petl_methods.study.settings import Hardware
-from petl_methods.study.steps import Recipe
+from petl_methods.experiment.settings import Hardware
+from petl_methods.experiment.training.fitting import fit
+from petl_methods.experiment.training.steps import Recipe
 
 CPU = Hardware(accelerator="cpu")
 RECIPE = Recipe(epochs=5, batch_size=4, learning_rate=0.1)

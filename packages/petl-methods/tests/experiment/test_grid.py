@@ -8,9 +8,9 @@ from functools import partial
 import pytest
 from filelock import FileLock
 from petl_methods.errors import InputError
-from petl_methods.study.grid import Job, run_jobs
-from petl_methods.study.plans import read_plan
-from petl_methods.study.runs import RunFolder
+from petl_methods.experiment.files.runs import RunFolder
+from petl_methods.experiment.study.grid import Job, run_jobs
+from petl_methods.experiment.study.plans import read_plan
 
 
 def pretend_to_train(run, ending):
@@ -53,8 +53,8 @@ def test_a_crash_fails_its_job_and_what_continues_it_and_is_tried_again_later(tm
 STUDY_THAT_HANGS = """
 import time
 from pathlib import Path
-from petl_methods.study.grid import Job, run_jobs
-from petl_methods.study.runs import RunFolder
+from petl_methods.experiment.study.grid import Job, run_jobs
+from petl_methods.experiment.files.runs import RunFolder
 
 run = RunFolder(Path("run"), "test")
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from petl_methods.study.statistics import interval, paired_difference, resample_weights, with_seed_noise
+from petl_methods.experiment.reports.statistics import interval, paired_difference, resample_weights, with_seed_noise
 from scipy import stats
 
 

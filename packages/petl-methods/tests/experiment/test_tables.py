@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from petl_methods.errors import InputError
-from petl_methods.study.tables import MAX_BYTES, read_table, write_table
+from petl_methods.experiment.files.tables import MAX_BYTES, read_table, write_table
 
 SHARED = Path(__file__).resolve().parents[4].parent / "shared" / "data"
 ROWS = [{"file_name": "Miño.wav", "label": "NA"}, {"file_name": " b.wav", "label": "01"}]

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from petl_methods.study.runs import RunFolder
+from petl_methods.experiment.files import RunFolder
 
 from sonar_cls.settings import TrainSettings
 

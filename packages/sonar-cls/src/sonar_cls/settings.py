@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Literal
 
 from audiofeat import FeatureSettings
-from petl_methods.errors import InputError
-from petl_methods.study.settings import Hardware, WithPresets, require_positive
+from petl_methods import InputError
+from petl_methods.experiment.settings import Hardware, WithPresets, require_positive
 
-from sonar_cls.manifest import Manifest
+from sonar_cls.corpora.manifest import Manifest
 from sonar_cls.presets import PRESETS
-from sonar_cls.splits import SplitSettings
+from sonar_cls.splits.splitting import SplitSettings
 
 AUDIOSET_BACKBONE = "MIT/ast-finetuned-audioset-10-10-0.4593"
 SMALL_BACKBONE = "facebook/dinov2-small"
@@ -66,6 +66,7 @@ class TrainSettings(WithPresets):
         channel: The channel to use, from 0. By default channels are averaged.
         bands: Mel bands.
         max_frequency: The top of the highest band, in Hz. By default half the sample rate.
+        fill: What makes up a file that is shorter than a segment: "zeros", or "repeat" for its own sound again.
         subfolders: What a folder inside a class folder holds: one recording, one vessel, or unrelated files.
         skip_unreadable: Leave out, and list, files that cannot be read.
     """
@@ -93,6 +94,7 @@ class TrainSettings(WithPresets):
     channel: int | None = None
     bands: int = 128
     max_frequency: float | None = None
+    fill: Literal["zeros", "repeat"] = "zeros"
     subfolders: Literal["recording", "vessel", "ignore"] = "recording"
     skip_unreadable: bool = False
     split: SplitSettings = field(default_factory=SplitSettings)

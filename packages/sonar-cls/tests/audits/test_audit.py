@@ -5,9 +5,9 @@ import tracemalloc
 import numpy as np
 import pytest
 from corpus_layouts import SHARED, needs_shared, write_long_sound, write_sound, write_sounds
-from sonar_cls.audit import audit
+from sonar_cls.audits.findings import audit
 from sonar_cls.corpora import read_corpus
-from sonar_cls.splits import SplitSettings, make_split
+from sonar_cls.splits.splitting import SplitSettings, make_split
 
 NOISE = np.random.default_rng(0).normal(size=8000)
 

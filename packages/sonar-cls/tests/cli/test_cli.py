@@ -118,7 +118,7 @@ def test_help_imports_nothing_heavy(command):
 def test_a_read_only_working_folder_is_named_before_any_slow_work(arguments, tones, run, tmp_path, monkeypatch, capsys):
     access = os.access  # Permissions do not bind root, who may be running this.
     monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK and access(path, mode))
-    monkeypatch.setattr("audiofeat.reading._opened", None)
+    monkeypatch.setattr("audiofeat.audio.reading._opened", None)
     monkeypatch.chdir(tmp_path)
     with pytest.raises(SystemExit, match="1"):
         main([argument.format(tones=tones, run=run) for argument in arguments])

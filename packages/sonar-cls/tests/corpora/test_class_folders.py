@@ -6,7 +6,7 @@ from corpus_layouts import by_name, write_sounds
 from petl_methods.errors import InputError
 from sonar_cls import corpora
 from sonar_cls.corpora import read_corpus
-from sonar_cls.splits import SplitSettings, make_split, save_split
+from sonar_cls.splits.splitting import SplitSettings, make_split, save_split
 
 NAMES = ["01/x/1.wav", "01/x/day/2.wav", "NA/3.WAV"]
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from corpus_layouts import write_deepship, write_folders, write_shipsear, write_sound, write_vtuad
 from sonar_cls.corpora import CORPORA, read_corpus
-from sonar_cls.leakage import find_leaks
-from sonar_cls.splits import SplitSettings, is_paper_split, make_split, save_split
+from sonar_cls.splits.leakage import find_leaks
+from sonar_cls.splits.splitting import SplitSettings, is_paper_split, make_split, save_split
 
 
 def write_simulated(root):
@@ -61,5 +61,5 @@ def test_a_copy_unzipped_elsewhere_among_strays_has_the_same_split(root, tmp_pat
 
 
 def test_the_data_side_imports_no_heavy_library():
-    code = "import sys, sonar_cls.audit, sonar_cls.splits; print({'torch', 'numpy', 'datasets'} & set(sys.modules))"
+    code = "import sys, sonar_cls.audits.findings; print({'torch', 'numpy', 'datasets'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"

@@ -5,8 +5,8 @@ from corpus_layouts import SHARED, by_name, needs_shared, paper_rows, write_deep
 from petl_methods.errors import InputError
 from sonar_cls.corpora import read_corpus
 from sonar_cls.corpora.deepship import read_metafile
-from sonar_cls.leakage import find_leaks, heard_in_training
-from sonar_cls.splits import SplitSettings, is_paper_split, make_split
+from sonar_cls.splits.leakage import find_leaks, heard_in_training
+from sonar_cls.splits.splitting import SplitSettings, is_paper_split, make_split
 
 PAPER_SPLIT = SplitSettings(file=str(SHARED / "paper-splits" / "deepship.csv"))
 

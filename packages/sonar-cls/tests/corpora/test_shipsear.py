@@ -3,7 +3,7 @@ import unicodedata
 import pytest
 from corpus_layouts import SHARED, needs_shared, paper_rows, write_shipsear, write_sounds
 from sonar_cls.corpora import read_corpus
-from sonar_cls.splits import SplitSettings, is_paper_split, make_split
+from sonar_cls.splits.splitting import SplitSettings, is_paper_split, make_split
 
 
 @pytest.mark.parametrize("sorted_by_class", [False, True])

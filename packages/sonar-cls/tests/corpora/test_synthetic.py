@@ -6,9 +6,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sonar_cls import synthetic
-from sonar_cls.corpora import read_corpus
-from sonar_cls.synthetic import simulate_vessels
+from sonar_cls.corpora import read_corpus, synthetic
+from sonar_cls.corpora.synthetic import simulate_vessels
 
 
 @pytest.fixture(scope="module")

@@ -2,8 +2,8 @@ import pytest
 from corpus_layouts import SCENARIOS, VTUAD_CLASSES, write_vtuad
 from petl_methods.errors import InputError
 from sonar_cls.corpora import read_corpus
-from sonar_cls.leakage import find_leaks
-from sonar_cls.splits import SplitSettings, is_paper_split, make_split, save_split
+from sonar_cls.splits.leakage import find_leaks
+from sonar_cls.splits.splitting import SplitSettings, is_paper_split, make_split, save_split
 
 OWN = SplitSettings(by="corpus")
 

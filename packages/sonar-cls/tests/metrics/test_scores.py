@@ -4,8 +4,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics as oracle
-from sonar_cls.predictions import Predictions
-from sonar_cls.scores import report
+from sonar_cls.metrics.predictions import Predictions
+from sonar_cls.metrics.scores import report
 from torchmetrics.functional.classification import multiclass_calibration_error
 
 

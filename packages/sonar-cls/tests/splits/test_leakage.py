@@ -3,10 +3,10 @@ import itertools
 from corpus_layouts import manifest_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sonar_cls import duplicates
-from sonar_cls.leakage import Leak, describe, find_leaks
-from sonar_cls.manifest import Entry, Manifest
-from sonar_cls.splits import Split
+from sonar_cls.corpora import duplicates
+from sonar_cls.corpora.manifest import Entry, Manifest
+from sonar_cls.splits.leakage import Leak, describe, find_leaks
+from sonar_cls.splits.splitting import Split
 
 
 def leaks_of(manifest):

@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 from petl_methods.errors import InputError
-from sonar_cls.manifest import Entry, Manifest
-from sonar_cls.splits import SplitSettings, make_split, save_split
+from sonar_cls.corpora.manifest import Entry, Manifest
+from sonar_cls.splits.splitting import SplitSettings, make_split, save_split
 
 PARTS = ("train", "validation", "test") * 2
 CORPUS = Manifest(

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from petl_methods.errors import InputError
 from sonar_cls.corpora import read_corpus
-from sonar_cls.splits import SplitSettings, make_split
+from sonar_cls.splits.splitting import SplitSettings, make_split
 
 PARTS = {"train", "validation", "test"}
 quick = settings(derandomize=True, deadline=None, max_examples=60)

@@ -7,10 +7,10 @@ import yaml
 from audiofeat import AudioError
 from conftest import write_tones
 from corpus_layouts import write_deepship
-from petl_methods.study.plans import read_plan
+from petl_methods.experiment.study.plans import read_plan
 from sonar_cls import InputError, TrainSettings, run_study, train
-from sonar_cls.study import SHIPPED
-from sonar_cls.study_runs import cells_of
+from sonar_cls.study.running import SHIPPED
+from sonar_cls.study.trials import cells_of
 
 
 def rows_of(path):

@@ -6,10 +6,10 @@ from audiofeat.testing import write_tiny_backbone
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sonar_cls import Augmentation, TrainSettings
-from sonar_cls.augment import masked, mixed
-from sonar_cls.model import TRAINED_WHOLE, FixedNorm, Network
 from sonar_cls.presets import PRESETS
-from sonar_cls.published import published_accuracy
+from sonar_cls.study.published import published_accuracy
+from sonar_cls.training.augment import masked, mixed
+from sonar_cls.training.model import TRAINED_WHOLE, FixedNorm, Network
 
 
 @pytest.fixture(scope="module")

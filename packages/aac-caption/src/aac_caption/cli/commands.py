@@ -4,11 +4,11 @@ import json as json_format
 from collections.abc import Sequence
 from pathlib import Path
 
-from audiofeat.errors import AudioError, WeightsError
-from petl_methods.errors import InputError
-from petl_methods.study.command_line import Command, run_commands
+from audiofeat import AudioError, WeightsError
+from petl_methods import InputError
+from petl_methods.experiment.commands import Command, run_commands
 
-from aac_caption.training.commands import adapt, caption, demo, evaluate, study, train
+from aac_caption.cli.model_commands import adapt, caption, demo, evaluate, study, train
 
 
 def score(
@@ -41,8 +41,8 @@ def score(
         json: Print JSON.
     """
     from aac_caption import load_domain, read_corpus
-    from aac_caption.scorecard import score_files
-    from aac_caption.scoring import metric_names
+    from aac_caption.metrics.scorecard import score_files
+    from aac_caption.metrics.scoring import metric_names
 
     names = metric_names(metrics)
     if external and not domain:
@@ -83,7 +83,7 @@ def keywords(
         json: Print JSON.
     """
     from aac_caption import load_domain, read_corpus
-    from aac_caption.census import as_text, census
+    from aac_caption.corpora.census import as_text, census
 
     if top < 0:
         raise InputError(f"--top is {top}. It must be 0 or more.")
@@ -101,9 +101,9 @@ def fetch(*, metrics: str = "all", source: str | None = None, check: bool = Fals
         check: Only say what is ready.
     """
     from aac_caption import fetch_tools, unavailable_metrics
+    from aac_caption.metrics.scorecard import describe_unavailable
+    from aac_caption.metrics.scoring import metric_names
     from aac_caption.metrics.tools import tools_folder
-    from aac_caption.scorecard import describe_unavailable
-    from aac_caption.scoring import metric_names
 
     unavailable = unavailable_metrics(metrics) if check else fetch_tools(metrics, source)
     ready = [name for name in metric_names(metrics) if name not in unavailable]

@@ -4,16 +4,14 @@ import json as json_format
 from pathlib import Path
 from typing import Any
 
-from petl_methods.atomic import require_free
-from petl_methods.errors import InputError
-from petl_methods.study.journal import Journal
-from petl_methods.study.plans import folder_name
-from petl_methods.study.runs import is_first_process
-from petl_methods.study.settings import Hardware
+from petl_methods import InputError
+from petl_methods.experiment.files import Journal, is_first_process, require_free
+from petl_methods.experiment.settings import Hardware
+from petl_methods.experiment.study import folder_name
 
-from aac_caption.domains import load_domain
-from aac_caption.training.runs import TUNINGS, as_config, run_folder, tuned_run
-from aac_caption.training.settings import AdaptSettings, TrainSettings
+from aac_caption.corpora.domains import load_domain
+from aac_caption.runs import TUNINGS, as_config, run_folder, tuned_run
+from aac_caption.settings import AdaptSettings, TrainSettings
 
 
 def train(
@@ -87,8 +85,8 @@ def caption(
     """
     asked = {"run": run_folder(tuned_run(run, tuning)).identity(), "token": token, "decoding": str(decoding)}
     journal = Journal([Path(out)], asked, overwrite) if out else None
-    from aac_caption.training.captioner import Captioner
-    from aac_caption.training.user_files import caption_files, caption_to_table, named_files
+    from aac_caption.inference.captioner import Captioner
+    from aac_caption.inference.user_files import caption_files, caption_to_table, named_files
 
     captioner = Captioner(run, tuning=tuning, token=token, encoder=encoder, decoding=decoding, hardware=hardware)
     files, captioned = named_files(paths, captioner.reads_embeddings), 0
@@ -143,7 +141,7 @@ def evaluate(
     if out:
         require_free([Path(out)], overwrite)
     tuned_run(run, tuning)
-    from aac_caption.training.captioner import Captioner
+    from aac_caption.inference.captioner import Captioner
     from aac_caption.training.evaluation import write_captions
     from aac_caption.training.terminal import scores_text
 
@@ -179,7 +177,7 @@ def study(
         metrics: The report's: names joined by commas, "fast" for those that need no tools, or "all".
         report_only: Train nothing, and report on the methods whose runs are all finished.
     """
-    from aac_caption.training.study import run_study
+    from aac_caption.study.running import run_study
 
     folder = out or Path("runs") / folder_name(f"{Path(data).resolve().stem}-{Path(plan).stem}")
     options: dict[str, Any] = {"other": other, "overrides": set, "adapt_overrides": adapt, "metrics": metrics}
@@ -197,6 +195,6 @@ def demo(*, out: str = "runs/caption-demo", encoder: str = "facebook/dinov2-smal
         encoder: A backbone's hub name or folder.
         scenes: How many to make, of two seconds each.
     """
-    from aac_caption.training.demo import run_demo
+    from aac_caption.demo.running import run_demo
 
     print(run_demo(Path(out), encoder, scenes))

@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
-from petl_methods.errors import InputError
+from petl_methods import InputError
 
 from aac_caption.corpora import audiocaps, clotho, plain
 from aac_caption.corpora.files import find_files
-from aac_caption.manifest import CaptionedClip, Manifest
-from aac_caption.names import some
+from aac_caption.corpora.manifest import CaptionedClip, Manifest
+from aac_caption.corpora.names import some
 
 logger = logging.getLogger(__name__)
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from petl_methods.errors import InputError
-from petl_methods.study.tables import read_table
+from petl_methods import InputError
+from petl_methods.experiment.files import read_table
 
 from aac_caption.corpora import columns, plain
-from aac_caption.manifest import CaptionedClip
+from aac_caption.corpora.manifest import CaptionedClip
 
 LAYOUT = "AudioCaps's train.csv, val.csv and test.csv, or their folder"
 

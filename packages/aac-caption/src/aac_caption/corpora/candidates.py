@@ -4,12 +4,12 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from petl_methods.errors import InputError
-from petl_methods.study.tables import read_table
+from petl_methods import InputError
+from petl_methods.experiment.files import read_table
 
 from aac_caption.corpora import columns
-from aac_caption.manifest import Manifest
-from aac_caption.names import ClipNames, some
+from aac_caption.corpora.manifest import Manifest
+from aac_caption.corpora.names import ClipNames, some
 
 logger = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from tabulate import tabulate
 
-from aac_caption.domains import BUILT_IN, Domain, commonest_keywords, load_domain
-from aac_caption.manifest import Manifest
+from aac_caption.corpora.domains import BUILT_IN, Domain, commonest_keywords, load_domain
+from aac_caption.corpora.manifest import Manifest
 
 FORMAT_VERSION = 1
 

@@ -4,12 +4,12 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from petl_methods.errors import InputError
-from petl_methods.study.tables import read_table
+from petl_methods import InputError
+from petl_methods.experiment.files import read_table
 
 from aac_caption.corpora import columns, plain
-from aac_caption.manifest import CaptionedClip
-from aac_caption.names import ClipNames
+from aac_caption.corpora.manifest import CaptionedClip
+from aac_caption.corpora.names import ClipNames
 
 LAYOUT = "a folder with Clotho's clotho_captions_*.csv"
 

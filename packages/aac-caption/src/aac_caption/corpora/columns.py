@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from petl_methods.errors import InputError
+from petl_methods import InputError
 
-from aac_caption.manifest import split_named
+from aac_caption.corpora.manifest import split_named
 
 MAX_CAPTION_CHARACTERS = 2000
 

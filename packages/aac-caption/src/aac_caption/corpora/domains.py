@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from petl_methods.errors import InputError
-from petl_methods.study.tables import read_text
+from petl_methods import InputError
+from petl_methods.experiment.files import read_text
 
-from aac_caption.manifest import CaptionedClip, Manifest
+from aac_caption.corpora.manifest import CaptionedClip, Manifest
 
 logger = logging.getLogger(__name__)
 

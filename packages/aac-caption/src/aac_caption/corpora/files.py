@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from audiofeat import is_audio
-from petl_methods.errors import InputError
+from petl_methods import InputError
 
-from aac_caption.manifest import SPLIT_NAMES, CaptionedClip, Manifest
-from aac_caption.names import ClipNames, some, stem
+from aac_caption.corpora.manifest import SPLIT_NAMES, CaptionedClip, Manifest
+from aac_caption.corpora.names import ClipNames, some, stem
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from petl_methods.errors import InputError
+from petl_methods import InputError
 
 # Each split's own name comes first. Clotho's "test" clips have secret captions, so its reader calls them
 # "challenge", and its "evaluation" is the test split.

@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from aac_caption.manifest import CaptionedClip
+from aac_caption.corpora.manifest import CaptionedClip
 
 _EXTENSION = r"\.(?:wav|wave|flac|ogg|oga|opus|mp3|m4a|aif|aiff|au|caf|w64)"
 _LAST_EXTENSION = re.compile(rf"{_EXTENSION}$", re.IGNORECASE)

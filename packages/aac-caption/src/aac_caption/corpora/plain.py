@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from petl_methods.errors import InputError
-from petl_methods.study.tables import read_table
+from petl_methods import InputError
+from petl_methods.experiment.files import read_table
 
 from aac_caption.corpora import columns
-from aac_caption.manifest import CaptionedClip, split_named
+from aac_caption.corpora.manifest import CaptionedClip, split_named
 
 LAYOUT = "a CSV with file_name and caption (or caption_1, caption_2, ...), or a folder of train.csv, val.csv, test.csv"
 

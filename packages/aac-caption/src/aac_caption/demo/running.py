@@ -4,17 +4,16 @@ import logging
 from pathlib import Path
 
 from audiofeat import EncoderSettings
-from petl_methods.atomic import require_writable
-from petl_methods.errors import InputError
-from petl_methods.study.runs import differences
+from petl_methods import InputError
+from petl_methods.experiment.files import differences, require_writable
 from tabulate import tabulate
 
 from aac_caption.corpora import read_corpus
-from aac_caption.domains import load_domain
-from aac_caption.training.captioner import Captioner
-from aac_caption.training.runs import TUNINGS, as_config, run_folder
-from aac_caption.training.scenes import make_scenes
-from aac_caption.training.settings import AdaptSettings, Architecture, TrainSettings
+from aac_caption.corpora.domains import load_domain
+from aac_caption.demo.scenes import make_scenes
+from aac_caption.inference.captioner import Captioner
+from aac_caption.runs import TUNINGS, as_config, run_folder
+from aac_caption.settings import AdaptSettings, Architecture, TrainSettings
 from aac_caption.training.starts import adapt, train
 from aac_caption.training.terminal import results_text
 

@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from audiofeat.writing import write_wav
-from petl_methods.study.tables import write_table
+from audiofeat import write_wav
+from petl_methods.experiment.files import write_table
 
 RATE = 16000
 _TIME = np.arange(RATE) / RATE

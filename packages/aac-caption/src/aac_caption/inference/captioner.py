@@ -7,18 +7,18 @@ from typing import Any
 
 import audiofeat
 import numpy as np
-from petl_methods.errors import InputError
-from petl_methods.study.devices import Placement
-from petl_methods.study.settings import Hardware, build_settings
+from petl_methods import InputError
+from petl_methods.experiment.settings import Hardware, build_settings
+from petl_methods.experiment.training import Placement
 from torch import Tensor
 
 from aac_caption.corpora import read_corpus
-from aac_caption.domains import load_domain
+from aac_caption.corpora.domains import load_domain
+from aac_caption.model.caption_model import CaptionModel
+from aac_caption.runs import absolute, tuned_run
+from aac_caption.settings import Decoding
 from aac_caption.training.evaluation import caption_examples, clips_at_once, scores_by_part
 from aac_caption.training.examples import domain_token, embedded, with_files
-from aac_caption.training.model import CaptionModel
-from aac_caption.training.runs import absolute, tuned_run
-from aac_caption.training.settings import Decoding
 
 
 class Captioner:

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from audiofeat import find_audio
-from petl_methods.errors import InputError
-from petl_methods.study.journal import Journal
+from petl_methods import InputError
+from petl_methods.experiment.files import Journal
 from tqdm import tqdm
 
-from aac_caption.training.captioner import Captioner
+from aac_caption.inference.captioner import Captioner
 from aac_caption.training.evaluation import write_captions
 
 logger = logging.getLogger(__name__)

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
-from petl_methods.errors import InputError
+from petl_methods import InputError
 from torch import Tensor
 from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
-from aac_caption.scoring import Scores, metric_names, score_captions, unavailable_metrics
+from aac_caption.metrics.scoring import Scores, metric_names, score_captions, unavailable_metrics
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from petl_methods.errors import InputError
+from petl_methods import InputError
 
 _OR_SOURCE = "or put the files in a folder and give it as --source."
 

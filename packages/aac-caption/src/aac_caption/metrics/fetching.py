@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from petl_methods.errors import InputError
+from petl_methods import InputError
 
+from aac_caption.metrics.scoring import metric_names, tools_of
 from aac_caption.metrics.tools import Tool
-from aac_caption.scoring import metric_names, tools_of
 
 
 def fetch_tools(metrics: str | Iterable[str] = "all", source: str | Path | None = None) -> dict[str, str]:

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from petl_methods.errors import InputError
-from petl_methods.study.statistics import RESAMPLES, Difference, interval, paired_difference, resample_weights
-from petl_methods.study.tables import write_table
+from petl_methods import InputError
+from petl_methods.experiment.files import write_table
+from petl_methods.experiment.reports import RESAMPLES, Difference, interval, paired_difference, resample_weights
 from tabulate import tabulate
 
-from aac_caption.candidates import read_candidates
-from aac_caption.manifest import Manifest
-from aac_caption.names import some
-from aac_caption.scoring import Scores, score_captions
+from aac_caption.corpora.candidates import read_candidates
+from aac_caption.corpora.manifest import Manifest
+from aac_caption.corpora.names import some
+from aac_caption.metrics.scoring import Scores, score_captions
 
 logger = logging.getLogger(__name__)
 

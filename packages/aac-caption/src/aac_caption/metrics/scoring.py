@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
-from petl_methods.errors import InputError
+from petl_methods import InputError
 
 from aac_caption.corpora.columns import MAX_CAPTION_CHARACTERS
 from aac_caption.metrics import METRICS

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from petl_methods.atomic import replacing, write_json
-from petl_methods.errors import InputError
+from petl_methods import InputError
+from petl_methods.experiment.files import replacing, write_json
 from platformdirs import user_cache_path
 
 logger = logging.getLogger(__name__)

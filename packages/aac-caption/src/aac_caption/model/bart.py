@@ -4,13 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from petl_methods.errors import InputError
-from petl_methods.study.settings import one_line
+from petl_methods import InputError
+from petl_methods.experiment.settings import one_line
 from torch import Tensor, nn
 from transformers import AutoConfig, BartConfig, BartModel, PreTrainedTokenizerFast
 
-from aac_caption.tokenizer import build_tokenizer
-from aac_caption.training.settings import Architecture
+from aac_caption.model.tokenizer import build_tokenizer
+from aac_caption.settings import Architecture
 
 _HEAD_WIDTH = 32
 _MAX_PARAMETERS = 4e9

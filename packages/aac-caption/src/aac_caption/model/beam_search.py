@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache, EncoderDecoderCache
 
-from aac_caption.training.network import Network
-from aac_caption.training.settings import Decoding
+from aac_caption.model.network import Network
+from aac_caption.settings import Decoding
 
 
 @torch.no_grad()

@@ -9,20 +9,20 @@ import petl_methods as petl
 import safetensors.torch
 import torch
 from audiofeat import EncoderSettings
-from petl_methods.atomic import replacing, write_json
-from petl_methods.errors import InputError
-from petl_methods.study.settings import one_line
+from petl_methods import InputError
+from petl_methods.experiment.files import replacing, write_json
+from petl_methods.experiment.settings import one_line
 from safetensors import SafetensorError
 from torch import Tensor
 from transformers import PreTrainedTokenizerFast
 
-from aac_caption.tokenizer import clean_caption, load_tokenizer
-from aac_caption.training.bart import bart_from, set_words
-from aac_caption.training.batches import padded
-from aac_caption.training.beam_search import beam_search
-from aac_caption.training.network import Network
-from aac_caption.training.runs import run_folder
-from aac_caption.training.settings import Decoding
+from aac_caption.model.bart import bart_from, set_words
+from aac_caption.model.batches import padded
+from aac_caption.model.beam_search import beam_search
+from aac_caption.model.network import Network
+from aac_caption.model.tokenizer import clean_caption, load_tokenizer
+from aac_caption.runs import run_folder
+from aac_caption.settings import Decoding
 
 FORMAT_VERSION = 1
 CARD, WEIGHTS, TOKENIZER, TUNING = "model.json", "model.safetensors", "tokenizer", "tuning"

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import HFValidationError
-from petl_methods.errors import InputError
+from petl_methods import InputError
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import PreTrainedTokenizerFast
 
-from aac_caption.manifest import Manifest
+from aac_caption.corpora.manifest import Manifest
 
 TOKENIZERS = ("bart", "extended", "bpe")
 

@@ -4,15 +4,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
-from petl_methods.study.page import Page, Section, Table, mean_and_deviation
-from petl_methods.study.plans import Plan, folder_name
-from petl_methods.study.statistics import Difference
+from petl_methods.experiment.reports import Difference, Page, Section, Table, mean_and_deviation
+from petl_methods.experiment.study import Plan, folder_name
 
-from aac_caption.domains import Domain, load_domain
-from aac_caption.manifest import Manifest
-from aac_caption.training.settings import trained_part
-from aac_caption.training.study_results import Result, read_test_captions, result_of
-from aac_caption.training.study_runs import Cell, chosen_cells, domains_of
+from aac_caption.corpora.domains import Domain, load_domain
+from aac_caption.corpora.manifest import Manifest
+from aac_caption.settings import trained_part
+from aac_caption.study.results import Result, read_test_captions, result_of
+from aac_caption.study.trials import Cell, chosen_cells, domains_of
 
 _HEADLINES = {"spider": "SPIDEr", "cider_d": "CIDEr-D"}
 _EXAMPLES = 12

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from petl_methods.errors import InputError
-from petl_methods.study.statistics import Difference, interval, paired_difference, resample_weights, with_seed_noise
+from petl_methods import InputError
+from petl_methods.experiment.reports import Difference, interval, paired_difference, resample_weights, with_seed_noise
 
-from aac_caption.candidates import read_candidates
-from aac_caption.manifest import Manifest
-from aac_caption.scoring import score_captions
-from aac_caption.training.runs import TEST_CAPTIONS
-from aac_caption.training.study_runs import Cell
+from aac_caption.corpora.candidates import read_candidates
+from aac_caption.corpora.manifest import Manifest
+from aac_caption.metrics.scoring import score_captions
+from aac_caption.runs import TEST_CAPTIONS
+from aac_caption.study.trials import Cell
 
 
 @dataclass(frozen=True)

@@ -4,19 +4,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from audiofeat.errors import UnreadableFilesError, WeightsError
-from petl_methods.errors import InputError
-from petl_methods.study.grid import run_jobs
-from petl_methods.study.page import StudyOutcome
-from petl_methods.study.plans import find_plan, read_plan
+from audiofeat import UnreadableFilesError, WeightsError
+from petl_methods import InputError
+from petl_methods.experiment.reports import StudyOutcome
+from petl_methods.experiment.study import find_plan, read_plan, run_jobs
 
 from aac_caption.corpora import read_corpus
-from aac_caption.domains import load_domain
-from aac_caption.scoring import metric_names
-from aac_caption.training.study_page import study_page
-from aac_caption.training.study_runs import PLAN_KEYS, cells_of, domains_of, jobs_of
+from aac_caption.corpora.domains import load_domain
+from aac_caption.metrics.scoring import metric_names
+from aac_caption.study.page import study_page
+from aac_caption.study.trials import PLAN_KEYS, cells_of, domains_of, jobs_of
 
-SHIPPED = Path(__file__).parents[1] / "studies"
+SHIPPED = Path(__file__).with_name("plans")
 
 
 def run_study(

@@ -8,15 +8,14 @@ from statistics import fmean
 from typing import Any
 
 import petl_methods as petl
-from petl_methods.errors import InputError
-from petl_methods.study.grid import Job
-from petl_methods.study.plans import Candidate, Plan, folder_name
-from petl_methods.study.runs import RunFolder
-from petl_methods.study.settings import build_settings, flatten
+from petl_methods import InputError
+from petl_methods.experiment.files import RunFolder
+from petl_methods.experiment.settings import build_settings, flatten
+from petl_methods.experiment.study import Candidate, Job, Plan, folder_name
 
-from aac_caption.domains import load_domain
-from aac_caption.training.runs import as_config, run_folder
-from aac_caption.training.settings import AdaptSettings, TrainSettings
+from aac_caption.corpora.domains import load_domain
+from aac_caption.runs import as_config, run_folder
+from aac_caption.settings import AdaptSettings, TrainSettings
 
 PLAN_KEYS = ("domains", "adaptation")
 

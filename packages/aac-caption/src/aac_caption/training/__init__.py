@@ -1,1 +1,1 @@
-"""Training, adapting and running captioners, and studies of them."""
+"""Training and adapting captioners."""

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from petl_methods.study.devices import map_batches
-from petl_methods.study.tables import write_table
+from petl_methods.experiment.files import write_table
+from petl_methods.experiment.training import map_batches
 
-from aac_caption.domains import Domain
-from aac_caption.manifest import CaptionedClip
-from aac_caption.scoring import score_captions
+from aac_caption.corpora.domains import Domain
+from aac_caption.corpora.manifest import CaptionedClip
+from aac_caption.metrics.scoring import score_captions
+from aac_caption.model.caption_model import CaptionModel
+from aac_caption.settings import Decoding
 from aac_caption.training.examples import Example
-from aac_caption.training.model import CaptionModel
-from aac_caption.training.settings import Decoding
 
 DCASE_COLUMNS = ("file_name", "caption_predicted")
 _BEAMS_AT_ONCE = {"cpu": 256, "cuda": 1024}

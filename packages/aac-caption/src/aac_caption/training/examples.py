@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from audiofeat import Embeddings, EncoderSettings, cached_embeddings
-from petl_methods.errors import InputError
+from petl_methods import InputError
 from torch import Tensor
 
 from aac_caption.corpora import read_corpus
+from aac_caption.corpora.domains import Domain, load_domain
 from aac_caption.corpora.files import find_files
-from aac_caption.domains import Domain, load_domain
-from aac_caption.manifest import CaptionedClip, Manifest
-from aac_caption.names import some
-from aac_caption.tokenizer import clean_caption
-from aac_caption.training.settings import FitSettings, trained_part
+from aac_caption.corpora.manifest import CaptionedClip, Manifest
+from aac_caption.corpora.names import some
+from aac_caption.model.tokenizer import clean_caption
+from aac_caption.settings import FitSettings, trained_part
 
 
 @dataclass(frozen=True)

@@ -7,19 +7,16 @@ from typing import Any
 
 import petl_methods as petl
 from audiofeat import EncoderSettings
-from petl_methods.study.devices import Placement
-from petl_methods.study.fitting import fit
-from petl_methods.study.progress import Progress
-from petl_methods.study.runs import RunFolder, is_first_process
-from petl_methods.study.steps import Recipe
+from petl_methods.experiment.files import RunFolder, is_first_process
+from petl_methods.experiment.training import Placement, Progress, Recipe, fit
 
-from aac_caption.candidates import read_candidates
-from aac_caption.scoring import unavailable_metrics
+from aac_caption.corpora.candidates import read_candidates
+from aac_caption.metrics.scoring import unavailable_metrics
+from aac_caption.model.caption_model import CaptionModel
+from aac_caption.runs import TEST_CAPTIONS, as_config, run_folder
+from aac_caption.settings import FitSettings
 from aac_caption.training.evaluation import caption_examples, scores_by_part, write_captions
 from aac_caption.training.examples import Corpora, Parts, fingerprint
-from aac_caption.training.model import CaptionModel
-from aac_caption.training.runs import TEST_CAPTIONS, as_config, run_folder
-from aac_caption.training.settings import FitSettings
 from aac_caption.training.task import Captioning
 
 logger = logging.getLogger(__name__)

@@ -8,16 +8,16 @@ import numpy as np
 import petl_methods as petl
 import torch
 from audiofeat import EncoderSettings
-from petl_methods.errors import InputError
+from petl_methods import InputError
 
 from aac_caption.corpora import read_corpus
-from aac_caption.tokenizer import build_tokenizer
-from aac_caption.training.bart import new_bart, resolved_architecture
+from aac_caption.model.bart import new_bart, resolved_architecture
+from aac_caption.model.caption_model import CaptionModel, control_token
+from aac_caption.model.network import Network
+from aac_caption.model.tokenizer import build_tokenizer
+from aac_caption.runs import run_folder
+from aac_caption.settings import AdaptSettings, FitSettings, TrainSettings
 from aac_caption.training.examples import Parts
-from aac_caption.training.model import CaptionModel, control_token
-from aac_caption.training.network import Network
-from aac_caption.training.runs import run_folder
-from aac_caption.training.settings import AdaptSettings, FitSettings, TrainSettings
 from aac_caption.training.stage import Stage
 from aac_caption.training.task import Captioning
 

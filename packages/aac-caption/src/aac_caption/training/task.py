@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 
 import numpy as np
-from petl_methods.errors import InputError
-from petl_methods.study.devices import map_batches
+from petl_methods import InputError
+from petl_methods.experiment.training import map_batches
 from torch import Tensor
 
-from aac_caption.scoring import score_captions
+from aac_caption.metrics.scoring import score_captions
+from aac_caption.model.batches import Batch, batch_of, caption_row
+from aac_caption.model.caption_model import CaptionModel
+from aac_caption.settings import MAX_CAPTION_TOKENS, FitSettings
 from aac_caption.training.augment import masked, mixed
-from aac_caption.training.batches import Batch, batch_of, caption_row
 from aac_caption.training.evaluation import caption_examples
 from aac_caption.training.examples import Example, Parts
-from aac_caption.training.model import CaptionModel
-from aac_caption.training.settings import MAX_CAPTION_TOKENS, FitSettings
 
 
 class Captioning:

@@ -14,8 +14,8 @@ import soundfile
 import soxr
 from numpy.typing import NDArray
 
+from audiofeat.audio.files import StrPath
 from audiofeat.errors import AudioError
-from audiofeat.files import StrPath
 from audiofeat.settings import MAX_CHANNELS, Clip, check_channel, check_sample_rate
 
 logger = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from audiofeat.reading import Samples, mean_of, stream_samples
+from audiofeat.audio.reading import Samples, mean_of, stream_samples
 from audiofeat.settings import Clip, FeatureSettings
 
 

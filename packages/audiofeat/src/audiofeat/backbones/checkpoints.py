@@ -15,10 +15,10 @@ import torch
 from huggingface_hub.errors import OfflineModeIsEnabled, RemoteEntryNotFoundError, StrictDataclassError
 from torch import Tensor
 
-from audiofeat.backbone import Backbone
+from audiofeat.audio.files import StrPath
+from audiofeat.backbones.importers import IMPORTERS
+from audiofeat.backbones.spectrogram import Backbone
 from audiofeat.errors import AudioError, WeightsError
-from audiofeat.files import StrPath
-from audiofeat.importers import IMPORTERS
 
 logger = logging.getLogger(__name__)
 

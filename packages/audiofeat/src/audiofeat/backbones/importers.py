@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from audiofeat.backbone import ASTConfig, Pretrained
+from audiofeat.backbones.spectrogram import ASTConfig, Pretrained
 from audiofeat.errors import AudioError
 
 Config = dict[str, Any]

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from audiofeat.checkpoints import load_backbone
+from audiofeat.backbones.checkpoints import load_backbone
 from audiofeat.encoders.windowed import WindowedEncoder
 from audiofeat.errors import AudioError
-from audiofeat.mel import LogMel
+from audiofeat.front_ends.mel import LogMel
 from audiofeat.settings import EncoderSettings, FeatureSettings
 
 # The statistics of Kaldi features over AudioSet. AST was trained on (x - mean) / (2 * deviation).

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from audiofeat.audio.files import StrPath
 from audiofeat.errors import AudioError, unreadable
-from audiofeat.files import StrPath
 from audiofeat.settings import EncoderSettings
 
 T = TypeVar("T")

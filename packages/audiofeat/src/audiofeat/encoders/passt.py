@@ -9,7 +9,7 @@ from audiofeat.encoders.passt_weights import URLS, load_passt
 from audiofeat.encoders.waveform import Waveform
 from audiofeat.encoders.windowed import WindowedEncoder
 from audiofeat.errors import AudioError
-from audiofeat.mel import BandPowers, kaldi_filters
+from audiofeat.front_ends.mel import BandPowers, kaldi_filters
 from audiofeat.settings import EncoderSettings
 
 SAMPLE_RATE = 32000

@@ -9,10 +9,10 @@ import torch
 from filelock import FileLock
 from torch import Tensor, nn
 
-from audiofeat.backbone import ASTConfig, Backbone, Pretrained
-from audiofeat.cache import cache_folder
-from audiofeat.checkpoints import DamagedFileError, first_line, misfit, read_weights
+from audiofeat.backbones.checkpoints import DamagedFileError, first_line, misfit, read_weights
+from audiofeat.backbones.spectrogram import ASTConfig, Backbone, Pretrained
 from audiofeat.errors import AudioError, WeightsError
+from audiofeat.locations import cache_folder
 
 logger = logging.getLogger(__name__)
 

@@ -9,10 +9,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from audiofeat.checkpoints import first_line
+from audiofeat.audio.files import AUDIO_SUFFIXES, StrPath
+from audiofeat.backbones.checkpoints import first_line
 from audiofeat.encoders.encoder import Encoder, average_into, identity_of
 from audiofeat.errors import AudioError
-from audiofeat.files import AUDIO_SUFFIXES, StrPath
 from audiofeat.settings import EncoderSettings
 
 MAX_VALUES = 2**26

@@ -2,7 +2,7 @@
 
 import torch
 
-from audiofeat.checkpoints import first_line
+from audiofeat.backbones.checkpoints import first_line
 from audiofeat.encoders.any_backbone import BackboneEncoder
 from audiofeat.encoders.encoder import Encoder
 from audiofeat.encoders.passt import PasstEncoder

@@ -10,11 +10,11 @@ import torch.nn.functional as F
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from audiofeat.backbone import Backbone
+from audiofeat.audio.reading import stream_samples
+from audiofeat.backbones.spectrogram import Backbone
 from audiofeat.encoders.encoder import Encoder, average_into, identity_of
 from audiofeat.encoders.waveform import Waveform, decoded
 from audiofeat.errors import AudioError
-from audiofeat.reading import stream_samples
 from audiofeat.settings import Clip
 
 # A CPU's products reach full speed at a few seconds of audio; a GPU needs minutes.

@@ -17,14 +17,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import platformdirs
 import pyarrow as pa
 from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from audiofeat.audio.files import StrPath
 from audiofeat.errors import AudioError
-from audiofeat.files import StrPath
+from audiofeat.locations import cache_folder
 from audiofeat.settings import Clip
 
 logger = logging.getLogger(__name__)
@@ -36,12 +36,6 @@ _RECORD_BATCH_BYTES = 2**22
 _SHARDS_PER_WORKER = 8
 
 RowMaker = Callable[[Clip], Iterable[tuple[float, NDArray[np.float32]]]]
-
-
-def cache_folder() -> Path:
-    """`$AUDIOFEAT_CACHE` if it is set, and otherwise the user's cache folder."""
-    chosen = os.environ.get("AUDIOFEAT_CACHE")
-    return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("audiofeat")
 
 
 def fingerprint(path: StrPath) -> tuple[Any, ...]:

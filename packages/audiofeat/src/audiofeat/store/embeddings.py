@@ -7,12 +7,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from audiofeat.cache import CacheEntry, cached_rows
+from audiofeat.audio.files import StrPath
 from audiofeat.encoders.encoder import for_each_source
 from audiofeat.encoders.registry import load_encoder
 from audiofeat.errors import unreadable
-from audiofeat.files import StrPath
 from audiofeat.settings import Clip, EncoderSettings
+from audiofeat.store.cache import CacheEntry, cached_rows
 
 # Enough threads that one is always feeding the GPU while the others decode.
 _GPU_WORKERS = 3

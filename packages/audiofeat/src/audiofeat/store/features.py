@@ -10,12 +10,12 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from audiofeat.cache import CacheEntry, cached_rows
+from audiofeat.audio.files import StrPath
+from audiofeat.audio.segments import stream_segments
 from audiofeat.errors import AudioError, unreadable
-from audiofeat.files import StrPath
-from audiofeat.mel import LogMel
-from audiofeat.segments import stream_segments
+from audiofeat.front_ends.mel import LogMel
 from audiofeat.settings import Clip, FeatureSettings
+from audiofeat.store.cache import CacheEntry, cached_rows
 
 logger = logging.getLogger(__name__)
 

@@ -1,4 +1,5 @@
-"""What the task packages share for a comparison: run folders, the training loop, grids, statistics and the page.
+"""What a task package needs to run experiments. It needs the `study` extra."""
 
-It needs the `study` extra. These modules serve `sonar-cls` and `aac-caption` and are not public names.
-"""
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -10,6 +10,8 @@ from jsonargparse import ArgumentError, ArgumentParser
 
 from petl_methods.errors import InputError
 
+__all__ = ["Hardware", "WithPresets", "build_settings", "flatten", "one_line", "require_positive"]
+
 SettingsT = TypeVar("SettingsT")
 
 

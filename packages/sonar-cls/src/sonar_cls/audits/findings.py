@@ -8,9 +8,9 @@ from typing import Any
 
 import audiofeat
 
-from sonar_cls.leakage import Leak, describe, find_leaks, heard_in_training
-from sonar_cls.manifest import PARTS, Entry, Manifest, portable
-from sonar_cls.splits import Split
+from sonar_cls.corpora.manifest import PARTS, Entry, Manifest, portable
+from sonar_cls.splits.leakage import Leak, describe, find_leaks, heard_in_training
+from sonar_cls.splits.splitting import Split
 from sonar_cls.wording import counted, some
 
 FORMAT_VERSION = 1
@@ -138,7 +138,7 @@ def audit(manifest: Manifest, split: Split | None = None, *, progress: bool = Fa
     """Read all the audio once, in constant memory. An unreadable file is reported, and stops nothing."""
     from tqdm import tqdm
 
-    from sonar_cls.levels import measure
+    from sonar_cls.audits.levels import measure
 
     entries = manifest.entries
     measured, unreadable = {}, {}

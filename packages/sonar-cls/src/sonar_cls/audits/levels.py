@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import audiofeat
 import numpy as np
 import soundfile
-from audiofeat.reading import MAX_AMPLITUDE
 
-from sonar_cls.manifest import Entry
+from sonar_cls.corpora.manifest import Entry
 
 # About one step of 16-bit audio.
 SILENT_BELOW_DB = -90
 # Takes in the top step of 8-bit audio.
 FULL_SCALE = 0.99
 CLIPPED_SHARE = 0.001
+MAX_AMPLITUDE = 1e12
 _BLOCK_SAMPLES = 2**18
 
 

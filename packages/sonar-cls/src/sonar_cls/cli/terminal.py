@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from petl_methods.study.page import Table
+from petl_methods.experiment.reports import Table
 
-from sonar_cls.scores import SCORE_TITLES
+from sonar_cls.metrics.scores import SCORE_TITLES
 
 _CLASSES_SHOWN = 12
 

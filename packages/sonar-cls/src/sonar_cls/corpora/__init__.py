@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import get_args
 
 import audiofeat
-from petl_methods.errors import InputError
+from petl_methods import InputError
 
 from sonar_cls.corpora import csv_manifest, deepship, folders, shipsear, simulated, vtuad
 from sonar_cls.corpora.layout import AudioFile, Corpus, Listing, Subfolders
-from sonar_cls.manifest import MAX_ENTRIES, Manifest, portable
+from sonar_cls.corpora.manifest import MAX_ENTRIES, Manifest, portable
 from sonar_cls.wording import counted, some
 
 CORPORA: tuple[Corpus, ...] = (

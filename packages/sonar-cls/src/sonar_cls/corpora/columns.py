@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from petl_methods.errors import InputError
+from petl_methods import InputError
 
-from sonar_cls.manifest import PART_SPELLINGS
+from sonar_cls.corpora.manifest import PART_SPELLINGS
 
 # Where a table has several spellings of one column, the first here is read.
 SPELLINGS = {

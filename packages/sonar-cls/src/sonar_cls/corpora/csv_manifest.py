@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from petl_methods.errors import InputError
-from petl_methods.study.tables import read_table
+from petl_methods import InputError
+from petl_methods.experiment.files import read_table
 
-from sonar_cls.cells import find_columns, read_part, read_times, uses_decimal_comma
+from sonar_cls.corpora.columns import find_columns, read_part, read_times, uses_decimal_comma
 from sonar_cls.corpora.file_finder import FileFinder
-from sonar_cls.manifest import MAX_ENTRIES, Entry, Manifest, portable
+from sonar_cls.corpora.manifest import MAX_ENTRIES, Entry, Manifest, portable
 from sonar_cls.wording import counted, some
 
 _UNKNOWN = {"", "-", "?", "#n/a", "n/a", "na", "nan", "none", "null", "unknown"}

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import audiofeat
-from petl_methods.errors import InputError
-from petl_methods.study.tables import read_text
+from petl_methods import InputError
+from petl_methods.experiment.files import read_text
 
 from sonar_cls.corpora.layout import AudioFile, Corpus, Listing, left_out_notes, missing_class_notes
-from sonar_cls.manifest import Entry, Manifest, digest
+from sonar_cls.corpora.manifest import Entry, Manifest, digest
 from sonar_cls.wording import counted, some
 
 CLASSES = ("Cargo", "Passengership", "Tanker", "Tug")

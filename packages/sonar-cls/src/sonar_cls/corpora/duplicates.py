@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from sonar_cls.manifest import Manifest
+    from sonar_cls.corpora.manifest import Manifest
 
 # Past most headers, so that clips of one length differ here and need not be read whole.
 _HEAD_BYTES = 8192

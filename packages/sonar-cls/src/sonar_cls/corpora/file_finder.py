@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from pathlib import Path
 
-from sonar_cls.manifest import portable
+from sonar_cls.corpora.manifest import portable
 
 
 class FileFinder:

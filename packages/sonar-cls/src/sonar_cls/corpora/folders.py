@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from petl_methods.errors import InputError
+from petl_methods import InputError
 
 from sonar_cls.corpora.layout import Corpus, Listing, left_out_notes, missing_class_notes
-from sonar_cls.manifest import PART_SPELLINGS, Entry, Manifest, portable
+from sonar_cls.corpora.manifest import PART_SPELLINGS, Entry, Manifest, portable
 from sonar_cls.wording import some
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from sonar_cls.manifest import Entry, Manifest
+from sonar_cls.corpora.manifest import Entry, Manifest
 from sonar_cls.wording import counted, some
 
 Subfolders = Literal["recording", "vessel", "ignore"]

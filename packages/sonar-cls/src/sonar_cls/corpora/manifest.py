@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from sonar_cls.duplicates import identical_files
+from sonar_cls.corpora.duplicates import identical_files
+from sonar_cls.corpora.event import Event
 
 MAX_ENTRIES = 1_000_000
 PARTS = ("train", "validation", "test")
@@ -37,6 +38,8 @@ class Entry:
         start: Where the stretch starts in the file, in seconds.
         end: Where it ends; None is the end of the file.
         split: Its part in the corpus's own split, if there is one: "train", "validation" or "test".
+        events: For detection, what is marked in the file; `label` is then empty. None for a labelled clip.
+        is_reviewed: Whether the time that no event covers is background, or was never looked at.
     """
 
     path: str
@@ -47,6 +50,15 @@ class Entry:
     start: float = 0.0
     end: float | None = None
     split: str | None = None
+    events: tuple[Event, ...] | None = None
+    is_reviewed: bool = True
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The class of the clip, or of each event that is present."""
+        if self.events is None:
+            return (self.label,)
+        return tuple(event.label for event in self.events if event.status == "present")
 
     @property
     def span(self) -> tuple[float, float]:
@@ -86,7 +98,7 @@ class Manifest:
     @cached_property
     def classes(self) -> tuple[str, ...]:
         """The labels that have audio, sorted."""
-        return tuple(sorted({entry.label for entry in self.entries}))
+        return tuple(sorted({label for entry in self.entries for label in entry.labels}))
 
     @cached_property
     def identical(self) -> list[list[int]]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sonar_cls.corpora import folders
 from sonar_cls.corpora.layout import AudioFile, Corpus, Listing, left_out_notes, missing_class_notes
-from sonar_cls.manifest import Entry, Manifest, digest
+from sonar_cls.corpora.manifest import Entry, Manifest, digest
 from sonar_cls.wording import some
 
 _CLASSES = {

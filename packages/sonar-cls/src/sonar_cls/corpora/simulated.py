@@ -4,11 +4,11 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from petl_methods.errors import InputError
+from petl_methods import InputError
 
 from sonar_cls.corpora import folders
 from sonar_cls.corpora.layout import Corpus, Listing
-from sonar_cls.manifest import Manifest
+from sonar_cls.corpora.manifest import Manifest
 
 MARKER = "simulated-vessels.json"
 FORMAT_VERSION = 1

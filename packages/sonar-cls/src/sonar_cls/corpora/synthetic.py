@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from audiofeat.writing import write_wav
+from audiofeat import write_wav
 from numpy.typing import NDArray
-from petl_methods.errors import InputError
+from petl_methods import InputError
 
 from sonar_cls.corpora.simulated import FORMAT_VERSION, MARKER, seed_of
 

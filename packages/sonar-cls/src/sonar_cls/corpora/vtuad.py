@@ -4,11 +4,11 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from petl_methods.errors import InputError
-from petl_methods.study.tables import read_table
+from petl_methods import InputError
+from petl_methods.experiment.files import read_table
 
 from sonar_cls.corpora.layout import AudioFile, Corpus, Listing, left_out_notes, missing_class_notes
-from sonar_cls.manifest import PARTS, Entry, Manifest
+from sonar_cls.corpora.manifest import PARTS, Entry, Manifest
 from sonar_cls.wording import counted, some
 
 CLASSES = ("background", "cargo", "passengership", "tanker", "tug")

@@ -8,14 +8,14 @@ import audiofeat
 import numpy as np
 import petl_methods as petl
 import torch
-from petl_methods.errors import InputError
-from petl_methods.study.devices import Placement
-from petl_methods.study.settings import Hardware, build_settings
+from petl_methods import InputError
+from petl_methods.experiment.settings import Hardware, build_settings
+from petl_methods.experiment.training import Placement
 from torch import Tensor
 
-from sonar_cls.model import Network
 from sonar_cls.runs import WEIGHTS, run_folder
 from sonar_cls.settings import TrainSettings, prediction_settings
+from sonar_cls.training.model import Network
 
 # Segments per batch: a CPU gains nothing from large ones.
 _BATCH = {"cpu": 16, "cuda": 128}

@@ -7,18 +7,17 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from petl_methods.atomic import require_writable, write_json
-from petl_methods.errors import InputError
-from petl_methods.study.devices import map_batches
-from petl_methods.study.tables import read_table
+from petl_methods import InputError
+from petl_methods.experiment.files import read_table, require_writable, write_json
+from petl_methods.experiment.training import map_batches
 
-from sonar_cls import scores
-from sonar_cls.classifier import Classifier
 from sonar_cls.corpora import read_corpus
-from sonar_cls.manifest import MAX_ENTRIES, Manifest
+from sonar_cls.corpora.manifest import MAX_ENTRIES, Manifest
+from sonar_cls.inference.classifier import Classifier
+from sonar_cls.metrics import scores
 from sonar_cls.runs import SPLIT
-from sonar_cls.segments import Segments
-from sonar_cls.splits import SplitSettings, groups_of, make_split
+from sonar_cls.splits.splitting import SplitSettings, groups_of, make_split
+from sonar_cls.training.segments import Segments
 from sonar_cls.wording import counted, some
 
 logger = logging.getLogger(__name__)

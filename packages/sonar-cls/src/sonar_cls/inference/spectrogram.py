@@ -7,11 +7,11 @@ from pathlib import Path
 import audiofeat
 import numpy as np
 import torch
-from petl_methods.atomic import replacing
-from petl_methods.study.charts import drawing
+from petl_methods.experiment.files import replacing
+from petl_methods.experiment.reports import drawing
 
-from sonar_cls.classifier import Timeline
-from sonar_cls.manifest import portable
+from sonar_cls.corpora.manifest import portable
+from sonar_cls.inference.classifier import Timeline
 
 _COLUMNS = 2000
 _CLASSES_SHOWN = 10

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import audiofeat
 import numpy as np
-from petl_methods.errors import InputError
-from petl_methods.study.journal import Journal
+from petl_methods import InputError
+from petl_methods.experiment.files import Journal
 from tqdm import tqdm
 
-from sonar_cls import annotations
-from sonar_cls.classifier import Classifier, Timeline
+from sonar_cls.inference import timeline_files as annotations
+from sonar_cls.inference.classifier import Classifier, Timeline
 from sonar_cls.settings import prediction_settings
 
 logger = logging.getLogger(__name__)
@@ -102,6 +102,6 @@ def _annotate(outputs: Outputs, name: Path, timeline: Timeline, shape: audiofeat
     if outputs.audacity:
         annotations.write_audacity(Path(f"{stem}.labels.txt"), timeline)
     if outputs.spectrogram:
-        from sonar_cls.spectrogram import write_spectrogram
+        from sonar_cls.inference.spectrogram import write_spectrogram
 
         write_spectrogram(Path(f"{stem}.png"), timeline, shape)

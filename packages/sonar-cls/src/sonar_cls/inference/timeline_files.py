@@ -5,11 +5,10 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from petl_methods.atomic import write_text
-from petl_methods.study.tables import as_text_cell, write_table
+from petl_methods.experiment.files import as_text_cell, write_table, write_text
 
 if TYPE_CHECKING:
-    from sonar_cls.classifier import Timeline
+    from sonar_cls.inference.classifier import Timeline
 
 
 class Event(NamedTuple):

@@ -5,8 +5,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
-from petl_methods.atomic import replacing
-from petl_methods.study.tables import write_table
+from petl_methods.experiment.files import replacing, write_table
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from petl_methods.study.statistics import interval, resample_weights
+from petl_methods.experiment.reports import interval, resample_weights
 
-from sonar_cls.predictions import Predictions
+from sonar_cls.metrics.predictions import Predictions
 
 CALIBRATION_BINS = 15
 # Resampling fewer groups than this gives an interval that is far too narrow, so none is given.

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from sonar_cls.duplicates import overlapping_stretches
-from sonar_cls.manifest import PARTS, Manifest
-from sonar_cls.splits import Split
+from sonar_cls.corpora.duplicates import overlapping_stretches
+from sonar_cls.corpora.manifest import PARTS, Manifest
+from sonar_cls.splits.splitting import Split
 from sonar_cls.wording import counted, some
 
 _NOUNS = {

@@ -7,12 +7,19 @@ from functools import cached_property
 from pathlib import Path
 
 import audiofeat
-from petl_methods.errors import InputError
-from petl_methods.study.tables import read_table, write_table
+from petl_methods import InputError
+from petl_methods.experiment.files import read_table, write_table
 
-from sonar_cls.cells import SPELLINGS, find_columns, read_part, read_times, to_microseconds, uses_decimal_comma
 from sonar_cls.corpora import corpus_of
-from sonar_cls.manifest import MAX_ENTRIES, Entry, Manifest, portable
+from sonar_cls.corpora.columns import (
+    SPELLINGS,
+    find_columns,
+    read_part,
+    read_times,
+    to_microseconds,
+    uses_decimal_comma,
+)
+from sonar_cls.corpora.manifest import MAX_ENTRIES, Entry, Manifest, portable
 from sonar_cls.wording import counted, some
 
 FORMAT_VERSION = 1

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
-from petl_methods.errors import InputError
+from petl_methods import InputError
 
 from sonar_cls.corpora import corpus_of
-from sonar_cls.duplicates import overlapping_stretches
-from sonar_cls.manifest import PARTS, Manifest, digest
-from sonar_cls.split_files import read_split_file, write_split_file
-from sonar_cls.stratify import deal
+from sonar_cls.corpora.duplicates import overlapping_stretches
+from sonar_cls.corpora.manifest import PARTS, Manifest, digest
+from sonar_cls.splits.split_files import read_split_file, write_split_file
+from sonar_cls.splits.stratify import deal
 from sonar_cls.wording import counted, some
 
 SplitBy = Literal["auto", "vessel", "recording", "corpus"]

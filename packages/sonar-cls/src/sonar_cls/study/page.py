@@ -7,18 +7,24 @@ from statistics import fmean
 
 import numpy as np
 import petl_methods as petl
-from petl_methods.atomic import write_json
-from petl_methods.study import charts
-from petl_methods.study.page import Page, Section, Table, mean_and_deviation
-from petl_methods.study.plans import Plan
-from petl_methods.study.statistics import Difference
-from petl_methods.study.tables import write_table
+from petl_methods.experiment.files import write_json, write_table
+from petl_methods.experiment.reports import (
+    Difference,
+    Page,
+    Section,
+    Table,
+    drawing,
+    loss_curves,
+    mean_and_deviation,
+    score_against_parameters,
+)
+from petl_methods.experiment.study import Plan
 
-from sonar_cls import published
-from sonar_cls.scores import SCORE_TITLES, confusion
+from sonar_cls.metrics.scores import SCORE_TITLES, confusion
 from sonar_cls.settings import FEATURE_NAMES
-from sonar_cls.study_results import MethodResult, over_seeds
-from sonar_cls.study_runs import Cell
+from sonar_cls.study import published
+from sonar_cls.study.results import MethodResult, over_seeds
+from sonar_cls.study.trials import Cell
 
 _CLASSES_NUMBERED = 12
 
@@ -56,11 +62,11 @@ def study_page(
         Section(
             "Accuracy against trainable parameters",
             "Mean and standard deviation over seeds.",
-            picture=charts.score_against_parameters(names, parameters, accuracies, "test accuracy (%)"),
+            picture=score_against_parameters(names, parameters, accuracies, "test accuracy (%)"),
         ),
         _other_scores(results),
         *_sweeps(cells, results),
-        Section("Loss curves", "A line per run.", picture=charts.loss_curves({r.name: r.curves() for r in results})),
+        Section("Loss curves", "A line per run.", picture=loss_curves({r.name: r.curves() for r in results})),
         _similarity(results, out / "similarity.json"),
         _confusions(results),
         _costs(results),
@@ -161,7 +167,7 @@ def _similarity(results: list[MethodResult], cache: Path) -> Section:
     others = [result for result in results if result is not full and _input_of(result) == _input_of(full)]
     if not others:
         return Section(title, "Not measured: no other method has the same backbone and features.")
-    from sonar_cls.similarity import SEGMENTS, similarities
+    from sonar_cls.study.similarity import SEGMENTS, similarities
 
     # A run's training time is as good as a serial number: it changes when the run is trained again.
     key = [[result.name, result.metrics[0]["training_seconds"]] for result in (full, *others)]
@@ -170,7 +176,7 @@ def _similarity(results: list[MethodResult], cache: Path) -> Section:
         paths = [result.runs[0].path for result in others]
         stored = {"runs": key, "cosines": similarities(full.runs[0].path, paths, full.cells[0].settings.hardware)}
         write_json(cache, stored)
-    with charts.drawing(panel_inches=(9, 3.4)) as chart:
+    with drawing(panel_inches=(9, 3.4)) as chart:
         (axes,) = chart.panels
         blocks = range(1, len(stored["cosines"][0]) + 1)
         lines = axes.plot(blocks, np.transpose(stored["cosines"]), "o-", markersize=3)
@@ -192,7 +198,7 @@ def _input_of(result: MethodResult) -> tuple[object, ...]:
 def _confusions(results: list[MethodResult]) -> Section:
     classes = results[0].predictions[0].classes.tolist()
     side = 2.6 + 0.1 * min(len(classes), 20)
-    with charts.drawing(len(results), panel_inches=(side, side), shared=True) as chart:
+    with drawing(len(results), panel_inches=(side, side), shared=True) as chart:
         for axes, result in zip(chart.panels, results, strict=True):
             counts = np.sum([confusion(predictions) for predictions in result.predictions], axis=0)
             shares = 100 * counts / counts.sum(axis=1, keepdims=True).clip(min=1)

@@ -7,13 +7,13 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-from petl_methods.study.runs import RunFolder
-from petl_methods.study.statistics import Difference, interval, paired_difference, with_seed_noise
+from petl_methods.experiment.files import RunFolder
+from petl_methods.experiment.reports import Difference, interval, paired_difference, with_seed_noise
 
-from sonar_cls.predictions import Predictions
+from sonar_cls.metrics.predictions import Predictions
+from sonar_cls.metrics.scores import Scores, score
 from sonar_cls.runs import PREDICTIONS
-from sonar_cls.scores import Scores, score
-from sonar_cls.study_runs import Cell
+from sonar_cls.study.trials import Cell
 
 
 @dataclass(frozen=True)

@@ -5,19 +5,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from audiofeat.errors import UnreadableFilesError, WeightsError
-from petl_methods.errors import InputError
-from petl_methods.study.grid import run_jobs
-from petl_methods.study.page import StudyOutcome
-from petl_methods.study.plans import find_plan, read_plan
+from audiofeat import UnreadableFilesError, WeightsError
+from petl_methods import InputError
+from petl_methods.experiment.reports import StudyOutcome
+from petl_methods.experiment.study import find_plan, read_plan, run_jobs
 
 from sonar_cls.corpora import read_corpus
-from sonar_cls.splits import make_split
-from sonar_cls.study_page import study_page
-from sonar_cls.study_results import MethodResult
-from sonar_cls.study_runs import cells_of, chosen_cells, jobs_of
+from sonar_cls.splits.splitting import make_split
+from sonar_cls.study.page import study_page
+from sonar_cls.study.results import MethodResult
+from sonar_cls.study.trials import cells_of, chosen_cells, jobs_of
 
-SHIPPED = Path(__file__).with_name("studies")
+SHIPPED = Path(__file__).with_name("plans")
 
 
 def run_study(
@@ -49,7 +48,9 @@ def run_study(
             if run.is_finished and run.metrics()["split"]["fingerprint"] != fingerprints[cell.settings.split]:
                 raise InputError(f"{run.path} was trained on other files or another split. Choose another --out.")
     failures = run_jobs(
-        jobs_of(cells, study.seeds, str(data), progress), ["sonar_cls.training"], (UnreadableFilesError, WeightsError)
+        jobs_of(cells, study.seeds, str(data), progress),
+        ["sonar_cls.training.run"],
+        (UnreadableFilesError, WeightsError),
     )
     results = [MethodResult(name, chosen) for name in study.methods if (chosen := chosen_cells(cells, name))]
     if not results:

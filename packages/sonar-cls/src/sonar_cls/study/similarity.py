@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.nn.functional as F
-from petl_methods.study.settings import Hardware, build_settings
+from petl_methods.experiment.settings import Hardware, build_settings
 from torch import Tensor
 
-from sonar_cls.classifier import Classifier
 from sonar_cls.corpora import read_corpus
+from sonar_cls.inference.classifier import Classifier
 from sonar_cls.runs import run_folder
-from sonar_cls.segments import Segments
 from sonar_cls.settings import TrainSettings
-from sonar_cls.splits import make_split
+from sonar_cls.splits.splitting import make_split
+from sonar_cls.training.segments import Segments
 
 SEGMENTS = 32
 

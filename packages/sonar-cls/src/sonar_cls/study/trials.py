@@ -8,11 +8,10 @@ from statistics import fmean
 from typing import Any
 
 import petl_methods as petl
-from petl_methods.errors import InputError
-from petl_methods.study.grid import Job
-from petl_methods.study.plans import Candidate, Plan
-from petl_methods.study.runs import RunFolder
-from petl_methods.study.settings import build_settings
+from petl_methods import InputError
+from petl_methods.experiment.files import RunFolder
+from petl_methods.experiment.settings import build_settings
+from petl_methods.experiment.study import Candidate, Job, Plan
 
 from sonar_cls.runs import as_config, run_folder
 from sonar_cls.settings import TrainSettings
@@ -69,7 +68,7 @@ def jobs_of(cells: list[Cell], seeds: tuple[int, ...], data: str, progress: bool
 
 
 def _train(data: str, out: Path, settings: TrainSettings, progress: bool) -> None:
-    from sonar_cls.training import train
+    from sonar_cls.training.run import train
 
     train(data, out, settings, progress=progress)
 

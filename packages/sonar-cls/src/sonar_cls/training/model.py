@@ -7,8 +7,8 @@ import petl_methods as petl
 import torch
 from torch import Tensor, nn
 
-from sonar_cls.augment import masked
 from sonar_cls.settings import TrainSettings
+from sonar_cls.training.augment import masked
 
 TRAINED_WHOLE = ("normalise", "head")
 

@@ -9,19 +9,18 @@ import audiofeat
 import numpy as np
 import petl_methods as petl
 import torch
-from petl_methods.study.devices import Placement
-from petl_methods.study.fitting import fit
-from petl_methods.study.runs import is_first_process
-from petl_methods.study.steps import Recipe
+from petl_methods.experiment.files import is_first_process
+from petl_methods.experiment.training import Placement, Recipe, fit
 
-from sonar_cls import leakage, scores
 from sonar_cls.corpora import read_corpus
-from sonar_cls.model import TRAINED_WHOLE, FixedNorm, Network
+from sonar_cls.metrics import scores
 from sonar_cls.runs import PREDICTIONS, SPLIT, WEIGHTS, as_config, run_folder
-from sonar_cls.segments import Segments
 from sonar_cls.settings import TrainSettings, feature_settings, resolved_batch_size, resolved_for_corpus
-from sonar_cls.splits import is_paper_split, make_split, save_split
-from sonar_cls.task import Classification
+from sonar_cls.splits import leakage
+from sonar_cls.splits.splitting import is_paper_split, make_split, save_split
+from sonar_cls.training.model import TRAINED_WHOLE, FixedNorm, Network
+from sonar_cls.training.segments import Segments
+from sonar_cls.training.task import Classification
 
 logger = logging.getLogger(__name__)
 _STATISTICS_BATCH = 32

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import audiofeat
 import numpy as np
-from petl_methods.errors import InputError
+from petl_methods import InputError
 
-from sonar_cls.manifest import Entry, Manifest
-from sonar_cls.predictions import Predictions
+from sonar_cls.corpora.manifest import Entry, Manifest
+from sonar_cls.metrics.predictions import Predictions
 from sonar_cls.settings import TrainSettings, feature_settings
-from sonar_cls.splits import Split
+from sonar_cls.splits.splitting import Split
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ import numpy as np
 import petl_methods as petl
 import torch
 import torch.nn.functional as F
-from petl_methods.study.devices import Placement, map_batches
+from petl_methods.experiment.training import Placement, map_batches
 from torch import Tensor
 from torchmetrics.functional.classification import multiclass_stat_scores
 
-from sonar_cls.augment import mixed
-from sonar_cls.model import Network
-from sonar_cls.segments import Segments
 from sonar_cls.settings import Augmentation, TrainSettings
+from sonar_cls.training.augment import mixed
+from sonar_cls.training.model import Network
+from sonar_cls.training.segments import Segments
 
 _RESIDENT_SHARE = 0.25
 _COPY_ROWS = 1024

@@ -20,8 +20,8 @@ import yaml
 from jsonargparse import ArgumentError, ArgumentParser
 
 from petl_methods.errors import InputError
-from petl_methods.study.runs import is_first_process
-from petl_methods.study.settings import one_line, preset_values, read_yaml, refuse_empty
+from petl_methods.experiment.files.runs import is_first_process
+from petl_methods.experiment.settings import one_line, preset_values, read_yaml, refuse_empty
 
 Command = Callable[..., Any]
 _PACKAGES = ("aac_caption", "audiofeat", "histlayer", "petl_methods", "sonar_cls")

@@ -9,7 +9,7 @@ from typing import Any
 
 from petl_methods.atomic import require_free, write_text
 from petl_methods.errors import InputError
-from petl_methods.study.runs import differences
+from petl_methods.experiment.files.runs import differences
 
 logger = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from petl_methods.atomic import require_writable, write_json, write_text
 from petl_methods.errors import InputError
-from petl_methods.study.settings import flatten, read_yaml
+from petl_methods.experiment.settings import flatten, read_yaml
 
 FORMAT_VERSION = 1
 _LOCK = ".lock"

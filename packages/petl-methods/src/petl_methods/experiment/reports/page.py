@@ -11,7 +11,7 @@ import numpy as np
 from tabulate import tabulate
 
 from petl_methods.atomic import write_text
-from petl_methods.study.tables import write_table
+from petl_methods.experiment.files.tables import write_table
 
 
 @dataclass(frozen=True)

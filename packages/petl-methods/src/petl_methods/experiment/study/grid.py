@@ -18,9 +18,9 @@ from filelock import FileLock, Timeout
 
 from petl_methods.atomic import require_writable, write_text
 from petl_methods.errors import InputError
-from petl_methods.study.command_line import start_logging
-from petl_methods.study.runs import RunFolder, differences
-from petl_methods.study.settings import flatten, one_line
+from petl_methods.experiment.commands.command_line import start_logging
+from petl_methods.experiment.files.runs import RunFolder, differences
+from petl_methods.experiment.settings import flatten, one_line
 
 logger = logging.getLogger(__name__)
 _POLL_SECONDS = 1.0

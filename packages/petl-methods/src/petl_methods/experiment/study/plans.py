@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from petl_methods.errors import InputError
-from petl_methods.study.settings import flatten, read_yaml
+from petl_methods.experiment.settings import flatten, read_yaml
 
 MAX_CANDIDATES = 1000
 

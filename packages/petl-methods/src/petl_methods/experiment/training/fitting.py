@@ -17,11 +17,11 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from petl_methods.study.devices import Placement, memory_advice
-from petl_methods.study.progress import Progress, restore
-from petl_methods.study.runs import is_first_process
-from petl_methods.study.settings import Hardware
-from petl_methods.study.steps import Recipe
+from petl_methods.experiment.files.runs import is_first_process
+from petl_methods.experiment.settings import Hardware
+from petl_methods.experiment.training.devices import Placement, memory_advice
+from petl_methods.experiment.training.progress import Progress, restore
+from petl_methods.experiment.training.steps import Recipe
 
 logger = logging.getLogger(__name__)
 

@@ -11,10 +11,10 @@ from torch import Tensor, nn
 
 from petl_methods.atomic import replacing
 from petl_methods.errors import InputError
-from petl_methods.study.charts import loss_curves
-from petl_methods.study.devices import Placement
-from petl_methods.study.steps import Recipe
-from petl_methods.study.tables import write_table
+from petl_methods.experiment.files.tables import write_table
+from petl_methods.experiment.reports.charts import loss_curves
+from petl_methods.experiment.training.devices import Placement
+from petl_methods.experiment.training.steps import Recipe
 
 FORMAT_VERSION = 1
 

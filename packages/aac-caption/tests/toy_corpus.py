@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from aac_caption.training.settings import AdaptSettings, Architecture, Decoding, TrainSettings
+from aac_caption.settings import AdaptSettings, Architecture, Decoding, TrainSettings
 from aac_caption.training.starts import train
 from audiofeat import EncoderSettings
 

@@ -1,0 +1,1 @@
+"""Captioning files with a finished run."""

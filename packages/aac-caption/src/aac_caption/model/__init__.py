@@ -1,0 +1,1 @@
+"""The captioner: its tokenizer, network and decoding."""

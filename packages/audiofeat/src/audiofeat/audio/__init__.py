@@ -1,0 +1,1 @@
+"""Finding, reading, cutting and writing audio files."""

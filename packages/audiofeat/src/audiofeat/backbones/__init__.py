@@ -1,0 +1,1 @@
+"""Pretrained transformers, and where their weights come from."""

@@ -1,0 +1,1 @@
+"""Features and embeddings, computed once and kept on disk."""

@@ -1,0 +1,2 @@
+from .command_line import Command as Command
+from .command_line import run_commands as run_commands

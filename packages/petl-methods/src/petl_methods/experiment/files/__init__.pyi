@@ -1,0 +1,13 @@
+from .journal import Journal as Journal
+from .outputs import replacing as replacing
+from .outputs import require_free as require_free
+from .outputs import require_writable as require_writable
+from .outputs import write_json as write_json
+from .outputs import write_text as write_text
+from .runs import RunFolder as RunFolder
+from .runs import differences as differences
+from .runs import is_first_process as is_first_process
+from .tables import as_text_cell as as_text_cell
+from .tables import read_table as read_table
+from .tables import read_text as read_text
+from .tables import write_table as write_table

@@ -1,0 +1,5 @@
+from .devices import Placement as Placement
+from .devices import map_batches as map_batches
+from .fitting import fit as fit
+from .progress import Progress as Progress
+from .steps import Recipe as Recipe

@@ -1,0 +1,1 @@
+"""Tables of events in long recordings, as other tools and people write them."""

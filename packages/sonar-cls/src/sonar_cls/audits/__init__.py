@@ -1,0 +1,1 @@
+"""What is in a corpus, and what would make a score on it mislead."""

@@ -1,0 +1,34 @@
+"""`sonar-cls train`."""
+
+from pathlib import Path
+
+import audiofeat
+from petl_methods.experiment.files import is_first_process
+from petl_methods.experiment.study import folder_name
+
+from sonar_cls.runs import as_config, run_folder
+from sonar_cls.settings import TrainSettings
+
+
+def train(data: str | None = None, *, out: str | None = None, overwrite: bool = False, settings: TrainSettings) -> None:
+    """Train a classifier, test it on recordings that it has not heard, and save the run.
+
+    Args:
+        data: A corpus folder, a folder of class folders, or a CSV. Without it, vessels are simulated.
+        out: The run folder; by default runs/DATA-METHOD-seedN. An unfinished run there is resumed.
+        overwrite: Replace the run that is there.
+    """
+    if data is None:
+        from sonar_cls.corpora.synthetic import simulate_vessels
+
+        data = str(simulate_vessels(audiofeat.cache_folder() / "synthetic-vessels"))
+    fold = f"-fold{settings.split.fold}" if settings.split.folds else ""
+    name = folder_name(f"{Path(data).resolve().stem}-{settings.method}{fold}-seed{settings.seed}")
+    run = run_folder(out or Path("runs") / name)
+    run.check_free(as_config(data, settings), overwrite)
+    from sonar_cls.cli.terminal import results_text
+    from sonar_cls.training import run as training
+
+    metrics = training.train(data, run.path, settings, overwrite=overwrite, progress=True)
+    if is_first_process():
+        print(f"{results_text(metrics)}\nThe run is in {run.path}: metrics.json, curves.png, test_predictions.csv.")

@@ -1,0 +1,1 @@
+"""From a split corpus to a finished run."""
