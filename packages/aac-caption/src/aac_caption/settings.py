@@ -5,7 +5,8 @@ from typing import Literal
 
 from audiofeat import EncoderSettings
 from petl_methods import InputError
-from petl_methods.experiment.settings import Hardware, WithPresets, require_positive
+from petl_methods.experiment.hardware import Hardware
+from petl_methods.experiment.settings import WithPresets, require_positive
 
 from aac_caption.presets import ADAPT_PRESETS, TRAIN_PRESETS
 

@@ -12,7 +12,7 @@ from aac_caption.model.batches import batch_of, caption_row
 from aac_caption.model.caption_model import CaptionModel
 from aac_caption.training.starts import adapt, train
 from petl_methods.errors import InputError
-from petl_methods.experiment.settings import Hardware
+from petl_methods.experiment.hardware import Hardware
 from safetensors.torch import load_file
 
 ATTENTION = r"\.(self|encoder)_attn\."

@@ -20,7 +20,7 @@ from aac_caption.training import task
 from aac_caption.training.starts import train
 from audiofeat import AudioError, EncoderSettings
 from petl_methods.errors import InputError
-from petl_methods.experiment.settings import Hardware
+from petl_methods.experiment.hardware import Hardware
 from safetensors.torch import load_file
 
 

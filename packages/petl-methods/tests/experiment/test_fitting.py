@@ -6,7 +6,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from petl_methods.errors import InputError
-from petl_methods.experiment.settings import Hardware
+from petl_methods.experiment.hardware import Hardware
 from petl_methods.experiment.training.fitting import fit
 from petl_methods.experiment.training.steps import Recipe
 

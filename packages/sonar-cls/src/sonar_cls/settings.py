@@ -6,7 +6,8 @@ from typing import Literal
 
 from audiofeat import FeatureSettings
 from petl_methods import InputError
-from petl_methods.experiment.settings import Hardware, WithPresets, require_positive
+from petl_methods.experiment.hardware import Hardware
+from petl_methods.experiment.settings import WithPresets, require_positive
 
 from sonar_cls.corpora.manifest import Manifest
 from sonar_cls.presets import PRESETS

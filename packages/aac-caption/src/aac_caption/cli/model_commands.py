@@ -6,7 +6,7 @@ from typing import Any
 
 from petl_methods import InputError
 from petl_methods.experiment.files import Journal, is_first_process, require_free
-from petl_methods.experiment.settings import Hardware
+from petl_methods.experiment.hardware import Hardware
 from petl_methods.experiment.study import folder_name
 
 from aac_caption.corpora.domains import load_domain

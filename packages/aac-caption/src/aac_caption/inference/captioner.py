@@ -8,7 +8,8 @@ from typing import Any
 import audiofeat
 import numpy as np
 from petl_methods import InputError
-from petl_methods.experiment.settings import Hardware, build_settings
+from petl_methods.experiment.hardware import Hardware
+from petl_methods.experiment.settings import build_settings
 from petl_methods.experiment.training import Placement
 from torch import Tensor
 

@@ -3,7 +3,7 @@
 import json as json_module
 
 from petl_methods import InputError
-from petl_methods.experiment.settings import Hardware
+from petl_methods.experiment.hardware import Hardware
 
 from sonar_cls.corpora import Subfolders
 from sonar_cls.runs import run_folder

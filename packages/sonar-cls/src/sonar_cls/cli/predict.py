@@ -4,7 +4,7 @@ from pathlib import Path
 
 from petl_methods import InputError
 from petl_methods.experiment.files import Journal
-from petl_methods.experiment.settings import Hardware
+from petl_methods.experiment.hardware import Hardware
 
 from sonar_cls.runs import run_folder
 from sonar_cls.wording import counted, some

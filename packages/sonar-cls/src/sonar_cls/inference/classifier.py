@@ -9,7 +9,8 @@ import numpy as np
 import petl_methods as petl
 import torch
 from petl_methods import InputError
-from petl_methods.experiment.settings import Hardware, build_settings
+from petl_methods.experiment.hardware import Hardware
+from petl_methods.experiment.settings import build_settings
 from petl_methods.experiment.training import Placement
 from torch import Tensor
 

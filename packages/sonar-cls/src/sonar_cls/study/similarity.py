@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.nn.functional as F
-from petl_methods.experiment.settings import Hardware, build_settings
+from petl_methods.experiment.hardware import Hardware
+from petl_methods.experiment.settings import build_settings
 from torch import Tensor
 
 from sonar_cls.corpora import read_corpus

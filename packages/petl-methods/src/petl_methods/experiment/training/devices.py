@@ -12,7 +12,7 @@ import torch.distributed as distributed
 from torch import nn
 
 from petl_methods.errors import InputError
-from petl_methods.experiment.settings import Hardware
+from petl_methods.experiment.hardware import Hardware
 
 ResultT = TypeVar("ResultT")
 

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from petl_methods.experiment.files.runs import is_first_process
-from petl_methods.experiment.settings import Hardware
+from petl_methods.experiment.hardware import Hardware
 from petl_methods.experiment.training.devices import Placement, memory_advice
 from petl_methods.experiment.training.progress import Progress, restore
 from petl_methods.experiment.training.steps import Recipe
