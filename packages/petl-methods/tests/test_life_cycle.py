@@ -104,10 +104,13 @@ def test_torchs_own_encoder_layer_can_be_described(monkeypatch):
         assert_close(model(x, src_key_padding_mask=padding)[1, :4], alone[0])
 
 
-def test_blocks_of_different_sizes_cannot_share():
+def test_blocks_of_different_sizes_get_shared_weights_of_their_own():
     model = OwnModel()
     model.blocks[1].up, model.blocks[1].down = nn.Linear(WIDTH, 8), nn.Linear(8, WIDTH)
-    assert refused(model, r"another size in blocks\.1", petl.attach, "lora:targets=mlp,shared=true")
+    petl.attach(model, "lora:targets=mlp-in,shared=true")
+    assert [weights.b.shape[0] for weights in model.petl.lora.values()] == [
+        block.up.out_features for block in model.blocks
+    ]
 
 
 @pytest.mark.parametrize("text", ["hpt", "adapter", "lora:targets=all+hpt-gated"])

@@ -6,9 +6,11 @@ they need, the padding mask too, from the calls inside the block, so gradient ch
 
 import inspect
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+import torch
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
@@ -78,6 +80,45 @@ class LayerEdit:
 
     def install(self) -> list[RemovableHandle]:
         return [self.layer.register_forward_hook(self, prepend=True)]
+
+
+class FoldingLinear(nn.Linear):
+    """What a Linear becomes while it is edited, if its block reads its weight and never calls it, as WavLM's does."""
+
+    folds: list[Any]
+
+    @property
+    def weight(self) -> Tensor:  # type: ignore[override]
+        return folded(self, self.folds)[0].to(self._parameters["weight"])
+
+    @property
+    def bias(self) -> Tensor | None:  # type: ignore[override]
+        bias = folded(self, self.folds)[1]
+        return None if bias is None else bias.to(self._parameters["weight"])
+
+
+def folded(layer: Any, edits: Sequence[Any]) -> tuple[Tensor, Tensor | None]:
+    """The layer's weight and bias after all its edits, in at least fp32 so that half precision rounds only once."""
+    weight, bias = layer._parameters["weight"], layer._parameters.get("bias")
+    dtype = torch.promote_types(weight.dtype, torch.float32)
+    weight, bias = weight.to(dtype), None if bias is None else bias.to(dtype)
+    with torch.autocast(weight.device.type, enabled=False):
+        for edit in edits:
+            weight, bias = edit.fold(weight, bias)
+    return weight, bias
+
+
+class WeightEdit(LayerEdit):
+    """Folds `weights` into the layer's own each time that those are read. It is its own handle."""
+
+    def install(self) -> list[Any]:
+        self.layer.__class__ = FoldingLinear
+        vars(self.layer).setdefault("folds", []).insert(0, self.weights)
+        return [self]
+
+    def remove(self) -> None:
+        self.layer.__class__ = nn.Linear
+        vars(self.layer).pop("folds", None)
 
 
 class Branch:

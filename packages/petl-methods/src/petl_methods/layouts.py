@@ -97,6 +97,19 @@ _BART_DECODER = replace(
     causal=True,
 )
 
+_WAV2VEC2 = Layout(
+    attention="attention",
+    query="attention.q_proj",
+    key="attention.k_proj",
+    value="attention.v_proj",
+    output="attention.out_proj",
+    attention_norm="layer_norm",
+    mlp="feed_forward",
+    mlp_in="feed_forward.intermediate_dense",
+    mlp_out="feed_forward.output_dense",
+    mlp_norm="final_layer_norm",
+)
+
 # By class name, so that transformers need not be imported.
 LAYOUTS: dict[type[nn.Module] | str, Layout] = {
     "ASTLayer": _VIT,
@@ -106,6 +119,11 @@ LAYOUTS: dict[type[nn.Module] | str, Layout] = {
     "BartDecoderLayer": _BART_DECODER,
     "WhisperEncoderLayer": _BART_ENCODER,
     "WhisperDecoderLayer": _BART_DECODER,
+    **{
+        f"{family}EncoderLayer{kind}": _WAV2VEC2
+        for family in ("Wav2Vec2", "Hubert", "WavLM")
+        for kind in ("", "StableLayerNorm")
+    },
 }
 
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from petl_methods.errors import TuningError
 from petl_methods.example_start import start_from_example
 from petl_methods.grammar import parse
-from petl_methods.hooks import Branch, hooks_on
+from petl_methods.hooks import Branch, folded, hooks_on
 from petl_methods.method import Method
 from petl_methods.tuning import CHILD, MARK, Tuning, require_tuning, unwrapped
 
@@ -71,13 +71,13 @@ def merge(model: nn.Module) -> None:
                 raise TuningError(f"cannot merge into {name}: it is no Linear, or LayerNorm with weights.")
             if any(users[parameter] > 1 for parameter in layer.parameters()):
                 raise TuningError(f"cannot merge into {name}: its weights are tied to another layer's.")
-            if (_folded(layer, layers[layer])[1] is None) != (layer.bias is None):
+            if (folded(layer, layers[layer])[1] is None) != (layer.bias is None):
                 raise TuningError(f"cannot merge into {name}: it has no bias to take the shift.")
     for layer, edits in layers.items():
-        weight, bias = _folded(layer, edits)
-        layer.weight.copy_(weight)
+        weight, bias = folded(layer, edits)
+        layer._parameters["weight"].copy_(weight)
         if bias is not None:
-            layer.bias.copy_(bias)
+            layer._parameters["bias"].copy_(bias)
     tuning.uninstall(model)
 
 
@@ -110,13 +110,3 @@ def _distinct_methods(given: Sequence[Method | str]) -> list[Method]:
         if uses > 1:
             raise TuningError(f"{method} is given twice. Keep one.")
     return methods
-
-
-def _folded(layer: Any, edits: Sequence[Any]) -> tuple[Tensor, Tensor | None]:
-    """The layer's weight and bias after all its edits, in at least fp32 so that half precision rounds only once."""
-    dtype = torch.promote_types(layer.weight.dtype, torch.float32)
-    weight, bias = layer.weight.to(dtype), None if layer.bias is None else layer.bias.to(dtype)
-    with torch.autocast(weight.device.type, enabled=False):
-        for edit in edits:
-            weight, bias = edit.fold(weight, bias)
-    return weight, bias

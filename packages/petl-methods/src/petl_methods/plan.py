@@ -7,9 +7,9 @@ from functools import partial
 import torch
 from torch import nn
 
-from petl_methods.blocks import Block, Site, find_blocks
+from petl_methods.blocks import SELF_ATTENTION_LAYERS, Block, Site, find_blocks
 from petl_methods.errors import TuningError
-from petl_methods.hooks import Argument, Branch, LayerEdit, Tap
+from petl_methods.hooks import Argument, Branch, LayerEdit, Tap, WeightEdit
 from petl_methods.layouts import LAYOUTS
 from petl_methods.method import BlockMethod, Method
 
@@ -23,7 +23,7 @@ class Plan:
         self.edits: list[LayerEdit] = []
         self.branches: list[Branch] = []
         self.trained: set[nn.Parameter] = set()
-        self._sizes: dict[tuple[str, str], object] = {}
+        self._sizes: dict[tuple[str, str], list[object]] = {}
         uses: Counter[str] = Counter()
         for method in methods:
             uses[method.name] += 1
@@ -79,7 +79,12 @@ class Plan:
                 "Leave it out of the Layout."
             )
         size = [tuple(parameter.shape) for parameter in layer.parameters()]
-        self.edits.append(LayerEdit(layer, self._weights(block, role, size, make, shared)))
+        kind = (
+            WeightEdit
+            if type(block.module).__name__.startswith("WavLM") and role in SELF_ATTENTION_LAYERS
+            else LayerEdit
+        )
+        self.edits.append(kind(layer, self._weights(block, role, size, make, shared)))
 
     def branches_at(
         self,
@@ -139,11 +144,12 @@ class Plan:
 
     def _weights(self, block: Block, role: str, size: object, make: Callable[[], nn.Module], shared: bool) -> nn.Module:
         key = f"{'shared' if shared else block.name}_{role}".replace(".", "_").replace("-", "_")
-        if self._sizes.setdefault((self._label, key), size) != size:
-            raise TuningError(
-                f"{self._method} cannot share its weights, because {role} has another size in {block.name}. "
-                "Use shared=false, or attach it once for each stream."
-            )
+        # Only blocks in which the part has one size can share, so each further size gets weights of its own.
+        sizes = self._sizes.setdefault((self._label, key), [])
+        if size not in sizes:
+            sizes.append(size)
+        if sizes.index(size):
+            key += f"_{sizes.index(size) + 1}"
         weights = self.weights.setdefault(self._label, nn.ModuleDict())
         if key not in weights:
             like = next(block.module.parameters())
