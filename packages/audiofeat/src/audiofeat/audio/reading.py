@@ -42,6 +42,7 @@ class AudioInfo:
     frames: int
     seconds: float
     cut_short: bool = False
+    notes: tuple[str, ...] = ()
 
 
 class _SequentialFile(soundfile.SoundFile):

@@ -14,12 +14,20 @@ SILENT_BELOW_DB = -90
 FULL_SCALE = 0.99
 CLIPPED_SHARE = 0.001
 MAX_AMPLITUDE = 1e12
+FLOOR_DB = -200
+# Of the power that the mean of unrelated channels would have. Reading refuses a clip at the same share.
+CANCELLED_SHARE = 0.01
 _BLOCK_SAMPLES = 2**18
 
 
 @dataclass(frozen=True, slots=True)
 class Levels:
-    """What the audit needs to know of one entry. Levels are those of the loudest channel."""
+    """What the audit needs to know of one entry. `silent` and `mostly_dc` are of the loudest channel.
+
+    `level_db` is the RMS of the channels' mean, less its DC, in dB of full scale and never below `FLOOR_DB`.
+    `cancels` is true if that mean loses the sound, so that it is refused unless a channel is picked.
+    `notes` say what was repaired in the file.
+    """
 
     sample_rate: int
     channels: int
@@ -28,6 +36,9 @@ class Levels:
     clipped: bool
     mostly_dc: bool
     ends_early: bool
+    level_db: float
+    cancels: bool
+    notes: tuple[str, ...]
 
 
 def measure(entry: Entry) -> Levels:
@@ -40,6 +51,7 @@ def measure(entry: Entry) -> Levels:
 
     frames, at_full_scale, flat, peak = 0, 0, 0, 0.0
     sums, squares = np.zeros(info.channels), np.zeros(info.channels)
+    mix_squares = 0.0
     try:
         with open(entry.path, "rb") as stored, soundfile.SoundFile(stored) as file:  # noqa: PTH123
             if first:
@@ -55,6 +67,7 @@ def measure(entry: Entry) -> Levels:
                 flat += (loud[1:] & (block[1:] == block[:-1])).any(axis=1).sum()
                 sums += block.sum(axis=0)
                 squares += np.square(block).sum(axis=0)
+                mix_squares += np.square(block.mean(axis=1)).sum()
     except (OSError, soundfile.SoundFileError) as error:
         raise audiofeat.AudioError(f"{entry.path}: damaged after {frames / info.sample_rate:g} s") from error
     if not frames:
@@ -62,6 +75,7 @@ def measure(entry: Entry) -> Levels:
 
     dc_power = np.square(sums / frames)
     power = squares / frames - dc_power
+    mix_power = mix_squares / frames - (sums.mean() / frames) ** 2
     silent = power.max() < 10 ** (SILENT_BELOW_DB / 10)
     # Float files in pascals or counts have no full scale, so there only flat tops count.
     clipped = (flat if peak > 2 else at_full_scale) >= max(CLIPPED_SHARE * frames, 3)
@@ -74,4 +88,7 @@ def measure(entry: Entry) -> Levels:
         clipped=bool(clipped),
         mostly_dc=bool(not silent and dc_power[power.argmax()] > power.max()),
         ends_early=entry.start + seconds < (entry.end or info.seconds) - 0.1 or (info.cut_short and entry.end is None),
+        level_db=float(10 * np.log10(max(mix_power, 10 ** (FLOOR_DB / 10)))),
+        cancels=bool(not silent and mix_power < CANCELLED_SHARE * power.mean() / info.channels),
+        notes=info.notes,
     )
