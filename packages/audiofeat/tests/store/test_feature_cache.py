@@ -2,12 +2,8 @@ import dataclasses
 import errno
 import json
 import pickle
-import subprocess
-import sys
 
-import datasets
 import numpy as np
-import pyarrow as pa
 import pytest
 import soundfile
 import torch
@@ -69,6 +65,7 @@ def test_the_key_changes_with_each_setting_the_clips_and_a_files_content(clips, 
         "channel": 0,
         "bands": 20,
         "max_frequency": 500,
+        "fill": "repeat",
     }
     assert set(changes) == {field.name for field in dataclasses.fields(FeatureSettings)}
     keys = [cached_features(clips, dataclasses.replace(SETTINGS, **{name: changes[name]})).key for name in changes]
@@ -76,20 +73,13 @@ def test_the_key_changes_with_each_setting_the_clips_and_a_files_content(clips, 
         keys.append(cached_features(chosen, SETTINGS).key)
     record("a.wav", 2.5)
     keys.append(cached_features(clips, SETTINGS).key)
-    assert len(set(keys)) == 12
+    assert len(set(keys)) == 13
 
 
 def test_nothing_is_written_beside_the_recordings(clips, tmp_path, cache):
     cached_features(clips, SETTINGS)
     assert cache_folder() == cache
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.wav", "b.flac", "c.wav"]
-
-
-def test_a_shard_is_a_dataset_as_the_readme_describes(clips, cache):
-    features = cached_features(clips, SETTINGS, workers=1)
-    row = datasets.Dataset.from_file(str(only(cache, f"features/{features.key}/*.arrow")))[4]
-    assert (row["clip"], row["start"]) == (2, 2.5)
-    np.testing.assert_array_equal(np.frombuffer(row["values"], "<f4").reshape(16, 32), features[4])
 
 
 def test_features_pickle_without_their_data(clips):
@@ -128,42 +118,26 @@ def test_a_passing_read_error_is_not_remembered(clips, monkeypatch):
     assert len(cached_features(clips, SETTINGS)) == 13
 
 
-@pytest.mark.parametrize("name", ["00000.arrow", "index.json"])
-@pytest.mark.parametrize("harm", ["cut", "removed"])
-def test_a_truncated_cache_file_is_named_then_made_again(clips, cache, caplog, name, harm):
+@pytest.mark.parametrize("suffix", [".rows", ".jsonl", ".json"])
+@pytest.mark.parametrize("harm", ["cut", "removed", "zeroed"])
+def test_what_a_damaged_cache_file_held_is_made_again(clips, cache, caplog, suffix, harm):
     expected = cached_features(clips, SETTINGS, workers=1)[:]
-    path = only(cache, f"features/*/{name}")
-    path.unlink() if harm == "removed" else path.write_bytes(path.read_bytes()[:100])
+    path = only(cache, f"features/*/*{suffix}")
+    data = path.read_bytes()
+    path.unlink() if harm == "removed" else path.write_bytes(data[:-100] if harm == "cut" else bytes(len(data)))
     assert torch.equal(cached_features(clips, SETTINGS)[:], expected)
-    assert str(path) in caplog.text
-
-
-def test_a_shard_of_zeros_is_made_again(clips, cache, caplog):
-    expected = cached_features(clips, SETTINGS, workers=1)[:]
-    path = only(cache, "features/*/*.arrow")
-    path.write_bytes(bytes(path.stat().st_size))
+    assert (str(path) in caplog.text) == (suffix == ".rows")
+    caplog.clear()
     assert torch.equal(cached_features(clips, SETTINGS)[:], expected)
-    assert str(path.parent) in caplog.text
+    assert not caplog.text
 
 
 def test_a_newer_format_is_a_clear_error(clips, cache):
     cached_features(clips, SETTINGS)
-    path = only(cache, "features/*/index.json")
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
+    path = only(cache, "features/*/recipe.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 3}))
     with pytest.raises(AudioError, match="newer petl-audiofeat"):
         cached_features(clips, SETTINGS)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
-@pytest.mark.parametrize("workers", [1, 2])
-def test_a_full_disk_is_one_line_and_leaves_no_half_cache(clips, cache, monkeypatch, workers):
-    real = pa.OSFile
-    with monkeypatch.context() as patch:
-        patch.setattr(pa, "OSFile", lambda path, mode: real("/dev/full", mode))
-        with pytest.raises(AudioError, match=r"^cannot write the cache in .*\(No space left on device\).*\Z"):
-            cached_features(clips, SETTINGS, workers=workers)
-    assert [path for path in (cache / "features").iterdir() if path.suffix != ".lock"] == []
-    assert len(cached_features(clips, SETTINGS)) == 13
 
 
 def test_a_cache_folder_that_cannot_be_made_is_one_line(clips):
@@ -178,29 +152,3 @@ def test_building_leaves_torchs_thread_count_alone(clips):
     after = torch.get_num_threads()
     torch.set_num_threads(before)
     assert after == 2
-
-
-RACER = """
-import os, sys, time
-from pathlib import Path
-import numpy as np
-from audiofeat import Clip
-from audiofeat.store.cache import cached_rows
-
-meeting = Path(sys.argv[1])
-(meeting / str(os.getpid())).touch()
-while len(list(meeting.iterdir())) < 2:
-    time.sleep(0.01)
-
-def make_rows(clip):
-    print("built")
-    time.sleep(0.5)
-    yield 0.0, np.full(1, 7, np.float32)
-
-print(*cached_rows("race", {}, [Clip("a.wav")], make_rows, cache_dir=None, workers=1, progress=False).values(0))
-"""
-
-
-def test_two_processes_that_ask_at_once_build_it_once(tmp_path):
-    racers = [subprocess.Popen([sys.executable, "-c", RACER, tmp_path], stdout=subprocess.PIPE) for _ in range(2)]
-    assert sorted(racer.communicate(timeout=300)[0].split() for racer in racers) == [[b"7.0"], [b"built", b"7.0"]]

@@ -1,82 +1,97 @@
-"""The cache that features and embeddings share: one folder of memory-mapped Arrow shards per request.
+"""The store that features and embeddings share: a folder for each recipe, in which rows are found by file and stretch.
 
-A row is one float32 array, with the index of the clip that it came from and its start in that clip's file.
+A row is one float32 array, with its start in the file that it came from.
 """
 
 import hashlib
 import json
 import logging
 import os
-import shutil
-import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-from filelock import FileLock, Timeout
-from numpy.typing import NDArray
 from tqdm import tqdm
 
 from audiofeat.audio.files import StrPath
 from audiofeat.errors import AudioError
 from audiofeat.locations import cache_folder
 from audiofeat.settings import Clip
+from audiofeat.store import locks, packs, version_1
+from audiofeat.store.building import Job, RowMaker, Saver, Transform, build, build_in_batches, writing_to
+from audiofeat.store.entry import CacheEntry
+from audiofeat.store.packs import Found, Record
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
-_SCHEMA = pa.schema([("clip", pa.int64()), ("start", pa.float64()), ("values", pa.large_binary())])
-_RECORD_BATCH_BYTES = 2**22
-# More shards than workers, so that a run of long recordings does not leave the other workers idle.
-_SHARDS_PER_WORKER = 8
-
-RowMaker = Callable[[Clip], Iterable[tuple[float, NDArray[np.float32]]]]
+# How often a process that waits for another looks whether the clips it needs are there yet.
+_LOOK_AGAIN_SECONDS = 5.0
 
 
 def fingerprint(path: StrPath) -> tuple[Any, ...]:
     """What changes when a file is replaced, edited, mended or removed, found without reading it."""
-    real = Path(os.path.realpath(path))
+    real = os.path.realpath(path)
     try:
-        status = real.stat()
+        status = os.stat(real)  # noqa: PTH116  (a Path for each of many files costs more than the call)
     except OSError as error:
-        return str(real), error.errno
-    return str(real), status.st_size, status.st_mtime_ns, os.access(real, os.R_OK)
+        return real, error.errno
+    return real, status.st_size, status.st_mtime_ns, os.access(real, os.R_OK)
 
 
-class CacheEntry:
-    """A finished cache folder, mapped into memory. It pickles as its path."""
+def store_folder(cache_dir: StrPath | None) -> Path:
+    return (cache_folder() if cache_dir is None else Path(cache_dir).expanduser()).absolute()
 
-    def __init__(self, folder: Path) -> None:
-        from datasets import Dataset  # slow to import, and `cache_folder` does not need it
 
-        self.folder = folder
-        index = json.loads((folder / "index.json").read_text(encoding="utf-8"))
-        self.recipe: dict[str, Any] = index["recipe"]
-        self.skipped: dict[int, str] = {int(clip): reason for clip, reason in index["skipped"].items()}
-        shards = [Dataset.from_file(str(folder / name)).data.table for name in index["shards"]]
-        self._table = pa.concat_tables(shards) if shards else _SCHEMA.empty_table()
-        self._values = self._table["values"]
-        # A clip that failed part of the way through has left its first rows in the shard.
-        self._rows = np.flatnonzero(~np.isin(self._table["clip"].to_numpy(), list(self.skipped)))
+class _Request:
+    """A list of clips under one recipe, and what the store has of them so far."""
 
-    def __reduce__(self) -> tuple[type, tuple[Path]]:
-        return CacheEntry, (self.folder,)
+    def __init__(self, kind: str, recipe: dict[str, Any], clips: Sequence[Clip], cache_dir: StrPath | None) -> None:
+        self.recipe, self.clips = recipe, clips
+        # The 1 stays whatever the format: runs have recorded this key, and it names the entries of version 1.
+        digest = hashlib.sha256(json.dumps([1, recipe], sort_keys=True).encode())
+        self.folder = store_folder(cache_dir) / kind / f"{packs.FOLDER_PREFIX}{digest.hexdigest()[:24]}"
+        self._files = {path: fingerprint(path) for path in {clip.path for clip in clips}}
+        self.keys = []
+        for clip in clips:
+            text = json.dumps([self._files[clip.path], float(clip.start), float(clip.end or 0)]).encode()
+            digest.update(text)
+            self.keys.append(hashlib.sha256(text).hexdigest()[: packs.KEY_LENGTH])
+        self.key = digest.hexdigest()[:24]
+        self.missing = dict(zip(self.keys, clips, strict=True))
+        self.found: Found = {}
+        self.failed_before: Found = {}
 
-    def __len__(self) -> int:
-        return len(self._rows)
+    def blank(self, clip: Clip) -> Record:
+        return Record(self._files[clip.path], (float(clip.start), float(clip.end or 0)), [], [])
 
-    def column(self, name: str) -> NDArray[Any]:
-        """The "clip" or "start" of every row."""
-        return self._table[name].to_numpy()[self._rows]
+    def settle(self, found: Found) -> None:
+        self.found |= found
+        self.missing = {key: clip for key, clip in self.missing.items() if key not in found}
 
-    def values(self, row: int) -> NDArray[np.float32]:
-        """One row's array, flat and read-only."""
-        return np.frombuffer(self._values[int(self._rows[row])].as_buffer(), "<f4")
+    def look(self) -> set[Path]:
+        """Find what is stored by now. Returns the damaged packs that some of the rest were in."""
+        found, lost = packs.look_up(self.folder, self.missing)
+        self.failed_before = {key: stored for key, stored in found.items() if stored[1].failure}
+        self.settle({key: stored for key, stored in found.items() if not stored[1].failure})
+        return set(lost.values())
+
+    def in_version_1(self) -> Found:
+        if not self.missing:
+            return {}
+        entry = version_1.read_entry(self.folder.with_name(self.key), lambda at: self.blank(self.clips[at]))
+        return {self.keys[at]: stored for at, stored in entry.items() if self.keys[at] in self.missing}
+
+
+def missing_clips(
+    kind: str, recipe: dict[str, Any], clips: Sequence[Clip], *, cache_dir: StrPath | None = None
+) -> list[int]:
+    """The positions of the clips that have no rows in the store, such as unreadable ones. Computes nothing."""
+    request = _Request(kind, recipe, clips, cache_dir)
+    request.look()
+    request.settle(request.in_version_1())
+    return [position for position, key in enumerate(request.keys) if key in request.missing]
 
 
 def cached_rows(
@@ -89,139 +104,101 @@ def cached_rows(
     workers: int,
     progress: bool,
     before_building: Callable[[], object] = lambda: None,
+    transform: Transform | None = None,
+    batch_size: int = 32,
 ) -> CacheEntry:
-    """The rows of these clips, made now unless the same files were already cached with the same `recipe`.
+    """The rows of these clips. Only those that were never stored with this `recipe` are made.
 
-    A clip for which `make_rows` raises `AudioError` is recorded in `skipped`, and the others go on.
+    Args:
+        kind: The store's sub-folder, such as "features".
+        recipe: All that the rows depend on besides the clip, as JSON.
+        clips: In the order in which their rows are wanted.
+        make_rows: Yields each row's start and array. If it raises `AudioError`, the clip goes in `skipped` and the
+            others go on. A clip that failed is tried again on each call, without `before_building`.
+        cache_dir: By default `cache_folder()`.
+        workers: Threads that run `make_rows`.
+        progress: Show a bar while rows are made.
+        before_building: Called once, and only if there is something to make.
+        transform: From the stacked arrays of `make_rows` to the (n, ...) that are stored. It runs on this thread.
+        batch_size: The most arrays, of any clips, that `transform` gets at once.
     """
-    digest = hashlib.sha256(json.dumps([FORMAT_VERSION, recipe], sort_keys=True).encode())
-    for clip in clips:
-        digest.update(json.dumps([fingerprint(clip.path), float(clip.start), float(clip.end or 0)]).encode())
-    root = cache_folder() if cache_dir is None else Path(cache_dir).expanduser()
-    folder = root.absolute() / kind / digest.hexdigest()[:24]
-    # Tried before the lock, so that a finished cache can be read from a read-only disk.
-    if isinstance(entry := _usable(folder, clips, make_rows), CacheEntry):
-        return entry
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with _lock(folder):
-            if isinstance(entry := _usable(folder, clips, make_rows), CacheEntry):
-                return entry
-            if folder.exists():
-                logger.warning("Making the cache again: %s", entry)
-                shutil.rmtree(folder)
-            before_building()
-            hidden = None if progress else True  # None hides the bar only from a log file.
-            with tqdm(total=len(clips), desc=f"Caching {kind}", unit="clip", disable=hidden) as bar:
-                _build(folder, recipe, clips, make_rows, workers, bar.update)
-            return CacheEntry(folder)
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else str(error)
-        raise AudioError(
-            f"cannot write the cache in {root} ({cause}). Make room there, or set AUDIOFEAT_CACHE to another folder."
-        ) from error
+    request = _Request(kind, recipe, clips, cache_dir)
+    folder = request.folder
+    holds = [locks.Hold(folder, create=bool(clips)), locks.Hold(folder.with_name(request.key))]
+    described = packs.read_recipe(folder) is not None
+    with suppress(OSError):  # a finished store may be read-only
+        os.utime(folder / packs.RECIPE_FILE) if described else packs.write_recipe(folder, recipe)
+    for pack in request.look():
+        logger.warning("Making some of the cache again: %s is missing, cut short or garbled", pack)
+    request.settle(version_1.adopt(request.in_version_1(), folder))
+    request.settle(_still_failing(request, make_rows))
 
+    def run(jobs: list[Job], saver: Saver) -> None:
+        threads = max(1, min(workers, len(jobs)))
+        if transform is None:
+            build(jobs, make_rows, saver, threads)
+        else:
+            build_in_batches(jobs, make_rows, saver, threads, transform, batch_size)
 
-def _lock(folder: Path) -> Any:
-    lock = FileLock(folder.with_suffix(".lock"))
-    try:
-        return lock.acquire(blocking=False)
-    except Timeout:
-        logger.info("Waiting for another process to finish %s", folder)
-        return lock.acquire()
-
-
-def _usable(folder: Path, clips: Sequence[Clip], make_rows: RowMaker) -> CacheEntry | str:
-    """The finished cache, or what is wrong with it."""
-    path = folder / "index.json"
-    try:
-        index = json.loads(path.read_text(encoding="utf-8"))
-        if index["format_version"] > FORMAT_VERSION:
-            raise AudioError(f"{folder} was written by a newer petl-audiofeat. Upgrade, or delete that folder.")
-        for name, size in index["shards"].items():
-            path = folder / name
-            if (found := path.stat().st_size) != size:
-                return f"{path} has {found:,} bytes, not {size:,}"
-        path = folder
-        entry = CacheEntry(folder)
-    except AudioError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
-        return f"{path} is missing, cut short or garbled ({error})"
-    # A file server's bad minute must not keep a sound file out for good.
-    for skipped in entry.skipped:
-        with suppress(AudioError):
-            deque(make_rows(clips[skipped]), maxlen=0)
-            return f"{clips[skipped].path} can now be read"
+    if request.missing:
+        _make_missing(request, run, before_building, progress)
+    entry = CacheEntry(request.key, recipe, [request.found[key] for key in request.keys])
+    holds.clear()  # the entry has its own by now
     return entry
 
 
-def _build(
-    folder: Path,
-    recipe: dict[str, Any],
-    clips: Sequence[Clip],
-    make_rows: RowMaker,
-    workers: int,
-    advance: Callable[[], object],
-) -> None:
-    partial = folder.with_suffix(".partial")
-    shutil.rmtree(partial, ignore_errors=True)  # left by a build that was killed
-    partial.mkdir()
-    skipped: dict[int, str] = {}
-    stop = threading.Event()
-
-    def rows_of(indices: Iterable[int]) -> Iterator[tuple[int, float, bytes]]:
-        for index in indices:
-            try:
-                for start, values in make_rows(clips[index]):
-                    if stop.is_set():
-                        return
-                    yield index, start, values.astype("<f4", copy=False).tobytes()
-            except AudioError as error:
-                skipped[index] = str(error)
-            advance()
-
-    def write(number: int, indices: NDArray[np.intp]) -> Path | None:
+def _still_failing(request: _Request, make_rows: RowMaker) -> Found:
+    """A file server's bad minute must not keep a sound file out for good, so each failure is tried again."""
+    failing = {}
+    for key, (pack, record) in request.failed_before.items():
         try:
-            return _write_shard(partial / f"{number:05}.arrow", rows_of(indices.tolist()))
-        except BaseException:
-            stop.set()
-            raise
-
-    parts = np.array_split(np.arange(len(clips)), 1 if workers == 1 else workers * _SHARDS_PER_WORKER)
-    try:
-        # Decoding, resampling and torch all release the GIL, and threads cost nothing to start.
-        with ThreadPoolExecutor(workers) as pool:
-            try:
-                shards = list((map if workers == 1 else pool.map)(write, range(len(parts)), parts))
-            finally:
-                stop.set()
-        index = {
-            "format_version": FORMAT_VERSION,
-            "recipe": recipe,
-            "shards": {shard.name: shard.stat().st_size for shard in shards if shard},
-            "skipped": dict(sorted(skipped.items())),
-        }
-        (partial / "index.json").write_text(json.dumps(index, indent=2), encoding="utf-8")
-        partial.rename(folder)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+            if key in request.missing:
+                deque(make_rows(request.missing[key]), maxlen=0)
+        except AudioError as error:
+            failing[key] = pack, record._replace(failure=str(error))
+    return failing
 
 
-def _write_shard(path: Path, rows: Iterator[tuple[int, float, bytes]]) -> Path | None:
-    """Returns the path, or None if there were no rows and so is no file."""
-    if not (batch := _next_batch(rows)):
-        return None
-    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_stream(file, _SCHEMA) as writer:
-        while batch:
-            writer.write_batch(pa.record_batch([list(column) for column in zip(*batch, strict=True)], schema=_SCHEMA))
-            batch = _next_batch(rows)
-    return path
+def _make_missing(
+    request: _Request, run: Callable[[list[Job], Saver], None], before_building: Callable[[], object], progress: bool
+) -> None:
+    """Make the clips that no other process is making, and wait for the rest."""
+    folder, prepared, has_waited = request.folder, False, False
+    while request.missing:
+        with ExitStack() as stack:
+            with writing_to(folder):
+                folder.mkdir(parents=True, exist_ok=True)
+                with locks.claiming(folder):
+                    # Claims first: whoever drops one has saved its clips by then.
+                    claims = locks.live_claims(folder)
+                    request.look()
+                    taken = set().union(*claims.values())
+                    mine = {key: clip for key, clip in request.missing.items() if key not in taken}
+                    if mine:
+                        reused = _pack_with_room(folder, taken)
+                        name = stack.enter_context(locks.claim(folder, [*mine, reused[0].stem if reused else ""]))
+            if mine:
+                if not prepared:
+                    before_building()
+                    prepared = True
+                jobs = [Job(key, clip, request.blank(clip)) for key, clip in mine.items()]
+                hidden = None if progress else True  # None hides the bar only from a log file.
+                bar = tqdm(total=len(jobs), desc=f"Caching {folder.parent.name}", unit="clip", disable=hidden)
+                with bar, closing(Saver(folder, name, reused, bar.update)) as saver:
+                    run(jobs, saver)
+                request.settle({job.key: (job.pack, job.record) for job in jobs})
+            elif request.missing:
+                if not has_waited:
+                    logger.info("Waiting for another process that is making %d of the clips", len(request.missing))
+                    has_waited = True
+                other = next(path for path, names in claims.items() if not names.isdisjoint(request.missing))
+                with writing_to(folder):
+                    locks.has_ended(other, _LOOK_AGAIN_SECONDS)
 
 
-def _next_batch(rows: Iterator[tuple[int, float, bytes]]) -> list[tuple[int, float, bytes]]:
-    batch, size = [], 0
-    while size < _RECORD_BATCH_BYTES and (row := next(rows, None)):
-        batch.append(row)
-        size += len(row[2])
-    return batch
+def _pack_with_room(folder: Path, taken: set[str]) -> tuple[Path, int] | None:
+    """So that adding files one by one does not leave a pack for each."""
+    for pack in packs.packs_in(folder):
+        if taken.isdisjoint((pack.stem, pack.stem.partition("-")[0])) and (end := packs.room_in(pack)):
+            return pack, end
+    return None

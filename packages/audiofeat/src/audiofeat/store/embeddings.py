@@ -12,7 +12,8 @@ from audiofeat.encoders.encoder import for_each_source
 from audiofeat.encoders.registry import load_encoder
 from audiofeat.errors import unreadable
 from audiofeat.settings import Clip, EncoderSettings
-from audiofeat.store.cache import CacheEntry, cached_rows
+from audiofeat.store.cache import cached_rows
+from audiofeat.store.entry import CacheEntry
 
 # Enough threads that one is always feeding the GPU while the others decode.
 _GPU_WORKERS = 3
@@ -31,14 +32,14 @@ class Embeddings:
         self._entry = entry
         self.width: int = entry.recipe["width"]
         self.identity: str = entry.recipe["identity"]
-        self.key: str = entry.folder.name
+        self.key: str = entry.key
 
     def __len__(self) -> int:
         return len(self._entry)
 
     def __getitem__(self, index: int) -> Tensor:
         """float32 (positions, width)"""
-        return torch.from_numpy(self._entry.values(index).copy()).view(-1, self.width)
+        return torch.from_numpy(self._entry.values(index)).view(-1, self.width)
 
 
 def cached_embeddings(

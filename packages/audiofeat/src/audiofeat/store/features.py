@@ -15,7 +15,8 @@ from audiofeat.audio.segments import stream_segments
 from audiofeat.errors import AudioError, unreadable
 from audiofeat.front_ends.mel import LogMel
 from audiofeat.settings import Clip, FeatureSettings
-from audiofeat.store.cache import CacheEntry, cached_rows
+from audiofeat.store.cache import cached_rows
+from audiofeat.store.entry import CacheEntry
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ class Features:
     def __init__(self, entry: CacheEntry, settings: FeatureSettings) -> None:
         self._entry = entry
         self.settings = settings
-        self.key: str = entry.folder.name
+        self.key: str = entry.key
         self.skipped: dict[int, str] = dict(entry.skipped)
         self.clip_index: NDArray[np.int64] = entry.column("clip")
         self.start_seconds: NDArray[np.float64] = entry.column("start")
@@ -50,10 +51,7 @@ class Features:
         rows = np.asarray(range(len(self))[index] if isinstance(index, slice) else index)
         if rows.dtype == bool:
             rows = np.arange(len(self))[rows]
-        features = np.empty((rows.size, self.settings.bands * self.settings.frames), np.float32)
-        for target, row in zip(features, rows.flat, strict=True):
-            target[:] = self._entry.values(row)
-        return torch.from_numpy(features).view(*rows.shape, self.settings.bands, self.settings.frames)
+        return torch.from_numpy(self._entry.take(rows)).view(*rows.shape, self.settings.bands, self.settings.frames)
 
 
 def cached_features(
@@ -93,9 +91,10 @@ def cached_features(
     # In samples and hertz, so that two spellings of the same settings share a cache.
     names = ("front_end", "sample_rate", "segment_samples", "hop_samples", "channel", "bands", "frequency_range")
     recipe = {name: getattr(settings, name) for name in (*names, "frames")}
+    if settings.fill != "zeros":  # left out otherwise, so that keys from before there was a choice stay the same
+        recipe["fill"] = settings.fill
     threads = torch.get_num_threads()
     try:
-        workers = max(1, min(workers, len(clips)))
         entry = cached_rows(
             "features", recipe, clips, make_rows, cache_dir=cache_dir, workers=workers, progress=progress
         )
