@@ -5,7 +5,7 @@ from corpus_layouts import SHARED, by_name, needs_shared, paper_rows, write_deep
 from petl_methods.errors import InputError
 from sonar_cls.corpora import read_corpus
 from sonar_cls.corpora.deepship import read_metafile
-from sonar_cls.splits.leakage import find_leaks, heard_in_training
+from sonar_cls.splits.leakage import find_leaks, recordings_of_trained_groups
 from sonar_cls.splits.splitting import SplitSettings, is_paper_split, make_split
 
 PAPER_SPLIT = SplitSettings(file=str(SHARED / "paper-splits" / "deepship.csv"))
@@ -104,7 +104,7 @@ def test_76_of_the_papers_121_test_recordings_share_a_vessel_with_training(full_
     split = make_split(full_copy, PAPER_SPLIT)
     assert "428 / 60 / 121 recordings" in split.description
     assert is_paper_split(full_copy, split)
-    assert len(heard_in_training(find_leaks(full_copy, split))) == 76
+    assert len(recordings_of_trained_groups(find_leaks(full_copy, split))) == 76
 
 
 @needs_shared

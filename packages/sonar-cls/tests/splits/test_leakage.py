@@ -35,7 +35,7 @@ def test_recordings_and_vessels_that_cross_are_found_and_described():
     )
     assert describe(leaks)[1] == (
         "1 vessel is in more than one part of the split (Ada), so scores are likely to be optimistic. "
-        "Training has heard the vessel of 2 test recordings."
+        "Training has the vessel of 2 test recordings."
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import audiofeat
 
 from sonar_cls.corpora.manifest import PARTS, Entry, Manifest, portable
-from sonar_cls.splits.leakage import Leak, describe, find_leaks, heard_in_training
+from sonar_cls.splits.leakage import Leak, describe, find_leaks, recordings_of_trained_groups
 from sonar_cls.splits.splitting import Split
 from sonar_cls.wording import counted, some
 
@@ -183,7 +183,7 @@ def _audit_split(manifest: Manifest, split: Split, leaks: Sequence[Leak], second
         fingerprint=split.fingerprint,
         parts={part: _by_class(manifest, entries_of[part], seconds) for part in PARTS},
         test_recordings=len({entry.recording for entry in entries_of["test"]}),
-        test_recordings_with_vessel_in_training=len(heard_in_training(leaks)),
+        test_recordings_with_vessel_in_training=len(recordings_of_trained_groups(leaks)),
     )
 
 

@@ -16,6 +16,8 @@ def audit(
     json: bool = False,
     split: SplitSettings = SplitSettings(),  # noqa: B008
     subfolders: Subfolders = "recording",
+    group_by: str | None = None,
+    group_column: str | None = None,
     write_split: str | None = None,
 ) -> None:
     """Check a corpus and its split for imbalance, bad files and leaks.
@@ -25,13 +27,15 @@ def audit(
         json: Print every finding as JSON.
         split: The split to check, as in train.
         subfolders: What a folder inside a class folder holds: one recording, one vessel, or unrelated files.
+        group_by: A regular expression. Its match in a file's name, or its first capture group, is the file's group.
+        group_column: The CSV's column that says which files belong together.
         write_split: Save the split to this new CSV, to edit or share. --split.file reads it.
     """
     from sonar_cls.audits import findings as auditing
 
     if write_split and Path(write_split).exists():
         raise InputError(f"{write_split} exists. Choose another name.")
-    manifest = read_corpus(data, subfolders=subfolders)
+    manifest = read_corpus(data, subfolders=subfolders, group_by=group_by, group_column=group_column)
     try:
         parts = make_split(manifest, split)
     except InputError as error:

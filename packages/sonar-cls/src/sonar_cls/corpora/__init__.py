@@ -1,7 +1,6 @@
 """From a folder or a CSV, as users have it, to a manifest. A new corpus is one module and one line in `CORPORA`."""
 
 import os
-from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 from typing import get_args
@@ -9,10 +8,9 @@ from typing import get_args
 import audiofeat
 from petl_methods import InputError
 
-from sonar_cls.corpora import csv_manifest, deepship, folders, shipsear, simulated, vtuad
+from sonar_cls.corpora import csv_manifest, deepship, folders, groups, shipsear, simulated, vtuad
 from sonar_cls.corpora.layout import AudioFile, Corpus, Listing, Subfolders
 from sonar_cls.corpora.manifest import MAX_ENTRIES, Manifest, portable
-from sonar_cls.wording import counted, some
 
 CORPORA: tuple[Corpus, ...] = (
     simulated.CORPUS,
@@ -22,30 +20,46 @@ CORPORA: tuple[Corpus, ...] = (
 )
 
 
-def read_corpus(data: str | Path, *, subfolders: Subfolders = "recording") -> Manifest:
+def read_corpus(
+    data: str | Path,
+    *,
+    subfolders: Subfolders = "recording",
+    group_by: str | None = None,
+    group_column: str | None = None,
+) -> Manifest:
     """The manifest of a known corpus, a folder of class folders, or a CSV. Nothing is written there.
 
     Args:
         data: The folder or the CSV.
         subfolders: What a folder inside a class folder holds: one recording, one vessel, or unrelated files.
+        group_by: A regular expression. Its match in a file's name, or its first capture group, is the file's group.
+        group_column: The CSV's column that holds the groups.
     """
     if subfolders not in get_args(Subfolders):
         raise InputError(f"subfolders is {subfolders!r}; choose recording, vessel or ignore.")
+    if group_by is not None and group_column is not None:
+        raise InputError("group_by and group_column both say which files belong together. Give one.")
+    pattern = None if group_by is None else groups.compile_group_by(group_by)
     path = Path(data).expanduser()
     if not path.exists():
         raise InputError(f"{data} does not exist. Give a corpus folder, a folder of class folders, or a CSV.")
     if path.is_dir():
+        if group_column is not None:
+            raise InputError(f"group_column is for a CSV, and {data} is a folder. group_by reads the files' names.")
         manifest = _read_folder(_list_audio(path.resolve(), subfolders))
     elif audiofeat.is_audio(path):
         raise InputError(f"{data} is one audio file. Give a folder of class folders, or a CSV of paths and labels.")
     else:
-        manifest = csv_manifest.read(path)
+        manifest = csv_manifest.read(path, group_column)
 
-    notes = [*manifest.notes, *_grouping_notes(manifest)]
+    entries = sorted(manifest.entries, key=lambda entry: (entry.name, entry.span, entry.split or ""))
+    manifest = replace(manifest, entries=tuple(entries))
+    if pattern:
+        manifest = groups.grouped_by(manifest, pattern)
+    notes = [*manifest.notes, *groups.grouping_notes(manifest)]
     if subfolders != "recording" and manifest.corpus != "folders":
         notes.append(f'The choice of "{subfolders}" for subfolders applies only to class folders, and was not used.')
-    entries = sorted(manifest.entries, key=lambda entry: (entry.name, entry.span, entry.split or ""))
-    return replace(manifest, entries=tuple(entries), notes=tuple(notes))
+    return replace(manifest, notes=tuple(notes))
 
 
 def corpus_of(manifest: Manifest) -> Corpus:
@@ -73,19 +87,3 @@ def _read_folder(listing: Listing) -> Manifest:
         inner = inner.unwrapped()
     # Class folders are never unwrapped: the recordings of a lone class would pass for classes.
     return folders.read(listing)
-
-
-def _grouping_notes(manifest: Manifest) -> list[str]:
-    labels_of: dict[str, set[str]] = defaultdict(set)
-    for entry in manifest.entries:
-        if entry.vessel is not None:
-            labels_of[entry.vessel].add(entry.label)
-    notes = []
-    if labels_of and (unknown := {entry.recording for entry in manifest.entries if entry.vessel is None}):
-        recordings = len({entry.recording for entry in manifest.entries})
-        notes.append(
-            f"No vessel is known for {len(unknown):,} of {counted(recordings, 'recording')}; each is its own group."
-        )
-    if shared := sorted(vessel for vessel, labels in labels_of.items() if len(labels) > 1):
-        notes.append(f"Vessels named under more than one class, each taken as one vessel: {some(shared)}.")
-    return notes

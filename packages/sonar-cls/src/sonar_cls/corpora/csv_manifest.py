@@ -1,4 +1,4 @@
-"""A CSV of `path` and `label`, and optionally `split`, `recording`, `vessel`, `start` and `end`."""
+"""A CSV of `path` and `label`, and optionally `split`, `recording`, a group, and times."""
 
 import os
 from collections import defaultdict
@@ -9,15 +9,15 @@ from pathlib import Path
 from petl_methods import InputError
 from petl_methods.experiment.files import read_table
 
-from sonar_cls.corpora.columns import find_columns, read_part, read_times, uses_decimal_comma
+from sonar_cls.corpora import groups
+from sonar_cls.corpora.columns import find_columns, read_part, tidy
 from sonar_cls.corpora.file_finder import FileFinder
 from sonar_cls.corpora.manifest import MAX_ENTRIES, Entry, Manifest, portable
+from sonar_cls.corpora.times import read_times, require_whole_lengths, unread_time_columns
 from sonar_cls.wording import counted, some
 
-_UNKNOWN = {"", "-", "?", "#n/a", "n/a", "na", "nan", "none", "null", "unknown"}
 
-
-def read(path: Path) -> Manifest:
+def read(path: Path, group_column: str | None = None) -> Manifest:
     table = read_table(
         path,
         lambda header: {"path", "label"} <= find_columns(header).keys(),
@@ -27,6 +27,9 @@ def read(path: Path) -> Manifest:
     if not table.rows:
         raise InputError(f"{path} has a header but no rows. List one audio file and its label on each.")
     columns = find_columns(table.columns)
+    group_column, group_columns = groups.choose_column(path, table.columns, group_column)
+    columns |= {"vessel": group_column} if group_column else {}
+    noun = groups.noun_of(group_column)
     rows = [{column: row[name] for column, name in columns.items()} for row in table.rows]
     for row, line in zip(rows, table.lines, strict=True):
         for column in ("path", "label"):
@@ -34,19 +37,29 @@ def read(path: Path) -> Manifest:
                 raise InputError(f"{path}, line {line}: the {column} is empty. Fill it in, or delete the row.")
 
     root, files, notes = _locate(path, [row["path"] for row in rows])
-    recordings, vessels = (_identities(row.get(column, "") for row in rows) for column in ("recording", "vessel"))
-    decimal_comma = uses_decimal_comma(rows)
+    recordings, vessels = (
+        groups.read_identities(path, columns.get(column), [row.get(column, "") for row in rows], table.lines)
+        for column in ("recording", "vessel")
+    )
+    times = read_times(path, table.rows, table.lines)
+    if times.lengths:
+        require_whole_lengths(path, times.lengths, [row[times.lengths] for row in table.rows], table.lines, files)
+    unused = [name for name in table.columns if name not in (*columns.values(), *times.columns)]
+    if not times.columns and (unread := unread_time_columns(unused)):
+        _refuse_rows_told_apart_by(path, unread, files, table.rows)
     listed: dict[tuple[object, ...], tuple[Entry, int]] = {}
-    for row, line, file, recording, vessel in zip(rows, table.lines, files, recordings, vessels, strict=True):
+    for row, line, file, span, recording, vessel in zip(
+        rows, table.lines, files, times.spans, recordings, vessels, strict=True
+    ):
         where = f"{path}, line {line}"
         name = portable(file.removeprefix(root + os.sep).replace(os.sep, "/").lstrip("/"))
-        times, part = read_times(row, where, decimal_comma), read_part(row.get("split", ""), where)
-        entry = Entry(file, name, _tidy(row["label"]), recording or name, vessel, *times, part)
+        part = read_part(row.get("split", ""), where)
+        entry = Entry(file, name, tidy(row["label"]), recording or name, vessel, *span, part)
         # One clip in two parts is kept, for the audit to report as a leak.
-        earlier, earlier_line = listed.setdefault((file, times, part), (entry, line))
+        earlier, earlier_line = listed.setdefault((file, span, part), (entry, line))
         if earlier != entry:
             raise InputError(
-                f"{where}: {entry.title} has another label, recording or vessel on line {earlier_line}. "
+                f"{where}: {entry.title} has another label, recording or {noun} on line {earlier_line}. "
                 "Keep one row, or give each its own start and end."
             )
 
@@ -54,9 +67,16 @@ def read(path: Path) -> Manifest:
     _refuse_labels_that_differ_in_case(path, listed.values())
     if repeats := len(rows) - len(entries):
         notes.append(f"Left out {counted(repeats, 'repeated row')}.")
-    if unused := [name for name in table.columns if name not in columns.values()]:
+    if (open_ended := _rows_running_over_later_ones(entries)) > 0:
+        notes.append(
+            f"With a start and no end, {counted(open_ended, 'row')} will run to the end of the file, over later rows. "
+            "If each marks one sound, add an end or a duration column."
+        )
+    if len(group_columns) == 1:
+        notes.append(f'The column "{group_column}" says which files belong together.')
+    if unused:
         notes.append(f"Columns that are not used: {some(unused, 10)}.")
-    return Manifest("csv", root, tuple(entries), tuple(notes))
+    return Manifest("csv", root, tuple(entries), tuple(notes), group_noun=noun, group_columns=group_columns)
 
 
 def _locate(path: Path, cells: list[str]) -> tuple[str, list[str], list[str]]:
@@ -82,15 +102,21 @@ def _locate(path: Path, cells: list[str]) -> tuple[str, list[str], list[str]]:
     return str(beside if root.is_relative_to(beside) else root), [found[cell][0] for cell in cells], notes
 
 
-def _tidy(cell: str) -> str:
-    return " ".join(portable(cell).split())
+def _refuse_rows_told_apart_by(path: Path, columns: list[str], files: list[str], rows: list[dict[str, str]]) -> None:
+    """A "time" may be the time of day, but not if one file has several."""
+    for column in columns:
+        if len({(file, row[column].strip()) for file, row in zip(files, rows, strict=True)}) > len(set(files)):
+            raise InputError(
+                f'{path}: rows of one file differ in "{column}", which seems to give times. '
+                "Give each row a start and an end (or a duration), in seconds."
+            )
 
 
-def _identities(cells: Iterable[str]) -> list[str | None]:
-    """One spelling for names that differ only in case or spacing, since telling them apart would leak."""
-    names = [_tidy(cell) for cell in cells]
-    spelling = {name.casefold(): name for name in sorted(set(names), reverse=True)}
-    return [None if name.casefold() in _UNKNOWN else spelling[name.casefold()] for name in names]
+def _rows_running_over_later_ones(entries: list[Entry]) -> int:
+    last_start: dict[str, float] = defaultdict(float)
+    for entry in entries:
+        last_start[entry.path] = max(last_start[entry.path], entry.start)
+    return sum(entry.end is None and entry.start < last_start[entry.path] for entry in entries)
 
 
 def _spread_vessels(entries: list[Entry]) -> list[Entry]:

@@ -95,8 +95,8 @@ def key(name: str) -> str:
     return name
 
 
-def is_paper_split(assigned: list[tuple[Entry, str]]) -> bool:
-    return digest((key(entry.recording), part) for entry, part in assigned) == _PAPER_SPLIT
+def is_paper_split(assigned: list[tuple[Entry, str | None]]) -> bool:
+    return digest((key(entry.recording), part) for entry, part in assigned if part) == _PAPER_SPLIT
 
 
 def _class_of(name: str) -> str | None:

@@ -15,7 +15,7 @@ _HEAD_BYTES = 8192
 
 def identical_files(manifest: "Manifest") -> list[list[int]]:
     """For each set of byte-identical files, the indices of their entries. Empty and unreadable files are in none."""
-    entries_of = _entries_by_file(manifest)
+    entries_of = entries_by_file(manifest)
     sets = [list(entries_of)]
     for trait in (_size, _head_hash, _whole_hash):
         sets = [alike for paths in sets for alike in _alike(paths, trait)]
@@ -25,11 +25,11 @@ def identical_files(manifest: "Manifest") -> list[list[int]]:
 def overlapping_stretches(manifest: "Manifest", kinds: Sequence[Hashable]) -> list[tuple[int, int]]:
     """Pairs of indices of entries that share samples of one file and differ in kind (one kind for each entry).
 
-    An entry is paired with one earlier entry of each kind, which keeps densely overlapping windows cheap.
+    An entry is paired with one earlier entry of each kind, so the cost grows with the number of kinds.
     """
     pairs = []
     spans = [entry.span for entry in manifest.entries]
-    for indices in _entries_by_file(manifest).values():
+    for indices in entries_by_file(manifest).values():
         last_to_end: dict[Hashable, int] = {}
         for index in sorted(indices, key=spans.__getitem__):
             start, end = spans[index]
@@ -40,7 +40,21 @@ def overlapping_stretches(manifest: "Manifest", kinds: Sequence[Hashable]) -> li
     return pairs
 
 
-def _entries_by_file(manifest: "Manifest") -> dict[str, list[int]]:
+def chained_stretches(manifest: "Manifest") -> list[tuple[int, int]]:
+    """Enough pairs of indices of overlapping entries to connect all that overlap: at most one for each entry."""
+    pairs = []
+    spans = [entry.span for entry in manifest.entries]
+    for indices in entries_by_file(manifest).values():
+        last_to_end, *rest = sorted(indices, key=spans.__getitem__)
+        for index in rest:
+            if spans[last_to_end][1] > spans[index][0]:
+                pairs.append((last_to_end, index))
+            if spans[index][1] > spans[last_to_end][1]:
+                last_to_end = index
+    return pairs
+
+
+def entries_by_file(manifest: "Manifest") -> dict[str, list[int]]:
     entries_of = defaultdict(list)
     for index, entry in enumerate(manifest.entries):
         entries_of[entry.path].append(index)

@@ -52,14 +52,16 @@ class Corpus:
         recognises: Whether a listing is in this layout.
         read: The manifest of a listing that it recognises.
         key: From a file's name without its suffix to what identifies that file in every copy of the corpus.
-        is_paper_split: Whether entries, each with its part, are the whole corpus as the HPT paper splits it.
+        is_paper_split: Whether entries, each with its part or None, are the corpus as the HPT paper splits it.
+        own_split_is_by_clip: Whether the split that it ships with leaks, and so is used only when asked for.
     """
 
     name: str
     recognises: Callable[[Listing], bool]
     read: Callable[[Listing], Manifest]
     key: Callable[[str], str] = str
-    is_paper_split: Callable[[list[tuple[Entry, str]]], bool] = lambda assigned: False
+    is_paper_split: Callable[[list[tuple[Entry, str | None]]], bool] = lambda assigned: False
+    own_split_is_by_clip: bool = False
 
 
 def missing_class_notes(expected: Iterable[str], entries: Iterable[Entry]) -> list[str]:

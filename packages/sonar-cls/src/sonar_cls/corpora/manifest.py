@@ -34,7 +34,7 @@ class Entry:
         name: Its path below the corpus's root, with "/", the same in every copy. Stretches of one file share it.
         label: Its class.
         recording: The continuous recording that it is or was cut from; unique in the corpus.
-        vessel: The vessel (or animal, or other source) heard in it, where that is known.
+        vessel: Its group, where that is known: a vessel, or whatever `Manifest.group_noun` says.
         start: Where the stretch starts in the file, in seconds.
         end: Where it ends; None is the end of the file.
         split: Its part in the corpus's own split, if there is one: "train", "validation" or "test".
@@ -66,6 +66,11 @@ class Entry:
         return float(self.start), math.inf if self.end is None else float(self.end)
 
     @property
+    def is_stretch(self) -> bool:
+        """Whether it has a start or an end of its own, and so may be only a part of its file."""
+        return bool(self.start) or self.end is not None
+
+    @property
     def title(self) -> str:
         """The name, with the times if it is only a stretch of the file."""
         if self.end is None:
@@ -85,6 +90,9 @@ class Manifest:
         sample_rate: The rate at which the HPT paper reads this corpus, if it does.
         segment_seconds: The paper's segment length for it.
         synthetic: Whether the audio is simulated.
+        batch_size: The paper's batch size for it.
+        group_noun: The user's word for what `Entry.vessel` names, such as "vessel", "site" or "group".
+        group_columns: The columns that could hold the groups, of a table in which the user chose none.
     """
 
     corpus: str
@@ -94,6 +102,9 @@ class Manifest:
     sample_rate: int | None = None
     segment_seconds: float | None = None
     synthetic: bool = False
+    batch_size: int = 64
+    group_noun: str = "vessel"
+    group_columns: tuple[str, ...] = ()
 
     @cached_property
     def classes(self) -> tuple[str, ...]:

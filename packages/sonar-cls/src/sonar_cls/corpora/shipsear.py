@@ -68,8 +68,8 @@ def key(name: str) -> str:
     return ids[-1] if ids else name
 
 
-def is_paper_split(assigned: list[tuple[Entry, str]]) -> bool:
-    return digest((entry.recording, entry.label, part) for entry, part in assigned) == _PAPER_SPLIT
+def is_paper_split(assigned: list[tuple[Entry, str | None]]) -> bool:
+    return digest((entry.recording, entry.label, part) for entry, part in assigned if part) == _PAPER_SPLIT
 
 
 def _letter(file: AudioFile) -> str | None:

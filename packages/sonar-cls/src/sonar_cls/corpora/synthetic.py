@@ -102,5 +102,5 @@ def _pass_by(machinery: _Machinery, harmonics: NDArray[np.float64], random: np.r
     ) / distance
     swell = 1 + 0.2 * tone(random.uniform(0.08, 0.2))
     sea = noise((frequencies + 100) ** -random.uniform(0.6, 0.9)) * swell * 10 ** (-random.uniform(4, 14) / 20)
-    heard = vessel + sea
-    return heard * random.uniform(0.3, 0.6) / np.abs(heard).max()
+    mixture = vessel + sea
+    return mixture * random.uniform(0.3, 0.6) / np.abs(mixture).max()

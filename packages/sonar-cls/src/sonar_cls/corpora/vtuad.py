@@ -51,7 +51,7 @@ def read(listing: Listing) -> Manifest:
         )
     if absent := sorted(set(SCENARIOS) - {_scenario(files[0].path) for files in by_part.values()}):
         notes.append(f"The HPT paper merges three scenarios of VTUAD; this copy lacks {some(absent)}.")
-    return Manifest("vtuad", str(listing.root), tuple(entries), tuple(notes), 32000, 1.0)
+    return Manifest("vtuad", str(listing.root), tuple(entries), tuple(notes), 32000, 1.0, batch_size=256)
 
 
 def key(name: str) -> str:
@@ -59,7 +59,7 @@ def key(name: str) -> str:
     return "/".join([_scenario(name), *name.lower().split("/")[-4:]]).lstrip("/")
 
 
-def is_paper_split(assigned: list[tuple[Entry, str]]) -> bool:
+def is_paper_split(assigned: list[tuple[Entry, str | None]]) -> bool:
     found = {(_scenario(entry.name), part) for entry, part in assigned}
     return (
         all(entry.split == part for entry, part in assigned)
@@ -97,4 +97,4 @@ def _read_metadata(folder: Path) -> dict[tuple[str, str], tuple[str | None, str 
     return clips
 
 
-CORPUS = Corpus("vtuad", recognises, read, key, is_paper_split)
+CORPUS = Corpus("vtuad", recognises, read, key, is_paper_split, own_split_is_by_clip=True)

@@ -1,4 +1,4 @@
-"""Whatever is heard on both sides of a split."""
+"""Whatever is on both sides of a split."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -11,7 +11,6 @@ from sonar_cls.wording import counted, some
 
 _NOUNS = {
     "recording": "recording",
-    "vessel": "vessel",
     "identical": "duplicated file",
     "overlap": "twice-listed passage",
 }
@@ -22,9 +21,10 @@ class Leak:
     """One thing that is in more than one part.
 
     Attributes:
-        kind: "recording", "vessel", "identical" (files with the same bytes) or "overlap" (stretches of one file).
-        name: The recording, the vessel, or the first of the files.
-        members: By part, the vessel's recordings, or else the files.
+        kind: "recording", "identical" (files with the same bytes), "overlap" (stretches of one file), or the word for
+            the corpus's groups, such as "vessel".
+        name: The recording, the group, or the first of the files.
+        members: By part, the group's recordings, or else the files.
     """
 
     kind: str
@@ -35,15 +35,19 @@ class Leak:
     def parts(self) -> tuple[str, ...]:
         return tuple(self.members)
 
+    @property
+    def is_of_group(self) -> bool:
+        return self.kind not in _NOUNS
+
 
 def find_leaks(manifest: Manifest, split: Split) -> tuple[Leak, ...]:
-    """Every recording, vessel, set of identical files and overlap that crosses parts. No audio is decoded."""
-    entries = manifest.entries
+    """Every recording, group, set of identical files and overlap that crosses parts. No audio is decoded."""
+    entries, noun = manifest.entries, manifest.group_noun
     candidates: dict[tuple[str, str], list[int]] = defaultdict(list)
     for index, entry in enumerate(entries):
         candidates["recording", entry.recording].append(index)
         if entry.vessel is not None:
-            candidates["vessel", entry.vessel].append(index)
+            candidates[noun, entry.vessel].append(index)
     for indices in manifest.identical:
         candidates["identical", min(entries[index].name for index in indices)] = indices
     for first, second in overlapping_stretches(manifest, split.parts):
@@ -55,14 +59,15 @@ def find_leaks(manifest: Manifest, split: Split) -> tuple[Leak, ...]:
         if len({split.parts[index] for index in indices} - {None}) > 1:
             members = defaultdict(set)
             for index in indices:
-                members[split.parts[index]].add(entries[index].recording if kind == "vessel" else entries[index].title)
+                members[split.parts[index]].add(entries[index].recording if kind == noun else entries[index].title)
             leaks.append(Leak(kind, name, {part: tuple(sorted(members[part])) for part in PARTS if part in members}))
-    return tuple(sorted(leaks, key=lambda leak: (list(_NOUNS).index(leak.kind), leak.name)))
+    order = ["recording", noun, "identical", "overlap"]
+    return tuple(sorted(leaks, key=lambda leak: (order.index(leak.kind), leak.name)))
 
 
-def heard_in_training(leaks: Iterable[Leak], part: str = "test") -> set[str]:
-    """The recordings of a part whose vessel is in training too."""
-    shared = (leak for leak in leaks if leak.kind == "vessel" and "train" in leak.members)
+def recordings_of_trained_groups(leaks: Iterable[Leak], part: str = "test") -> set[str]:
+    """The recordings of a part whose group is in training too."""
+    shared = (leak for leak in leaks if leak.is_of_group and "train" in leak.members)
     return {recording for leak in shared for recording in leak.members.get(part, ())}
 
 
@@ -74,9 +79,11 @@ def describe(leaks: Iterable[Leak], examples: int = 3) -> list[str]:
     warnings = []
     for kind, found in by_kind.items():
         names = some((leak.name for leak in found), examples)
-        warning = f"{counted(len(found), _NOUNS[kind])} {'is' if len(found) == 1 else 'are'} in more than one part"
+        warning = (
+            f"{counted(len(found), _NOUNS.get(kind, kind))} {'is' if len(found) == 1 else 'are'} in more than one part"
+        )
         warning += f" of the split ({names}), so scores are likely to be optimistic."
-        if heard := heard_in_training(found):
-            warning += f" Training has heard the vessel of {counted(len(heard), 'test recording')}."
+        if exposed := recordings_of_trained_groups(found):
+            warning += f" Training has the {kind} of {counted(len(exposed), 'test recording')}."
         warnings.append(warning)
     return warnings

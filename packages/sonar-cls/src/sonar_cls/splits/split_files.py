@@ -1,4 +1,4 @@
-"""Split files: a `split` column beside one that names files, recordings or vessels."""
+"""Split files: a `split` column beside one that names files, recordings or groups."""
 
 import re
 from collections import defaultdict
@@ -11,18 +11,14 @@ from petl_methods import InputError
 from petl_methods.experiment.files import read_table, write_table
 
 from sonar_cls.corpora import corpus_of
-from sonar_cls.corpora.columns import (
-    SPELLINGS,
-    find_columns,
-    read_part,
-    read_times,
-    to_microseconds,
-    uses_decimal_comma,
-)
+from sonar_cls.corpora.columns import SPELLINGS, find_columns, read_part
+from sonar_cls.corpora.groups import identity
 from sonar_cls.corpora.manifest import MAX_ENTRIES, Entry, Manifest, portable
+from sonar_cls.corpora.times import read_times, to_microseconds
 from sonar_cls.wording import counted, some
 
 FORMAT_VERSION = 1
+RUN_SPLIT = "split.csv"
 _COLUMNS = ("name", "label", "recording", "vessel", "start", "end", "split", "format_version")
 _SPELLINGS = (
     SPELLINGS | {"path": (*SPELLINGS["path"], "name")} | {c: (c,) for c in ("file_stem", "folder", "format_version")}
@@ -41,24 +37,30 @@ def write_split_file(path: str | Path, manifest: Manifest, parts: Sequence[str |
 
 def read_split_file(path: Path, manifest: Manifest) -> tuple[list[str | None], list[str]]:
     """Each entry's part (None where the file gives it none), and notes."""
-    table = read_table(
-        path, _is_header, max_rows=MAX_ENTRIES, expected="the column split, and path, file_stem, recording or vessel"
-    )
+    noun = manifest.group_noun
+    spellings = _SPELLINGS | {"vessel": (noun, *SPELLINGS["vessel"], "group")}
+
+    def is_header(names: Sequence[str]) -> bool:
+        columns = find_columns(names, spellings)
+        return "split" in columns and any(column in columns for column in _MATCHED_BY)
+
+    expected = f"the column split, and path, file_stem, recording or {noun}"
+    table = read_table(path, is_header, max_rows=MAX_ENTRIES, expected=expected)
     if not table.rows:
         raise InputError(f"{path} has a header but no rows.")
-    columns = find_columns(table.columns, _SPELLINGS)
+    columns = find_columns(table.columns, spellings)
     matched_by = next(column for column in _MATCHED_BY if column in columns)
     index = _EntryIndex(manifest, matched_by)
 
     given: dict[int, dict[str | None, int]] = defaultdict(dict)
     unmatched = []
     rows = [{column: row[name] for column, name in columns.items()} for row in table.rows]
-    decimal_comma = uses_decimal_comma(rows)
-    for row, line in zip(rows, table.lines, strict=True):
+    spans = read_times(path, table.rows, table.lines).spans
+    for row, line, span in zip(rows, table.lines, spans, strict=True):
         where = f"{path}, line {line}"
-        _check_version(row.get("format_version", "").strip(), where)
+        check_version(row.get("format_version", "").strip(), where)
         part = read_part(row["split"], where)
-        name, found = index.find(row, read_times(row, where, decimal_comma), where)
+        name, found = index.find(row, span, where)
         for position in found:
             given[position].setdefault(part, line)
         if not found:
@@ -81,12 +83,7 @@ def read_split_file(path: Path, manifest: Manifest) -> tuple[list[str | None], l
     return parts, notes if unmatched else []
 
 
-def _is_header(names: Sequence[str]) -> bool:
-    columns = find_columns(names, _SPELLINGS)
-    return "split" in columns and any(column in columns for column in _MATCHED_BY)
-
-
-def _check_version(cell: str, where: str) -> None:
+def check_version(cell: str, where: str) -> None:
     if cell and not re.fullmatch(rf"0*{FORMAT_VERSION}([.,]0+)?", cell):
         raise InputError(
             f"{where}: the format version is {cell[:20]}, and this sonar-cls reads {FORMAT_VERSION}. Upgrade sonar-cls."
@@ -136,10 +133,9 @@ class _EntryIndex:
         return {self._entries[position].name for position in positions}
 
     def _key(self, name: str) -> str:
-        name = " ".join(name.split())
         if self._matched_by in ("recording", "vessel"):
-            return name.casefold()
-        name = name.replace("\\", "/")
+            return identity(name)
+        name = " ".join(name.split()).replace("\\", "/")
         return self._corpus.key(name.rpartition(".")[0] if audiofeat.is_audio(Path(name)) else name).casefold()
 
     @cached_property

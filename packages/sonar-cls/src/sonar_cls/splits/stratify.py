@@ -10,7 +10,9 @@ _SHUFFLES = 30
 _COST_OF_A_GAP = 1e3
 
 
-def deal(groups: Mapping[str, Counter[str]], shares: Sequence[float], seed: int) -> dict[str, int]:
+def deal(
+    groups: Mapping[str, Counter[str]], shares: Sequence[float], seed: int, fixed: Mapping[str, int] | None = None
+) -> dict[str, int]:
     """The index of each group's part. Every part gets every class, where a way to do that is found.
 
     The result depends on the groups' names and the seed alone, not on their order or on a library's version.
@@ -19,7 +21,9 @@ def deal(groups: Mapping[str, Counter[str]], shares: Sequence[float], seed: int)
         groups: How many entries of each class each group holds.
         shares: The share of each class that each part should get; they sum to 1.
         seed: Another seed gives another deal.
+        fixed: The parts of groups that already have one. The rest are dealt around them.
     """
+    fixed = fixed or {}
     totals: Counter[str] = Counter()
     for counts in groups.values():
         for label, count in counts.items():
@@ -30,12 +34,16 @@ def deal(groups: Mapping[str, Counter[str]], shares: Sequence[float], seed: int)
         return share if share > min(shares) else 0.0
 
     for shuffle in range(_SHUFFLES):
-        order = sorted(groups, key=lambda name: hashlib.sha256(f"{seed}/{shuffle}/{name}".encode()).digest())
+        order = sorted(
+            groups.keys() - fixed.keys(), key=lambda name: hashlib.sha256(f"{seed}/{shuffle}/{name}".encode()).digest()
+        )
         if shuffle == 0:
             # A group too large for the smallest part goes first, while there is still room for it elsewhere.
             order.sort(key=oversize, reverse=True)
         tally = _Tally(totals, shares)
-        parts = {name: tally.place(groups[name]) for name in order}
+        for name, part in fixed.items():
+            tally.add(groups[name], part, 1)
+        parts = {**fixed, **{name: tally.place(groups[name]) for name in order}}
         moved = True
         while moved:
             moved = False
@@ -57,19 +65,19 @@ class _Tally:
 
     def place(self, counts: Counter[str]) -> int:
         part = min(range(len(self.shares)), key=lambda part: self._cost(counts, part, gap=0.0))
-        self._add(counts, part, 1)
+        self.add(counts, part, 1)
         return part
 
     def move(self, counts: Counter[str], part: int) -> int:
-        self._add(counts, part, -1)
+        self.add(counts, part, -1)
         costs = [self._cost(counts, other, gap=_COST_OF_A_GAP) for other in range(len(self.shares))]
         # The margin keeps rounding from moving a group to and fro between equally good parts.
         if min(costs) < costs[part] - 1e-12:
             part = costs.index(min(costs))
-        self._add(counts, part, 1)
+        self.add(counts, part, 1)
         return part
 
-    def _add(self, counts: Counter[str], part: int, sign: int) -> None:
+    def add(self, counts: Counter[str], part: int, sign: int) -> None:
         for label, count in counts.items():
             self.held[part][label] += sign * count
 
