@@ -20,7 +20,7 @@ from aac_caption import cli as caption_cli
 from petl_methods.experiment.study.plans import read_plan
 from sonar_cls import cli as sonar_cli
 from sonar_cls.corpora import read_corpus
-from sonar_cls.study.trials import cells_of
+from sonar_cls.study.trials import trials_of
 from stand_ins import ROOT, write_stand_ins
 
 PAGES = ["README.md", *(str(path.relative_to(ROOT)) for path in sorted(ROOT.glob("docs/*.md")))]
@@ -142,6 +142,6 @@ def test_the_classifying_examples_give_a_timeline_and_a_verdict(capsys):
 
 
 def test_the_manuals_sweep_has_its_methods_and_learning_rates():
-    cells = cells_of(read_plan(Path("my-study.yaml")), Path("out"), {})
+    cells = trials_of(read_plan(Path("my-study.yaml")), Path("out"), {})
     assert {cell.method for cell in cells} == set(yaml.safe_load(Path("my-study.yaml").read_text())["methods"])
     assert [cell.settings.learning_rate for cell in cells] == [1e-3, 1e-2, 3e-4, 1e-3, 3e-4, 1e-3, None]

@@ -10,7 +10,7 @@ from corpus_layouts import write_deepship
 from petl_methods.experiment.study.plans import read_plan
 from sonar_cls import InputError, TrainSettings, run_study, train
 from sonar_cls.study.running import SHIPPED
-from sonar_cls.study.trials import cells_of
+from sonar_cls.study.trials import trials_of
 
 
 def rows_of(path):
@@ -97,7 +97,9 @@ def test_a_bad_plan_is_refused_before_anything_trains(tones, backbone, tmp_path,
 @pytest.mark.parametrize("path", sorted(SHIPPED.glob("*.yaml")), ids=lambda path: path.stem)
 def test_each_shipped_study_has_the_adapter_both_as_published_and_working(path, tmp_path):
     adapters = [
-        cell.settings.method for cell in cells_of(read_plan(path), tmp_path, {}) if "adapter" in cell.settings.method
+        trial.settings.method
+        for trial in trials_of(read_plan(path), tmp_path, {})
+        if "adapter" in trial.settings.method
     ]
     assert 0 < sum("start=zero" in method for method in adapters) == len(adapters) / 2
 

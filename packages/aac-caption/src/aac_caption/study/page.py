@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
-from petl_methods.experiment.reports import Difference, Page, Section, Table, mean_and_deviation
-from petl_methods.experiment.study import Plan, folder_name
+from petl_methods.experiment.reports import Difference, Page, ReportTable, Section, mean_and_deviation
+from petl_methods.experiment.study import StudyPlan, folder_name
 
 from aac_caption.corpora.domains import Domain, load_domain
 from aac_caption.corpora.manifest import Manifest
@@ -18,7 +18,7 @@ _EXAMPLES = 12
 
 
 def study_page(
-    plan: Plan, cells: Sequence[Cell], data: str, test: Manifest, metrics: str, failures: Mapping[Path, str]
+    plan: StudyPlan, cells: Sequence[Cell], data: str, test: Manifest, metrics: str, failures: Mapping[Path, str]
 ) -> Page:
     """`test` is the test split of `data`."""
     warnings = [plan.note] if plan.note else []
@@ -70,7 +70,7 @@ class _Comparison:
     def _section(self, title: str, stem: str, text: str, columns: list[str], rows: list[list[str]]) -> Section:
         if self.domain:
             title, stem = f"{title}: {self.domain.name}", f"{stem}-{folder_name(self.domain.name)}"
-        return Section(title, text, Table(columns, rows, stem))
+        return Section(title, text, ReportTable(columns, rows, stem))
 
     def results(self) -> Section:
         metric, baseline = self.headline, self.cells[self.baseline].method
@@ -127,7 +127,7 @@ def _runs(cells: Sequence[Cell]) -> Section:
         rows.append([_label(cell), str(len(records)), *sizes, *validation, *costs])
     columns = ["Method", "Runs", "Training clips", "Validation clips", "Validation CIDEr-D", "Validation loss"]
     text = "Of a sweep, the tables above show the setting that is best here. Seconds are wall-clock, with validation."
-    return Section("Training and validation", text, Table([*columns, "Best epoch", "Seconds"], rows, "runs"))
+    return Section("Training and validation", text, ReportTable([*columns, "Best epoch", "Seconds"], rows, "runs"))
 
 
 def _label(cell: Cell) -> str:

@@ -11,7 +11,7 @@ import petl_methods as petl
 from petl_methods import InputError
 from petl_methods.experiment.files import RunFolder
 from petl_methods.experiment.settings import build_settings, flatten
-from petl_methods.experiment.study import Candidate, Job, Plan, folder_name
+from petl_methods.experiment.study import Candidate, Job, StudyPlan, folder_name
 
 from aac_caption.corpora.domains import load_domain
 from aac_caption.runs import as_config, run_folder
@@ -62,7 +62,7 @@ def _start(paths: list[str | Path], out: Path, settings: TrainSettings | AdaptSe
         train(paths[0], out, settings, progress=progress)
 
 
-def domains_of(plan: Plan) -> list[str]:
+def domains_of(plan: StudyPlan) -> list[str]:
     domains = plan.extra.get("domains") or []
     if not (isinstance(domains, list) and all(isinstance(domain, str) for domain in domains)):
         raise InputError("domains should be a list, such as [animals, vehicles].")
@@ -72,7 +72,7 @@ def domains_of(plan: Plan) -> list[str]:
 
 
 def cells_of(
-    plan: Plan,
+    plan: StudyPlan,
     out: Path,
     corpora: Mapping[str, str | None],
     overrides: Mapping[str, Any],

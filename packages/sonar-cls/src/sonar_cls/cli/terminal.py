@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from petl_methods.experiment.reports import Table
+from petl_methods.experiment.reports import ReportTable
 
 from sonar_cls.metrics.scores import SCORE_TITLES
 
@@ -26,7 +26,7 @@ def results_text(metrics: Mapping[str, Any]) -> str:
         ]
     heading = "Synthetic test data" if metrics["synthetic"] else "Test"
     columns = [f"{heading}, % (95% interval)", f"{levels[0]['items']:,} segments", f"{levels[1]['items']:,} recordings"]
-    lines = ["", Table(columns, rows).as_text(), ""]
+    lines = ["", ReportTable(columns, rows).as_text(), ""]
     if "best_epoch" in metrics:
         lines.append(
             f"{metrics['method']}, {metrics['trainable_parameters']:,} trained parameters. "

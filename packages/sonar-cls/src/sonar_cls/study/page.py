@@ -11,29 +11,29 @@ from petl_methods.experiment.files import write_json, write_table
 from petl_methods.experiment.reports import (
     Difference,
     Page,
+    ReportTable,
     Section,
-    Table,
     drawing,
     loss_curves,
     mean_and_deviation,
     score_against_parameters,
 )
-from petl_methods.experiment.study import Plan
+from petl_methods.experiment.study import StudyPlan
 
 from sonar_cls.metrics.scores import SCORE_TITLES, confusion
 from sonar_cls.settings import FEATURE_NAMES
 from sonar_cls.study import published
 from sonar_cls.study.results import MethodResult, over_seeds
-from sonar_cls.study.trials import Cell
+from sonar_cls.study.trials import Trial
 
 _CLASSES_NUMBERED = 12
 
 
 def study_page(
-    plan: Plan, data: str, cells: list[Cell], results: list[MethodResult], failures: dict[Path, str], out: Path
+    plan: StudyPlan, data: str, trials: list[Trial], results: list[MethodResult], failures: dict[Path, str], out: Path
 ) -> Page:
     """Also writes runs.csv, which has every run's figures unrounded."""
-    _write_runs(out / "runs.csv", cells)
+    _write_runs(out / "runs.csv", trials)
     metrics = [each for result in results for each in result.metrics]
     splits = list(dict.fromkeys(each["split"]["description"] for each in metrics))
     facts = [
@@ -65,7 +65,7 @@ def study_page(
             picture=score_against_parameters(names, parameters, accuracies, "test accuracy (%)"),
         ),
         _other_scores(results),
-        *_sweeps(cells, results),
+        *_sweeps(trials, results),
         Section("Loss curves", "A line per run.", picture=loss_curves({r.name: r.curves() for r in results})),
         _similarity(results, out / "similarity.json"),
         _confusions(results),
@@ -99,12 +99,12 @@ def _accuracy(results: list[MethodResult]) -> Section:
         "Percent of segments, as the mean and standard deviation over seeds. Validation chose each run's epoch. "
         "Intervals resample whole vessels or recordings, and add the spread between seeds."
     )
-    figures = [published.published_accuracy(result.cells[0].settings, result.metrics[0]) for result in results]
+    figures = [published.published_accuracy(result.trials[0].settings, result.metrics[0]) for result in results]
     if any(figures):
         columns.append("Published")
         rows = [[*row, f"{figure:.1f}" if figure else ""] for row, figure in zip(rows, figures, strict=True)]
         text += f" {published.CAPTION}"
-    return Section("Accuracy", text, Table(columns, rows, "accuracy"))
+    return Section("Accuracy", text, ReportTable(columns, rows, "accuracy"))
 
 
 def _differences(results: list[MethodResult], baseline_name: str) -> Section:
@@ -120,7 +120,7 @@ def _differences(results: list[MethodResult], baseline_name: str) -> Section:
         f"{leader.name} is best on validation. Differences are in points of test accuracy, on the same resamples and "
         "seeds, with 95% intervals that are not corrected for the number of comparisons."
     )
-    return Section("Which differences are real", text, Table(columns, rows, "differences"))
+    return Section("Which differences are real", text, ReportTable(columns, rows, "differences"))
 
 
 def _difference_cells(difference: Difference | None) -> list[str]:
@@ -141,27 +141,27 @@ def _other_scores(results: list[MethodResult]) -> Section:
         for r in results
     ]
     return Section(
-        "Other test scores", "In percent. A lower calibration error is better.", Table(columns, rows, "scores")
+        "Other test scores", "In percent. A lower calibration error is better.", ReportTable(columns, rows, "scores")
     )
 
 
-def _sweeps(cells: list[Cell], results: list[MethodResult]) -> list[Section]:
-    chosen = [cell for result in results for cell in result.cells]
+def _sweeps(trials: list[Trial], results: list[MethodResult]) -> list[Section]:
+    chosen = [trial for result in results for trial in result.trials]
     rows = []
-    for cell in cells:
-        if cell.candidate.swept and all(run.is_finished for run in cell.runs.values()):
-            scores = [run.metrics()["validation"] for run in cell.runs.values()]
-            fold = f", fold {cell.settings.split.fold}" if cell.settings.split.folds else ""
+    for trial in trials:
+        if trial.candidate.swept and all(run.is_finished for run in trial.runs.values()):
+            scores = [run.metrics()["validation"] for run in trial.runs.values()]
+            fold = f", fold {trial.settings.split.fold}" if trial.settings.split.folds else ""
             loss = mean_and_deviation([each["loss"] for each in scores], 3)
             accuracy = _percent(each["accuracy"] for each in scores)
-            rows.append([cell.method, f"{cell.candidate}{fold}", accuracy, loss, "chosen" if cell in chosen else ""])
-    table = Table(["Method", "Setting", "Validation accuracy", "Validation loss", "Choice"], rows, "sweeps")
+            rows.append([trial.method, f"{trial.candidate}{fold}", accuracy, loss, "chosen" if trial in chosen else ""])
+    table = ReportTable(["Method", "Setting", "Validation accuracy", "Validation loss", "Choice"], rows, "sweeps")
     return [Section("Sweeps", "Chosen on validation alone.", table)] if rows else []
 
 
 def _similarity(results: list[MethodResult], cache: Path) -> Section:
     title = "Similarity to full fine-tuning"
-    full = next((r for r in results if petl.parse(r.cells[0].settings.method) == (petl.Full(),)), None)
+    full = next((r for r in results if petl.parse(r.trials[0].settings.method) == (petl.Full(),)), None)
     if full is None:
         return Section(title, "Not measured: the study has no finished run of the method full.")
     others = [result for result in results if result is not full and _input_of(result) == _input_of(full)]
@@ -174,7 +174,7 @@ def _similarity(results: list[MethodResult], cache: Path) -> Section:
     stored = json.loads(cache.read_bytes()) if cache.exists() else {}
     if stored.get("runs") != key:
         paths = [result.runs[0].path for result in others]
-        stored = {"runs": key, "cosines": similarities(full.runs[0].path, paths, full.cells[0].settings.hardware)}
+        stored = {"runs": key, "cosines": similarities(full.runs[0].path, paths, full.trials[0].settings.hardware)}
         write_json(cache, stored)
     with drawing(panel_inches=(9, 3.4)) as chart:
         (axes,) = chart.panels
@@ -231,20 +231,20 @@ def _costs(results: list[MethodResult]) -> Section:
         )
     columns = ["Method", "Best epoch", "Epochs", "Seconds per epoch", "Peak memory (GiB)", "Hardware"]
     text = "Wall-clock time, validation included. Memory is the GPU's, or on a CPU the whole process's."
-    return Section("Time and memory", text, Table(columns, rows, "costs"))
+    return Section("Time and memory", text, ReportTable(columns, rows, "costs"))
 
 
-def _write_runs(path: Path, cells: list[Cell]) -> None:
+def _write_runs(path: Path, trials: list[Trial]) -> None:
     rows = []
-    for cell in cells:
-        for seed, run in cell.runs.items():
+    for trial in trials:
+        for seed, run in trial.runs.items():
             if run.is_finished:
                 metrics = run.metrics()
                 rows.append(
                     {
-                        "method": cell.method,
-                        "swept": str(cell.candidate),
-                        "fold": cell.settings.split.fold,
+                        "method": trial.method,
+                        "swept": str(trial.candidate),
+                        "fold": trial.settings.split.fold,
                         "seed": seed,
                     }
                     | {name: metrics[name] for name in ("trainable_parameters", "best_epoch", "training_seconds")}

@@ -13,19 +13,19 @@ from petl_methods.experiment.reports import Difference, interval, paired_differe
 from sonar_cls.metrics.predictions import Predictions
 from sonar_cls.metrics.scores import Scores, score
 from sonar_cls.runs import PREDICTIONS
-from sonar_cls.study.trials import Cell
+from sonar_cls.study.trials import Trial
 
 
 @dataclass(frozen=True)
 class MethodResult:
-    """`cells` has one item per fold. Under cross-validation, a seed's test predictions are pooled over the folds."""
+    """`trials` has one item per fold. Under cross-validation, a seed's test predictions are pooled over the folds."""
 
     name: str
-    cells: list[Cell]
+    trials: list[Trial]
 
     @cached_property
     def runs(self) -> list[RunFolder]:
-        return [run for cell in self.cells for run in cell.runs.values()]
+        return [run for trial in self.trials for run in trial.runs.values()]
 
     @cached_property
     def metrics(self) -> list[dict[str, Any]]:
@@ -35,8 +35,8 @@ class MethodResult:
     def predictions(self) -> list[Predictions]:
         """One per seed."""
         return [
-            Predictions.pooled([Predictions.load(cell.runs[seed].path / PREDICTIONS) for cell in self.cells])
-            for seed in self.cells[0].runs
+            Predictions.pooled([Predictions.load(trial.runs[seed].path / PREDICTIONS) for trial in self.trials])
+            for seed in self.trials[0].runs
         ]
 
     @cached_property
@@ -50,13 +50,14 @@ class MethodResult:
     def validation(self, name: str) -> list[float]:
         """A validation score for each seed, averaged over folds."""
         return [
-            fmean(cell.runs[seed].metrics()["validation"][name] for cell in self.cells) for seed in self.cells[0].runs
+            fmean(trial.runs[seed].metrics()["validation"][name] for trial in self.trials)
+            for seed in self.trials[0].runs
         ]
 
     def curves(self) -> list[list[dict[str, float]]]:
         texts = [(run.path / "curves.csv").read_text(encoding="utf-8") for run in self.runs]
         return [
-            [{key: float(cell) for key, cell in row.items()} for row in csv.DictReader(text.splitlines())]
+            [{key: float(text) for key, text in row.items()} for row in csv.DictReader(text.splitlines())]
             for text in texts
         ]
 

@@ -14,7 +14,7 @@ from sonar_cls.corpora import read_corpus
 from sonar_cls.splits.splitting import make_split
 from sonar_cls.study.page import study_page
 from sonar_cls.study.results import MethodResult
-from sonar_cls.study.trials import cells_of, chosen_cells, jobs_of
+from sonar_cls.study.trials import chosen_trials, jobs_of, trials_of
 
 SHIPPED = Path(__file__).with_name("plans")
 
@@ -39,26 +39,28 @@ def run_study(
         progress: Show progress bars.
     """
     study = read_plan(find_plan(str(plan), SHIPPED))
-    cells = cells_of(study, Path(out), overrides or {})
+    trials = trials_of(study, Path(out), overrides or {})
     # Bad data would fail every run alike, and changed data would mix splits in one table.
-    manifest = read_corpus(data, subfolders=cells[0].settings.subfolders)
-    fingerprints = {split: make_split(manifest, split).fingerprint for split in {cell.settings.split for cell in cells}}
-    for cell in cells:
-        for run in cell.runs.values():
-            if run.is_finished and run.metrics()["split"]["fingerprint"] != fingerprints[cell.settings.split]:
+    manifest = read_corpus(data, subfolders=trials[0].settings.subfolders)
+    fingerprints = {
+        split: make_split(manifest, split).fingerprint for split in {trial.settings.split for trial in trials}
+    }
+    for trial in trials:
+        for run in trial.runs.values():
+            if run.is_finished and run.metrics()["split"]["fingerprint"] != fingerprints[trial.settings.split]:
                 raise InputError(f"{run.path} was trained on other files or another split. Choose another --out.")
     failures = run_jobs(
-        jobs_of(cells, study.seeds, str(data), progress),
+        jobs_of(trials, study.seeds, str(data), progress),
         ["sonar_cls.training.run"],
         (UnreadableFilesError, WeightsError),
     )
-    results = [MethodResult(name, chosen) for name in study.methods if (chosen := chosen_cells(cells, name))]
+    results = [MethodResult(name, chosen) for name in study.methods if (chosen := chosen_trials(trials, name))]
     if not results:
         folder, reason = next(iter(failures.items()))
         raise InputError(f"no method finished. The first failure was {folder}: {reason}")
     if study.baseline not in (result.name for result in results):
         study = replace(study, baseline=results[0].name)
-    page = study_page(study, str(data), cells, results, failures, Path(out))
+    page = study_page(study, str(data), trials, results, failures, Path(out))
     assert page.sections[0].table is not None
     summary = "\n".join([*page.facts, *page.warnings, "", page.sections[0].table.as_text()])
     return StudyOutcome(page.write(Path(out)), summary, failures)

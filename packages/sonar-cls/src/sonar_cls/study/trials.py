@@ -11,14 +11,14 @@ import petl_methods as petl
 from petl_methods import InputError
 from petl_methods.experiment.files import RunFolder
 from petl_methods.experiment.settings import build_settings
-from petl_methods.experiment.study import Candidate, Job, Plan
+from petl_methods.experiment.study import Candidate, Job, StudyPlan
 
 from sonar_cls.runs import as_config, run_folder
 from sonar_cls.settings import TrainSettings
 
 
 @dataclass(frozen=True)
-class Cell:
+class Trial:
     """One method at one point of its sweep, on one fold: a run per seed."""
 
     method: str
@@ -34,9 +34,9 @@ class Cell:
         return -loss if select == "loss" else fmean(each[select] for each in scores), -loss
 
 
-def cells_of(plan: Plan, out: Path, overrides: Mapping[str, Any]) -> list[Cell]:
+def trials_of(plan: StudyPlan, out: Path, overrides: Mapping[str, Any]) -> list[Trial]:
     """Every setting is checked here, before anything trains."""
-    cells = []
+    trials = []
     for method, candidates in plan.methods.items():
         for candidate in candidates:
             try:
@@ -51,18 +51,20 @@ def cells_of(plan: Plan, out: Path, overrides: Mapping[str, Any]) -> list[Cell]:
             for fold in range(settings.split.folds or 1):
                 folder = out / "runs" / candidate.folder / (f"fold-{fold}" if settings.split.folds else "")
                 runs = {seed: run_folder(folder / f"seed-{seed}") for seed in plan.seeds}
-                cells.append(Cell(method, candidate, replace(settings, split=replace(settings.split, fold=fold)), runs))
-    if len({(replace(cell.settings.split, fold=0), cell.settings.subfolders) for cell in cells}) > 1:
+                trials.append(
+                    Trial(method, candidate, replace(settings, split=replace(settings.split, fold=fold)), runs)
+                )
+    if len({(replace(trial.settings.split, fold=0), trial.settings.subfolders) for trial in trials}) > 1:
         raise InputError('methods can be compared only on one split. Move split and subfolders under "settings".')
-    return cells
+    return trials
 
 
-def jobs_of(cells: list[Cell], seeds: tuple[int, ...], data: str, progress: bool) -> list[Job]:
+def jobs_of(trials: list[Trial], seeds: tuple[int, ...], data: str, progress: bool) -> list[Job]:
     """Seed by seed, so that a study cut short has something to say of every method."""
     jobs = []
     for seed in seeds:
-        for cell in cells:
-            settings, run = replace(cell.settings, seed=seed), cell.runs[seed]
+        for trial in trials:
+            settings, run = replace(trial.settings, seed=seed), trial.runs[seed]
             jobs.append(Job(run, as_config(data, settings), partial(_train, data, run.path, settings, progress)))
     return jobs
 
@@ -73,16 +75,16 @@ def _train(data: str, out: Path, settings: TrainSettings, progress: bool) -> Non
     train(data, out, settings, progress=progress)
 
 
-def chosen_cells(cells: list[Cell], method: str) -> list[Cell]:
+def chosen_trials(trials: list[Trial], method: str) -> list[Trial]:
     """A method's best candidate for each fold; empty unless every fold has one with all its seeds finished.
 
     Each fold chooses for itself, since its validation recordings are another fold's test recordings.
     """
-    own = [cell for cell in cells if cell.method == method]
+    own = [trial for trial in trials if trial.method == method]
     chosen = []
-    for fold in sorted({cell.settings.split.fold for cell in own}):
+    for fold in sorted({trial.settings.split.fold for trial in own}):
         whole = [c for c in own if c.settings.split.fold == fold and all(run.is_finished for run in c.runs.values())]
         if not whole:
             return []
-        chosen.append(max(whole, key=Cell.validation_rank))
+        chosen.append(max(whole, key=Trial.validation_rank))
     return chosen

@@ -1,4 +1,6 @@
 from .journal import Journal as Journal
+from .names import FileFinder as FileFinder
+from .names import FileNames as FileNames
 from .outputs import replacing as replacing
 from .outputs import require_free as require_free
 from .outputs import require_writable as require_writable

@@ -28,7 +28,7 @@ _SIGNED_NUMBER = re.compile(r"[+-]\d+(?:\.\d+)?(?:[eE][+-]?\d+)?")
 
 
 @dataclass(frozen=True)
-class Table:
+class CsvTable:
     """The rows under a header.
 
     Attributes:
@@ -66,12 +66,12 @@ def read_table(
     *,
     max_rows: int = MAX_ROWS,
     expected: str | None = None,
-) -> Table:
+) -> CsvTable:
     """Read a table separated by commas, semicolons or tabs. Titles, blank rows and unnamed columns are left out.
 
     Args:
         path: The file.
-        required: The columns that the header must have, or a test of its names (as in `Table.columns`).
+        required: The columns that the header must have, or a test of its names (as in `CsvTable.columns`).
             This is what tells the header from a title, and one separator from another.
         max_rows: A longer table is refused.
         expected: What `required` asks for, in words, for the message when no row satisfies it.
@@ -95,7 +95,7 @@ def read_table(
             raise InputError(f"{path} has more than {max_rows:,} rows, which is the limit.")
         rows.append({name: _unescape(cells[index]) for index, name in named.items()})
         lines.append(line)
-    return Table(tuple(named.values()), rows, lines)
+    return CsvTable(tuple(named.values()), rows, lines)
 
 
 def write_table(

@@ -2,9 +2,9 @@ from .charts import drawing as drawing
 from .charts import loss_curves as loss_curves
 from .charts import score_against_parameters as score_against_parameters
 from .page import Page as Page
+from .page import ReportTable as ReportTable
 from .page import Section as Section
 from .page import StudyOutcome as StudyOutcome
-from .page import Table as Table
 from .page import mean_and_deviation as mean_and_deviation
 from .statistics import RESAMPLES as RESAMPLES
 from .statistics import Difference as Difference

@@ -15,7 +15,7 @@ from petl_methods.experiment.files.tables import write_table
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     """Text cells, ready to read. With a `file_stem` it is also written as that CSV."""
 
     columns: Sequence[str]
@@ -36,7 +36,7 @@ class Section:
 
     title: str
     text: str = ""
-    table: Table | None = None
+    table: ReportTable | None = None
     picture: bytes | None = None
 
 

@@ -27,7 +27,7 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Plan:
+class StudyPlan:
     """`settings` are common to all methods. `extra` holds the top-level keys that the task package reads itself."""
 
     title: str
@@ -48,7 +48,7 @@ def find_plan(name: str, shipped: Path) -> Path:
     raise InputError(f"{name} is neither a file nor one of the shipped studies: {names}.")
 
 
-def read_plan(path: Path, extra_keys: Collection[str] = ()) -> Plan:
+def read_plan(path: Path, extra_keys: Collection[str] = ()) -> StudyPlan:
     content = {key: value for key, value in read_yaml(path).items() if value is not None}
     known = ("title", "note", "seeds", "settings", "methods", "baseline", *extra_keys)
     if unknown := [key for key in content if key not in known]:
@@ -65,7 +65,7 @@ def read_plan(path: Path, extra_keys: Collection[str] = ()) -> Plan:
     baseline = str(content.get("baseline", next(iter(methods))))
     if baseline not in methods:
         raise InputError(f'{path}: the baseline "{baseline}" is none of the methods: {", ".join(methods)}.')
-    return Plan(
+    return StudyPlan(
         title=str(content.get("title", path.stem)),
         note=str(content.get("note", "")),
         seeds=tuple(dict.fromkeys(seeds)),
