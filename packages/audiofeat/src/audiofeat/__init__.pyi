@@ -6,8 +6,9 @@ from .audio.reading import probe as probe
 from .audio.reading import read_audio as read_audio
 from .audio.segments import stream_segments as stream_segments
 from .audio.writing import write_wav as write_wav
-from .backbones.checkpoints import load_backbone as load_backbone
-from .backbones.spectrogram import Backbone as Backbone
+from .backbones.backbone import Backbone as Backbone
+from .backbones.loading import load_backbone as load_backbone
+from .backbones.names import backbone_names as backbone_names
 from .encoders.encoder import Encoder as Encoder
 from .encoders.registry import load_encoder as load_encoder
 from .errors import AudioError as AudioError

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from audiofeat.errors import AudioError
+from audiofeat.framing import FRAMINGS, Framing
 
 MIN_SAMPLE_RATE = 100
 MAX_SAMPLE_RATE = 1_536_000
@@ -15,6 +16,7 @@ MAX_BANDS = 512
 
 FrontEnd = Literal["paper", "kaldi"]
 Fill = Literal["zeros", "repeat"]
+Level = Literal["keep", "ignore", "flatten"]
 EncoderOutput = Literal["sequence", "scene", "base", "base2level", "base2levelmel"]
 
 
@@ -91,25 +93,27 @@ class FeatureSettings:
     @property
     def window_samples(self) -> int:
         """Length of the front end's analysis window."""
-        return 2048 if self.front_end == "paper" else self.sample_rate * 25 // 1000
+        return self._framing.window
 
     @property
     def frame_samples(self) -> int:
         """Samples from one frame to the next."""
-        return 512 if self.front_end == "paper" else self.sample_rate // 100
+        return self._framing.hop
 
     @property
     def frequency_range(self) -> tuple[float, float]:
         """Bottom of the lowest band and top of the highest, in Hz."""
-        nyquist = self.sample_rate / 2
-        low, high = (1.0, min(8000.0, nyquist)) if self.front_end == "paper" else (20.0, nyquist)
+        low, high = self._framing.band
         return low, high if self.max_frequency is None else float(self.max_frequency)
 
     @property
     def frames(self) -> int:
         """Frames in one segment's features."""
-        unpadded = 0 if self.front_end == "paper" else self.window_samples
-        return 1 + (self.segment_samples - unpadded) // self.frame_samples
+        return self._framing.frames(self.segment_samples)
+
+    @property
+    def _framing(self) -> Framing:
+        return FRAMINGS[self.front_end](self.sample_rate)
 
 
 def check_sample_rate(sample_rate: int, subject: str = "sample_rate") -> None:
@@ -127,7 +131,8 @@ class EncoderSettings:
     """How a clip becomes a short sequence of embeddings.
 
     Args:
-        name: "passt", "passt-30s", a PaSST checkpoint's path, a backbone's hub name or folder, or "precomputed".
+        name: "passt", "passt-30s", a PaSST checkpoint's path, "precomputed", or a backbone's hub name or folder.
+            "NAME:2" reads each of a backbone's first two blocks, and "+" joins backbones.
         output: "sequence" (about one embedding a second), "scene" (one for the clip), or one of PaSST's timestamp
             modules: "base", "base2level" or "base2levelmel".
         positions: The most embeddings that a clip gets; more are averaged down to this many. None sets no limit.

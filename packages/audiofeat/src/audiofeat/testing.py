@@ -2,13 +2,14 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
 
 from audiofeat.audio.files import StrPath
 
-__all__ = ["write_tiny_backbone", "write_tiny_passt"]
+__all__ = ["write_tiny_backbone", "write_tiny_passt", "write_tiny_whisper"]
 
 
 def _random_layers(shapes: dict[str, tuple[int, ...]], generator: torch.Generator) -> dict[str, torch.Tensor]:
@@ -60,8 +61,10 @@ def write_tiny_backbone(folder: StrPath, *, width: int = 32, blocks: int = 2, se
         f"{body}.embeddings.{name}": 0.1 * torch.randn(1, tokens, width, generator=generator)
         for name, tokens in (("cls_token", 1), ("distillation_token", 1), ("position_embeddings", 12 * 101 + 2))
     }
-    weights |= _random_layers(layers, generator)
+    return _write_checkpoint(folder, config, weights | _random_layers(layers, generator))
 
+
+def _write_checkpoint(folder: StrPath, config: dict[str, Any], weights: dict[str, torch.Tensor]) -> Path:
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "config.json").write_text(json.dumps(config, indent=2), encoding="utf-8")
@@ -97,3 +100,21 @@ def write_tiny_passt(
     path.parent.mkdir(parents=True, exist_ok=True)
     torch.save(weights | _random_layers(layers, generator), path)
     return path
+
+
+def write_tiny_whisper(folder: StrPath, *, width: int = 32, blocks: int = 2, seed: int = 0) -> Path:
+    """Write a Whisper encoder of random weights, with the files and tensor names of the hub's. It has no decoder."""
+    heads = max(1, width // 16)
+    config = {"model_type": "whisper", "d_model": width, "encoder_layers": blocks, "encoder_ffn_dim": 4 * width}
+    config |= {"encoder_attention_heads": heads, "decoder_attention_heads": heads, "decoder_layers": 0}
+    config |= {"vocab_size": 4} | {f"{name}_token_id": 0 for name in ("pad", "bos", "eos", "decoder_start")}
+    layers: dict[str, tuple[int, ...]] = {"conv1": (width, 80, 3), "conv2": (width, width, 3), "layer_norm": (width,)}
+    for block in range(blocks):
+        shapes = {f"self_attn.{name}_proj": (width, width) for name in ("q", "k", "v", "out")}
+        shapes |= {"fc1": (4 * width, width), "fc2": (width, 4 * width)}
+        layers |= {f"layers.{block}.{name}": shape for name, shape in shapes.items()}
+        layers |= {f"layers.{block}.{name}_layer_norm": (width,) for name in ("self_attn", "final")}
+    generator = torch.Generator().manual_seed(seed)
+    weights = {name: each for name, each in _random_layers(layers, generator).items() if "k_proj.bias" not in name}
+    weights["embed_positions.weight"] = 0.1 * torch.randn(1500, width, generator=generator)
+    return _write_checkpoint(folder, config, {f"model.encoder.{name}": each for name, each in weights.items()})

@@ -156,7 +156,7 @@ def test_checkpointing_and_special_only_leave_the_gradients_alone(tiny_ast, chec
 def test_patchout_keeps_a_share_of_each_items_own_patches_in_training_only(tiny_ast):
     backbone, features = load_backbone(tiny_ast), randn(1, 128, 157).expand(2, -1, -1)
     torch.manual_seed(0)
-    kept, whole = backbone.embeddings(features, 0.25), backbone.embeddings(features)
+    kept, whole = backbone._embedded(features, 0.25), backbone.embeddings(features)
     index = (kept[:, :, None] == whole[:, None]).all(-1).nonzero()[:, 2].view(2, 2 + 135)
     assert index[:, :2].tolist() == [[0, 1], [0, 1]]
     assert (index.diff() > 0).all()
@@ -193,15 +193,15 @@ def edit_config(folder, **changes):
     ("harm", "cause"),
     [
         (shutil.rmtree, "no such folder"),
-        (lambda folder: (folder / "config.json").unlink(), "the folder has no config.json"),
+        (lambda folder: (folder / "config.json").unlink(), "it has no config.json"),
         (lambda folder: (folder / "config.json").write_text("{"), "cannot be read as JSON"),
-        (lambda folder: (folder / "model.safetensors").unlink(), "the folder has no model.safetensors"),
+        (lambda folder: (folder / "model.safetensors").unlink(), "no file named model.safetensors"),
         (lambda folder: (folder / "model.safetensors").write_text("version https"), "cut short or damaged"),
         (lambda folder: edit_config(folder, model_type="bert"), "its model_type is bert"),
         (lambda folder: edit_config(folder, model_type="dinov2", use_swiglu_ffn=True), "SwiGLU"),
         (lambda folder: edit_config(folder, num_hidden_layers=3), "do not fit.*Missing.*layers.2"),
         (lambda folder: edit_config(folder, num_hidden_layers=1), "do not fit.*Unexpected.*layers.1"),
-        (lambda folder: edit_config(folder, hidden_size="wide"), "do not fit.*hidden_size"),
+        (lambda folder: edit_config(folder, hidden_size="wide"), "not valid.*hidden_size"),
     ],
 )
 def test_weights_that_cannot_be_had_are_one_line_naming_the_alternatives(tmp_path, harm, cause):
@@ -235,17 +235,26 @@ def test_with_no_network_no_download_is_tried_and_retried(hub_cache, monkeypatch
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         monkeypatch.setattr(huggingface_hub, "hf_hub_url", lambda *_: f"http://127.0.0.1:{deaf.getsockname()[1]}/x")
-        monkeypatch.setattr(huggingface_hub, "hf_hub_download", None)
+        monkeypatch.setattr(transformers.utils, "cached_file", None)
         with pytest.raises(AudioError, match="the hub cannot be reached"):
             load_backbone("lab/other")
 
 
 def test_a_truncated_hub_download_is_named_then_made_again(hub_cache, tiny_ast, monkeypatch, caplog):
-    def download(name, filename, *, force_download):
-        return shutil.copy(tiny_ast / filename, hub_cache) if force_download else hub_cache / filename
+    def from_pretrained(name, force_download=False, **options):
+        if force_download:
+            shutil.copy(tiny_ast / path.name, path)
+        return load(name, **options | {"local_files_only": True})
 
-    path = hub_cache / "model.safetensors"
+    path, load = hub_cache / "model.safetensors", transformers.AutoModel.from_pretrained
     path.write_bytes(path.read_bytes()[:50000])
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    monkeypatch.setattr(transformers.AutoModel, "from_pretrained", from_pretrained)
+    monkeypatch.setattr("audiofeat.backbones.hub._require_network", lambda name: None)
     torch.testing.assert_close(load_backbone("lab/tiny").state_dict(), load_backbone(tiny_ast).state_dict())
-    assert f"{path} is cut short" in caplog.text
+    assert "lab/tiny is cut short" in caplog.text
+
+
+def test_a_sharded_checkpoint_loads_like_a_whole_one(tiny_ast, tmp_path):
+    transformers.AutoModel.from_pretrained(tiny_ast).save_pretrained(tmp_path, max_shard_size="60KB")
+    assert len(list(tmp_path.glob("*.safetensors"))) > 1
+    assert load_backbone(tmp_path).identity == load_backbone(tiny_ast).identity

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from audiofeat.backbones.spectrogram import ASTConfig, Pretrained
-from audiofeat.errors import AudioError
 
 Config = dict[str, Any]
 Weights = dict[str, Tensor]
@@ -79,8 +78,6 @@ def import_vit(config: Config, checkpoint: Weights) -> Pretrained:
 
 
 def import_dinov2(config: Config, checkpoint: Weights) -> Pretrained:
-    if config.get("use_swiglu_ffn"):
-        raise AudioError("this DINOv2 has SwiGLU blocks, which AST's blocks cannot hold")
     intermediate_size = int(config["hidden_size"] * config.get("mlp_ratio", 4))
     pretrained = import_vit({"layer_norm_eps": 1e-6, **config, "intermediate_size": intermediate_size}, checkpoint)
     weights = pretrained.weights

@@ -1,18 +1,23 @@
-"""The one spectrogram transformer: our patch embedding in front of transformers' AST blocks."""
+"""The spectrogram transformer: our patch embedding in front of transformers' AST blocks."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 from transformers.models.audio_spectrogram_transformer.modeling_audio_spectrogram_transformer import (
     ASTConfig,
     ASTLayer,
 )
 
+from audiofeat.backbones.backbone import Backbone
 from audiofeat.errors import AudioError
+from audiofeat.front_ends.kaldi import AudioSetFrontEnd
+from audiofeat.front_ends.paper import ImageFrontEnd
+from audiofeat.settings import FeatureSettings
 
 DEFAULT_STRIDE = (10, 10)
 
@@ -23,7 +28,7 @@ class Pretrained:
 
     Attributes:
         config: The blocks' sizes.
-        weights: The state dict of a `Backbone`.
+        weights: The state dict of a `SpectrogramBackbone`.
         grid_stride: The (frequency, time) stride at which the position grid was learned on audio. None for images.
         crop: Which time positions a shorter clip takes from an audio grid.
     """
@@ -69,33 +74,28 @@ class PatchEmbedding(nn.Module):
         mode = "bicubic" if self.grid_stride is None else "bilinear"
         return F.interpolate(positions[None].float(), (rows, columns), mode=mode)[0].to(positions.dtype)
 
-    def forward(self, features: Tensor, patchout: float = 0.0) -> Tensor:
+    def forward(self, features: Tensor) -> Tensor:
         batch, bands, frames = features.shape
         positions = self.fitted_positions(*self.grid(bands, frames))
         patches = (self.projection(features[:, None]) + positions).flatten(2).mT
-        if patchout and self.training:
-            count = max(1, round(patches.shape[1] * (1 - patchout)))
-            kept = torch.rand(patches.shape[:2], device=patches.device).topk(count).indices.sort().values
-            patches = patches.take_along_dim(kept[..., None], dim=1)
         return torch.cat([self.special.expand(batch, -1, -1), patches], dim=1)
 
 
-class Backbone(nn.Module):
-    """A pretrained transformer for spectrograms of any size. `load_backbone` makes one.
-
-    Attributes:
-        layers: The blocks, each transformers' `ASTLayer`.
-        final_norm: The checkpoint's last LayerNorm, which `forward` leaves to the caller.
-        width: Features per token.
-        special_tokens: How many tokens (class, and distillation if any) come before the patches.
-        gradient_checkpointing: Set it to recompute each block in the backward pass, which saves memory.
-    """
+class SpectrogramBackbone(Backbone):
+    """An AST takes the features that it was trained on. An image model sees each segment's standardised decibels."""
 
     def __init__(self, pretrained: Pretrained, patch_stride: int | None = None) -> None:
-        super().__init__()
-        config = pretrained.config
+        config, is_image_model = pretrained.config, pretrained.grid_stride is None
         config._attn_implementation = "sdpa"
         stride = (pretrained.grid_stride or DEFAULT_STRIDE) if patch_stride is None else (patch_stride, patch_stride)
+        own = FeatureSettings("paper" if is_image_model else "kaldi")
+        patch_frames = pretrained.weights["embeddings.projection.weight"].shape[3]
+        super().__init__(
+            ImageFrontEnd() if is_image_model else AudioSetFrontEnd(),
+            config.hidden_size,
+            (own.window_samples + (patch_frames - 1) * own.frame_samples, math.inf),
+            {"stride": stride, "blocks": [config.num_attention_heads, config.hidden_act, config.layer_norm_eps]},
+        )
         # On the meta device no time, and none of the caller's random numbers, go on weights about to be replaced.
         with torch.device("meta"):
             self.embeddings = PatchEmbedding(pretrained, stride)
@@ -106,30 +106,21 @@ class Backbone(nn.Module):
             for name, weight in pretrained.weights.items()
         }
         self.load_state_dict(weights, assign=True)
-        self.config = config
-        self.width: int = config.hidden_size
-        self.special_tokens: int = len(self.embeddings.special)
-        self.gradient_checkpointing = False
+        self.config, self._own_features = config, own
+        self.special_tokens = len(self.embeddings.special)
 
-    def forward(self, features: Tensor, *, patchout: float = 0.0, special_only: bool = False) -> Tensor:
-        """Features (batch, bands, frames) -> tokens (batch, N, width), special ones first, before `final_norm`.
+    def _grid(self, samples: int) -> tuple[int, int]:
+        return self.embeddings.grid(self._own_features.bands, self._own_features._framing.frames(samples))
 
-        Args:
-            features: Normalised log-mel features.
-            patchout: The share of each item's patches that is dropped at random, in training mode only.
-            special_only: Return (batch, special_tokens, width), and run the last block's MLP on those tokens alone.
-                That block's sublayers are then called one by one, so hooks on the block itself do not run.
-        """
-        if not 0 <= patchout < 1:
-            raise AudioError(f"patchout must be at least 0 and below 1, got {patchout}")
-        tokens = self.embeddings(features, patchout)
-        for index, layer in enumerate(self.layers):
-            block = self._last_block_for_special_tokens if special_only and index == len(self.layers) - 1 else layer
-            if self.gradient_checkpointing and torch.is_grad_enabled():
-                tokens = checkpoint(block, tokens, use_reentrant=False)
-            else:
-                tokens = block(tokens)
-        return tokens
+    def _stem_operations(self, samples: int) -> float:
+        return 2.0 * math.prod(self._grid(samples)) * self.embeddings.projection.weight.numel()
+
+    def _tokens(self, features: Tensor) -> Tensor:
+        return self.embeddings(features)
+
+    def _steps(self, special_only: bool = False) -> list[Callable[[Tensor], Tensor]]:
+        *earlier, last = self.layers
+        return [*earlier, self._last_block_for_special_tokens if special_only else last]
 
     def _last_block_for_special_tokens(self, tokens: Tensor) -> Tensor:
         layer: ASTLayer = self.layers[-1]  # type: ignore[assignment]

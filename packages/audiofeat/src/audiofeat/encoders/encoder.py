@@ -1,11 +1,9 @@
 """What every encoder offers."""
 
-import hashlib
-import json
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -64,13 +62,6 @@ def for_each_source(function: Callable[[str], T], sources: Iterable[str]) -> lis
     if failures:
         raise unreadable(failures, "Mend them or leave them out.")
     return results
-
-
-def identity_of(kind: str, facts: dict[str, Any], weights: Iterable[Tensor] = ()) -> str:
-    digest = hashlib.sha256(json.dumps(facts, sort_keys=True).encode())
-    for weight in weights:
-        digest.update(weight.detach().cpu().contiguous().numpy().data)
-    return f"{kind}-{digest.hexdigest()[:16]}"
 
 
 def average_into(batches: Iterable[Tensor], count: int, positions: int | None) -> Tensor:

@@ -3,16 +3,15 @@
 from pathlib import Path
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from audiofeat.encoders.passt_weights import URLS, load_passt
 from audiofeat.encoders.waveform import Waveform
 from audiofeat.encoders.windowed import WindowedEncoder
 from audiofeat.errors import AudioError
-from audiofeat.front_ends.mel import BandPowers, kaldi_filters
+from audiofeat.front_ends.passt import SAMPLE_RATE, PasstMel
 from audiofeat.settings import EncoderSettings
 
-SAMPLE_RATE = 32000
 _MS = SAMPLE_RATE // 1000
 _TIMESTAMP_HOP = 50 * _MS
 _TIMESTAMP_WINDOWS = {
@@ -21,22 +20,6 @@ _TIMESTAMP_WINDOWS = {
     "base2levelmel": [160 * _MS, 640 * _MS],
 }
 _MEL_WINDOW, _MEL_WIDTH = 60 * _MS, 128 * 6
-
-
-class PasstMel(nn.Module):
-    """Waveforms (batch, samples) at 32 kHz -> normalised log-mel features (batch, 128, frames), a frame every 10 ms."""
-
-    window: Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("window", torch.hann_window(800, periodic=False), persistent=False)
-        self.band_powers = BandPowers(kaldi_filters(128, 1024, SAMPLE_RATE, 0, 15000))
-
-    def forward(self, waveforms: Tensor) -> Tensor:
-        emphasised = waveforms[:, 1:] - 0.97 * waveforms[:, :-1]
-        spectrum = torch.stft(emphasised, 1024, 320, 800, self.window, return_complex=True).mT
-        return ((self.band_powers(spectrum) + 1e-5).log() + 4.5) / 5
 
 
 class PasstEncoder(WindowedEncoder):

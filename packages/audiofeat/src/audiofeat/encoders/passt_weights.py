@@ -10,7 +10,7 @@ from filelock import FileLock
 from torch import Tensor, nn
 
 from audiofeat.backbones.checkpoints import DamagedFileError, first_line, misfit, read_weights
-from audiofeat.backbones.spectrogram import ASTConfig, Backbone, Pretrained
+from audiofeat.backbones.spectrogram import ASTConfig, Pretrained, SpectrogramBackbone
 from audiofeat.errors import AudioError, WeightsError
 from audiofeat.locations import cache_folder
 
@@ -32,7 +32,7 @@ _RENAMES = {
 }
 
 
-def load_passt(name_or_path: str) -> tuple[Backbone, nn.Sequential]:
+def load_passt(name_or_path: str) -> tuple[SpectrogramBackbone, nn.Sequential]:
     """The transformer and its AudioSet head. Every tensor must be there, and none but `head_dist` left over."""
     try:
         if name_or_path in URLS:
@@ -75,7 +75,7 @@ def _fetched(url: str) -> dict[str, Tensor]:
         raise AudioError(f"downloading {url} failed ({first_line(error)})") from error
 
 
-def _import(checkpoint: dict[str, Tensor]) -> tuple[Backbone, nn.Sequential]:
+def _import(checkpoint: dict[str, Tensor]) -> tuple[SpectrogramBackbone, nn.Sequential]:
     weights, head_weights = {}, {}
     for name, weight in checkpoint.items():
         for pattern, replacement in _RENAMES.items():
@@ -103,4 +103,4 @@ def _import(checkpoint: dict[str, Tensor]) -> tuple[Backbone, nn.Sequential]:
     with torch.device("meta"):
         head = nn.Sequential(nn.LayerNorm(width, eps=1e-5), nn.Linear(width, len(checkpoint["head.1.weight"])))
     head.load_state_dict(head_weights, assign=True)
-    return Backbone(Pretrained(config, weights, (10, 10), crop="start")), head
+    return SpectrogramBackbone(Pretrained(config, weights, (10, 10), crop="start")), head

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from audiofeat.audio.files import AUDIO_SUFFIXES, StrPath
+from audiofeat.backbones.backbone import identity_of
 from audiofeat.backbones.checkpoints import first_line
-from audiofeat.encoders.encoder import Encoder, average_into, identity_of
+from audiofeat.encoders.encoder import Encoder, average_into
 from audiofeat.errors import AudioError
 from audiofeat.settings import EncoderSettings
 

@@ -3,6 +3,7 @@
 import io
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,8 +12,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from audiofeat.audio.reading import stream_samples
-from audiofeat.backbones.spectrogram import Backbone
-from audiofeat.encoders.encoder import Encoder, average_into, identity_of
+from audiofeat.backbones.backbone import Backbone, identity_of
+from audiofeat.encoders.encoder import Encoder, average_into
 from audiofeat.encoders.waveform import Waveform, decoded
 from audiofeat.errors import AudioError
 from audiofeat.settings import Clip
@@ -37,14 +38,13 @@ class WindowedEncoder(Encoder):
 
     def _freeze(self, kind: str, *others: nn.Module) -> None:
         modules = nn.ModuleList([self.backbone, *others]).eval().requires_grad_(False)
-        config = self.backbone.config
-        facts = {
-            "settings": [self.settings.output, self.settings.positions, self.settings.channel],
-            "stride": self.backbone.embeddings.stride,
-            "blocks": [config.num_attention_heads, config.hidden_act, config.layer_norm_eps],
-        }
+        facts = {"settings": [self.settings.output, self.settings.positions, self.settings.channel], **self._facts()}
         self.identity = identity_of(kind, facts, modules.parameters())
         modules.to(self.device)
+
+    def _facts(self) -> dict[str, Any]:
+        """What decides the embeddings, besides the weights and the settings."""
+        return self.backbone._facts
 
     def check_source(self, source: str) -> None:
         for _ in stream_samples(Clip(source), None, self.settings.channel):
@@ -100,7 +100,8 @@ class WindowedEncoder(Encoder):
         """(batch, samples) -> (batch, time, width): the patch tokens, averaged over frequency."""
         features = self._padded_features(windows)
         patches = self.backbone.final_norm(self.backbone(features)[:, self.backbone.special_tokens :])
-        return patches.unflatten(1, self.backbone.embeddings.grid(*features.shape[1:])).mean(1)
+        embeddings: Any = self.backbone.embeddings
+        return patches.unflatten(1, embeddings.grid(*features.shape[1:])).mean(1)
 
     def _padded_features(self, windows: Tensor) -> Tensor:
         return self.features(F.pad(windows, (0, max(0, self.shortest_window - windows.shape[1]))))

@@ -1,63 +1,19 @@
-"""Log-mel front ends on `torch.stft`."""
+"""Log-mel features with a front end, bands and a rate of the user's choice."""
 
-import math
+from collections.abc import Callable
 
-import torch
 from torch import Tensor, nn
 
+from audiofeat.front_ends.kaldi import KaldiSpectra, natural_logs
+from audiofeat.front_ends.paper import decibels, paper_spectra
+from audiofeat.front_ends.spectra import Spectra
 from audiofeat.settings import FeatureSettings
 
-_SLANEY_LOG_STEP = math.log(6.4) / 27
-_BANDS_PER_GROUP = 32
-
-
-def _slaney_mel(hertz: float) -> float:
-    return hertz * 3 / 200 if hertz < 1000 else 15 + math.log(hertz / 1000) / _SLANEY_LOG_STEP
-
-
-def _triangles(edges: Tensor, bins: Tensor) -> Tensor:
-    """(bins, bands) triangles of peak 1: band i rises from edges[i] to edges[i + 1] and falls to edges[i + 2]."""
-    widths, offsets = edges.diff(), bins[:, None] - edges
-    return torch.minimum(offsets[:, :-2] / widths[:-1], -offsets[:, 2:] / widths[1:]).clamp(min=0)
-
-
-def _bin_frequencies(fft_size: int, sample_rate: int) -> Tensor:
-    return torch.fft.rfftfreq(fft_size, 1 / sample_rate, dtype=torch.float64)
-
-
-def slaney_filters(bands: int, fft_size: int, sample_rate: int, low: float, high: float) -> Tensor:
-    """(bins, bands) triangles of equal area, evenly spaced below 1 kHz and logarithmically above."""
-    mels = torch.linspace(_slaney_mel(low), _slaney_mel(high), bands + 2, dtype=torch.float64)
-    edges = torch.where(mels < 15, mels * 200 / 3, 1000 * torch.exp((mels - 15) * _SLANEY_LOG_STEP))
-    return (_triangles(edges, _bin_frequencies(fft_size, sample_rate)) * 2 / (edges[2:] - edges[:-2])).float()
-
-
-def kaldi_filters(bands: int, fft_size: int, sample_rate: int, low: float, high: float) -> Tensor:
-    """(bins, bands) triangles of peak 1, with straight sides on the scale ln(1 + f / 700)."""
-    edges = torch.linspace(math.log1p(low / 700), math.log1p(high / 700), bands + 2, dtype=torch.float64)
-    return _triangles(edges, torch.log1p(_bin_frequencies(fft_size, sample_rate) / 700)).float()
-
-
-class BandPowers(nn.Module):
-    """A complex spectrum (batch, frames, bins) -> power (batch, bands, frames), in float32 even under autocast."""
-
-    filters: Tensor
-
-    def __init__(self, filters: Tensor) -> None:
-        super().__init__()
-        self.register_buffer("filters", filters.T.contiguous(), persistent=False)
-        # A group of neighbouring bands covers few bins, so multiplying group by group skips most of the zeros.
-        self._groups = []
-        for first in range(0, filters.shape[1], _BANDS_PER_GROUP):
-            bands = slice(first, first + _BANDS_PER_GROUP)
-            covered = filters[:, bands].any(1).nonzero().flatten().tolist() or [0]
-            self._groups.append((bands, slice(covered[0], covered[-1] + 1)))
-
-    def forward(self, spectrum: Tensor) -> Tensor:
-        with torch.autocast(spectrum.device.type, enabled=False):
-            real, imaginary = torch.view_as_real(spectrum).square().unbind(-1)
-            power, filters = (real + imaginary).mT, self.filters.float()
-            return torch.cat([filters[bands, bins] @ power[..., bins, :] for bands, bins in self._groups], dim=-2)
+# Each has its framing under the same name in `FRAMINGS`.
+LOG_MELS: dict[str, tuple[Callable[[FeatureSettings], Spectra], Callable[[Tensor], Tensor]]] = {
+    "paper": (paper_spectra, decibels),
+    "kaldi": (KaldiSpectra, natural_logs),
+}
 
 
 class LogMel(nn.Module):
@@ -67,31 +23,25 @@ class LogMel(nn.Module):
     pads and normalises.
     """
 
-    window: Tensor
-
     def __init__(self, settings: FeatureSettings) -> None:
         super().__init__()
         self.settings = settings
-        paper = settings.front_end == "paper"
-        self.fft_size = 1 << (settings.window_samples - 1).bit_length()
-        make_filters = slaney_filters if paper else kaldi_filters
-        filters = make_filters(settings.bands, self.fft_size, settings.sample_rate, *settings.frequency_range)
-        self.band_powers = BandPowers(filters)
-        self.register_buffer("window", torch.hann_window(settings.window_samples, periodic=paper), persistent=False)
+        make_spectra, self._logarithm = LOG_MELS[settings.front_end]
+        self._spectra = make_spectra(settings)
+
+    @property
+    def window(self) -> Tensor:
+        return self._spectra.window
 
     @property
     def band_frequencies(self) -> Tensor:
         """Where each band peaks, in Hz: (bands,)."""
-        return self.band_powers.filters.argmax(1) * self.settings.sample_rate / self.fft_size
+        return self._spectra.band_powers.filters.argmax(1) * self.settings.sample_rate / self._spectra.fft_size
+
+    @property
+    def empty_bands(self) -> int:
+        """How many bands are so narrow that they fall between the transform's bins, and so never hold anything."""
+        return int((self._spectra.band_powers.filters.amax(1) == 0).sum())
 
     def forward(self, waveforms: Tensor) -> Tensor:
-        waveforms, window, hop = waveforms.float(), self.window.float(), self.settings.frame_samples
-        if self.settings.front_end == "paper":
-            spectrum = torch.stft(waveforms, self.fft_size, hop, window=window, return_complex=True).mT
-            return 10 * self.band_powers(spectrum).clamp(min=1e-10).log10()
-        # Kaldi removes the mean and applies pre-emphasis within each frame, which `torch.stft` cannot do.
-        frames = waveforms.unfold(-1, len(window), hop)
-        frames = frames - frames.mean(-1, keepdim=True)
-        frames = frames.sub(torch.cat([frames[..., :1], frames[..., :-1]], -1), alpha=0.97)
-        spectrum = torch.fft.rfft(frames * window, self.fft_size)
-        return self.band_powers(spectrum).clamp(min=torch.finfo(torch.float32).eps).log()
+        return self._logarithm(self._spectra(waveforms))

@@ -65,7 +65,7 @@ def train(
         f"{shape.frequency_range[1]:,.0f}",
     )
     backbone = audiofeat.load_backbone(str(settings.backbone), patch_stride=settings.patch_stride)
-    backbone.embeddings.grid(shape.bands, shape.frames)  # Refuses segments smaller than a patch before any are cut.
+    backbone(torch.zeros(1, shape.bands, shape.frames))  # Refuses segments smaller than a patch before any are cut.
     segments = Segments.cut(manifest, split.groups, manifest.classes, settings, progress and is_first_process())
     rows = segments.rows_by_part(split)
     recipe = _recipe(settings, methods, manifest.corpus, len(rows["train"]))
