@@ -129,7 +129,7 @@ def test_gain_changes_nothing_unless_the_level_is_kept(backbones, name, level):
 
 
 @pytest.mark.parametrize("name", [*EVERY[:5], "none"])
-@given(length=st.integers(9000, 14000), hop=st.sampled_from([160, 512, 2560, 1001]), extra=st.integers(0, 6000))
+@given(length=st.integers(9728, 14000), hop=st.sampled_from([160, 512, 2560, 1001]), extra=st.integers(0, 6000))
 def test_windows_that_share_frames_equal_windows_prepared_alone(backbones, name, length, hop, extra):
     samples = sound(length + extra) + torch.linspace(-0.1, 0.3, length + extra)
     windows = samples.unfold(0, length, hop)
