@@ -36,7 +36,8 @@ def offered(package):
     module = importlib.import_module(package)
     lines = [*_of_module(package, module), *_of_commands(package), *_named_choices(package, module)]
     if package == "petl_methods":
-        lines += _of_module("petl_methods.experiment", importlib.import_module("petl_methods.experiment"))
+        for name in ("petl_methods.experiment", "petl_methods.readouts"):
+            lines += _of_module(name, importlib.import_module(name))
     return list(dict.fromkeys(lines))
 
 

@@ -30,6 +30,7 @@ class Wav2Vec2Backbone(Backbone):
         if parametrize.is_parametrized(self.positions.conv):
             # Weight normalisation would be worked out again at every call, and cannot be pickled.
             parametrize.remove_parametrizations(self.positions.conv, "weight")
+            self.positions.conv._load_state_dict_pre_hooks.clear()
         # The one LayerNorm outside the blocks comes after them in the large models, and before them in the base ones.
         norms = (nn.Identity(), encoder.layer_norm)
         self.first_norm, self.final_norm = norms if config.do_stable_layer_norm else norms[::-1]
