@@ -1,16 +1,18 @@
 """Time and peak memory of the histogram layer, forward and backward, on one CPU thread or on a GPU."""
 
 import argparse
+import itertools
 import os
 import platform
-import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
+from floor import Contender, Step, copy, products
 from histlayer import HistogramLayer, cpu_projection
+from histlayer.kernel import program
 from torch import Tensor
 from two_convolutions import TwoConvolutions
 
@@ -18,13 +20,9 @@ from two_convolutions import TwoConvolutions
 SHAPES = [(64, 182, 768, 16), (64, 182, 768, 4), (256, 62, 768, 16), (12, 1214, 768, 16)]
 BANDWIDTH_SHAPE = (256, 1214, 768, 16)  # too large for any cache
 GPU_CALLS = 20  # per timing, so that the wait for the GPU at its end counts for little
-
-Step = Callable[[], object]
-
-
-class Contender(NamedTuple):
-    forward: Step
-    both: Step
+AUTOCAST = "autocast"  # fp32 x and weights under bf16 autocast, as HPT gets them from a LayerNorm
+CAST_FIRST = "kernel, x cast to bf16"
+CPU_SPEED_UP, CPU_OVER_FLOOR = 9.0, 1.5  # either one meets the target
 
 
 class Result(NamedTuple):
@@ -33,40 +31,49 @@ class Result(NamedTuple):
     peak_mb: float
 
 
-def contenders(shape: tuple[int, ...], device: str, dtype: torch.dtype, compiled: bool) -> dict[str, Contender]:
+def contenders(shape: tuple[int, ...], device: str, precision: str, compiled: bool) -> dict[str, Contender]:
     """Every way to compute the same histograms from the same weights, each checked against the baseline."""
     batch, tokens, features, bins = shape
+    dtype = torch.float32 if precision == AUTOCAST else getattr(torch, precision)
     torch.manual_seed(0)
     x = torch.randn(batch, tokens, features, device=device, dtype=dtype, requires_grad=True)
-    grad_y = torch.randn(batch, features, device=device, dtype=dtype)
     baseline = TwoConvolutions(features, bins, features // bins).to(device, dtype)
     with torch.no_grad():
         expected = baseline.histograms(x)
 
-    def training(function: Callable[[Tensor], Tensor], module: torch.nn.Module) -> Contender:
-        error = (function(x).detach() - expected).abs().max() / expected.abs().max()
-        if not error < (0.01 if dtype == torch.float32 else 0.1):  # cuDNN may run the baseline in TF32
+    def training(function: Callable[[Tensor], Tensor], module: torch.nn.Module, unpadded: int = batch) -> Contender:
+        def forward() -> Tensor:
+            if precision != AUTOCAST:
+                return function(x)
+            with torch.autocast(device, torch.bfloat16, cache_enabled=False):  # CUDA graphs cannot hold the cache
+                return function(x)
+
+        y = forward().detach()
+        error = (y - expected)[:unpadded].abs().max() / expected.abs().max()
+        if not error < (0.01 if precision == "float32" else 0.1):  # cuDNN may run the baseline in TF32
             raise SystemExit(f"error: {function} differs from the baseline by {error:.1e} of the largest value.")
-        inputs = [x, *module.parameters()]
-        return Contender(lambda: function(x), lambda: torch.autograd.grad(function(x), inputs, grad_y))
+        inputs, grad_y = [x, *module.parameters()], torch.randn_like(y)
+        return Contender(forward, lambda: torch.autograd.grad(forward(), inputs, grad_y))
+
+    def layer_on(backend: str) -> HistogramLayer:
+        layer = HistogramLayer(features, bins, backend=backend).to(device, dtype)
+        layer.load_state_dict(baseline.state_dict())
+        return layer
 
     # The baseline's last step, the expand, is left out: its gradient is a sum that every contender's caller pays alike.
     found = {"baseline": training(baseline.histograms, baseline)}
     if compiled:
         torch.compiler.reset()
         found["compiled baseline"] = training(torch.compile(baseline.histograms, dynamic=False), baseline)
-    for name, backend in [("torch path", "torch"), ("kernel", "cuda")][: 2 if device == "cuda" else 1]:
-        layer = HistogramLayer(features, bins, backend=backend).to(device, dtype)
-        layer.load_state_dict(baseline.state_dict())
-        found[name] = training(layer, layer)
-
-    # Forward must move the bytes of x once, as copying half of it does, and backward twice.
-    source = x.detach().flatten()
-    target, half = torch.zeros_like(source), len(source) // 2
-    found["copy"] = Contender(
-        lambda: target[:half].copy_(source[:half]), lambda: (target[:half].copy_(source[:half]), target.copy_(source))
-    )
-    return found
+    layer, lengths = layer_on("torch"), tokens - torch.arange(batch, device=device) * tokens // (2 * batch)
+    found["torch path"] = training(layer, layer)
+    found["torch path, padded"] = training(lambda x: layer(x, lengths), layer, unpadded=1)
+    if device == program.DEVICE_TYPE:
+        kernel = layer_on("cuda")
+        found["kernel"] = training(kernel, kernel)
+        if precision == AUTOCAST:
+            found[CAST_FIRST] = training(lambda x: kernel(x.bfloat16()), kernel)
+    return found | {"products": products(x.detach(), layer.projection.detach()), "copy": copy(x.detach())}
 
 
 def captured(step: Step) -> Step:
@@ -109,7 +116,7 @@ def peak_megabytes(step: Step, device: str) -> float:
 
 
 def measure(found: dict[str, Contender], device: str, graphs: bool, repeats: int) -> dict[str, Result]:
-    """Medians, with the contenders taking turns so that a busy moment slows them alike."""
+    """The best times, with the contenders taking turns so that a busy moment slows them alike."""
     steps = {(name, part): step for name, contender in found.items() for part, step in enumerate(contender)}
     for step in steps.values():
         step()
@@ -117,21 +124,35 @@ def measure(found: dict[str, Contender], device: str, graphs: bool, repeats: int
     if graphs:
         steps = {key: captured(step) for key, step in steps.items()}
     rounds = [{key: milliseconds(step, device) for key, step in steps.items()} for _ in range(repeats)]
-    median = {key: statistics.median(times[key] for times in rounds) for key in steps}
-    return {name: Result(median[name, 0], median[name, 1], peaks[name]) for name in found}
+    best = {key: min(times[key] for times in rounds) for key in steps}
+    return {name: Result(best[name, 0], best[name, 1], peaks[name]) for name in found}
 
 
-def targets(shape: tuple[int, ...], mode: str, dtype: torch.dtype) -> list[tuple[str, str, float]]:
-    """(ours, rival, the least that the rival's time divided by ours may be)."""
-    if mode == "CPU":
-        return [("torch path", "baseline", 4.0)] if dtype == torch.float32 else []
+def gpu_targets(shape: tuple[int, ...], mode: str, precision: str) -> list[tuple[str, float]]:
+    """(rival, the least that the rival's time divided by the kernel's may be)."""
     if mode == "eager":
-        return [("kernel", "torch path", 1.0)]
-    if dtype != torch.bfloat16:
+        return [("torch path", 1.0)]
+    if precision != "bfloat16":
         return []
-    if shape == BANDWIDTH_SHAPE:
-        return [("kernel", "copy", 0.7)]
-    return [("kernel", "baseline", 5.0), ("kernel", "compiled baseline", 1.5)]
+    return [("copy", 0.7)] if shape == BANDWIDTH_SHAPE else [("baseline", 5.0), ("compiled baseline", 1.5)]
+
+
+def verdicts(ms: dict[str, float], shape: tuple[int, ...], mode: str, precision: str) -> list[tuple[str, bool | None]]:
+    """Findings from the times of both passes, each with whether its target is met; None if it has none."""
+    ours, floor = "torch path" if mode == "CPU" else "kernel", max("products", "copy", key=ms.__getitem__)
+    speed_up, over_floor = ms["baseline"] / ms[ours], ms[ours] / ms[floor]
+    summary = f"{ours} is {speed_up:.2f}x the baseline and takes {over_floor:.2f}x the floor ({floor})"
+    if mode == "CPU" and precision == "float32":
+        met = speed_up >= CPU_SPEED_UP or over_floor <= CPU_OVER_FLOOR
+        return [(f"{summary}; target {CPU_SPEED_UP}x or {CPU_OVER_FLOOR}x", met)]
+    found: list[tuple[str, bool | None]] = [(summary, None)]
+    for rival, least in [] if mode == "CPU" else gpu_targets(shape, mode, precision):
+        if rival in ms:
+            ratio = ms[rival] / ms[ours]
+            found.append((f"kernel is {ratio:.2f}x the {rival}; target {least}x", ratio >= least))
+    if CAST_FIRST in ms:
+        found.append((f"casting x to bf16 first is {ms[ours] / ms[CAST_FIRST]:.2f}x as fast as leaving it fp32", None))
+    return found
 
 
 def hardware(device: str) -> str:
@@ -146,7 +167,11 @@ def hardware(device: str) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Exits with 1 if a speed target is missed.")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu")
-    parser.add_argument("--dtype", choices=["float32", "bfloat16", "float16"], help="default: bfloat16 on a GPU")
+    parser.add_argument(
+        "--dtype",
+        choices=["float32", "bfloat16", "float16", AUTOCAST],
+        help="default: float32 on a CPU; bfloat16, then fp32 under bf16 autocast, on a GPU",
+    )
     parser.add_argument("--repeats", type=int, default=9)
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile of the baseline")
     options = parser.parse_args()
@@ -155,31 +180,30 @@ def main() -> int:
         parser.error("torch finds no CUDA GPU. Use --device cpu.")
     if options.repeats < 1:
         parser.error("--repeats must be at least 1.")
-    dtype = getattr(torch, options.dtype or ("bfloat16" if on_gpu else "float32"))
+    precisions = [options.dtype] if options.dtype else ["bfloat16", AUTOCAST] if on_gpu else ["float32"]
     torch.set_num_threads(1)
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # the memory profiler would log every start and stop
 
-    print(f"{hardware(device)}; torch {torch.__version__}; {dtype}; medians of {options.repeats}.")
+    print(f"{hardware(device)}; torch {torch.__version__}; best of {options.repeats}.")
     if not on_gpu:
         print("The kernel needs a GPU and is left out.")
-    print("\n| shape, bins | mode | contender | forward ms | backward ms | both ms | speed-up | peak MB |")
-    print("|---|---|---|--:|--:|--:|--:|--:|")
-    verdicts, missed, digits = [], False, 3 if on_gpu else 1
-    for shape in [*SHAPES, BANDWIDTH_SHAPE] if on_gpu else SHAPES:
-        found, label = contenders(shape, device, dtype, not options.no_compile), "{} x {} x {}, {}".format(*shape)
+    print("\n| shape, bins | precision | mode | contender | forward ms | backward ms | both ms | speed-up | peak MB |")
+    print("|---|---|---|---|--:|--:|--:|--:|--:|")
+    lines, missed, digits = [], False, 3 if on_gpu else 1
+    for shape, precision in itertools.product([*SHAPES, BANDWIDTH_SHAPE] if on_gpu else SHAPES, precisions):
+        found, label = contenders(shape, device, precision, not options.no_compile), "{} x {} x {}, {}".format(*shape)
         for mode in ["eager", "graph"] if on_gpu else ["CPU"]:
             results = measure(found, device, mode == "graph", options.repeats)
             for name, (forward, both, peak) in results.items():
-                times = " | ".join(f"{ms:.{digits}f}" for ms in (forward, both - forward, both))
-                speed_up = results["baseline"].both_ms / both
-                print(f"| {label} | {mode} | {name} | {times} | {speed_up:.1f}x | {peak:.0f} |", flush=True)
-            for ours, rival, least in targets(shape, mode, dtype):
-                if rival in results:
-                    ratio = results[rival].both_ms / results[ours].both_ms
-                    missed |= ratio < least
-                    verdict = "met" if ratio >= least else "MISSED"
-                    verdicts.append(f"{label}, {mode}: {ours} is {ratio:.2f}x the {rival}; target {least}x {verdict}")
-    print("", *verdicts, sep="\n")
+                times = [f"{ms:.{digits}f}" for ms in (forward, both - forward, both)]
+                speed_up = f"{results['baseline'].both_ms / both:.1f}x"
+                print("|", " | ".join([label, precision, mode, name, *times, speed_up, f"{peak:.0f}"]), "|", flush=True)
+            for text, met in verdicts(
+                {name: result.both_ms for name, result in results.items()}, shape, mode, precision
+            ):
+                missed |= met is False
+                lines.append(f"{label}, {precision}, {mode}: {text}" + {True: " met", False: " MISSED", None: ""}[met])
+    print("", *lines, sep="\n")
     return int(missed)
 
 

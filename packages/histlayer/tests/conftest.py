@@ -6,12 +6,6 @@ import pytest
 import torch
 from emulation import Emulator
 from histlayer.kernel import program
-from hypothesis import HealthCheck, settings
-
-settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
-)
-settings.load_profile("seeded")
 
 
 class Backend(NamedTuple):

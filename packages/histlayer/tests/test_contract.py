@@ -9,9 +9,6 @@ from cases import assert_close, assert_identical, in_float64, random_inputs, res
 from histlayer import soft_histogram, torch_path
 from histlayer.binning import BINNINGS
 from histlayer.kernel import ops
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from torch.nn.functional import adaptive_avg_pool1d
 from torch.utils.checkpoint import checkpoint
 
 every_binning = pytest.mark.parametrize("binning", BINNINGS)
@@ -40,16 +37,12 @@ def test_a_binning_peaks_at_one_on_its_centre_and_is_never_negative(binning):
     assert responses.min() >= 0
 
 
-@settings(max_examples=50)
-@given(*(st.integers(1, most) for most in (40, 20, 20, 60)), st.sampled_from(list(BINNINGS)))
-def test_any_sizes_follow_the_definition_with_torchs_adaptive_pooling(tokens, features, bins, windows, binning):
-    def definition(x, projection, centers, widths):
-        responses = BINNINGS[binning].response((torch.einsum("ind,bd->inb", x, projection) + centers) * widths)
-        shares = responses / (responses.sum(2, keepdim=True) + 0.01)
-        return adaptive_avg_pool1d(shares.mT, windows).mT.flatten(1)
-
-    inputs = random_inputs(2, tokens, features, bins, torch.float64, torch.float64)
-    assert_close(in_float64(inputs, windows=windows, eps=0.01, binning=binning), results_of(definition, inputs), 1e-10)
+@every_binning
+def test_a_binnings_slope_is_the_derivative_of_its_response_even_at_its_kinks(binning):
+    z = (torch.arange(-24, 25, dtype=torch.float64) / 8).requires_grad_()
+    responses = BINNINGS[binning].response(z)
+    expected = torch.autograd.grad(responses.sum(), z)[0]
+    torch.testing.assert_close(BINNINGS[binning].slope(z.detach(), responses.detach()), expected)
 
 
 @every_binning

@@ -13,8 +13,6 @@ from emulation import ENVIRONMENT, KernelFault, build
 from histlayer import soft_histogram
 from histlayer.binning import BINNINGS
 from histlayer.kernel import program, selection
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 EMULATED = Backend("cuda", "cpu")
 # Every dtype with every binning. Warps and the parameters' dtype, also fixed at compile time, take turns.
@@ -31,10 +29,9 @@ def variant_id(variant):
 
 
 @pytest.mark.parametrize("variant", VARIANTS, ids=variant_id)
-@settings(max_examples=8)
-@given(seed=st.integers(0, 2**31))
+@pytest.mark.parametrize("seed", range(8))
 def test_random_shapes_and_lengths_match_float64(kernel, variant, seed):
-    torch.manual_seed(seed)
+    torch.manual_seed(8 * VARIANTS.index(variant) + seed)
 
     def draw(low, high):
         return int(torch.randint(low, high + 1, ()))

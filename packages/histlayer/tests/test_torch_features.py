@@ -85,6 +85,32 @@ def test_per_item_gradients_through_torch_func_use_the_torch_path(kernel):
     assert_close([per_item], in_float64(inputs, grad_y, windows=4)[1:2])
 
 
+@pytest.mark.parametrize("binning", BINNINGS)
+@pytest.mark.filterwarnings("error:There is a performance drop")
+def test_per_sample_gradients_of_a_padded_batch_are_those_of_each_unpadded_item(backend, binning):
+    layer = HistogramLayer(24, 4, binning=binning, backend="torch" if backend.name == "torch" else "auto")
+    layer, x, lengths = layer.to(backend.device), torch.randn(3, 21, 24).to(backend.device), [21, 2, 13]
+    x[1, 2:] = torch.nan
+
+    def loss(parameters, item, length):
+        return torch.func.functional_call(layer, parameters, (item[None], length[None])).square().sum()
+
+    parameters = dict(layer.named_parameters())
+    per_sample = torch.func.vmap(torch.func.grad(loss), (None, 0, 0))(parameters, x, torch.tensor(lengths).to(x.device))
+    for index, length in enumerate(lengths):
+        expected = torch.autograd.grad(layer(x[index, None, :length]).square().sum(), list(parameters.values()))
+        assert_close([gradients[index] for gradients in per_sample.values()], expected)
+
+
+def test_vmap_over_lengths_alone_or_nested_matches_a_loop_and_names_an_impossible_length():
+    layer, x, lengths = HistogramLayer(24, 4), torch.randn(2, 9, 24), torch.tensor([[[9, 0], [1, 5]], [[3, 3], [8, 9]]])
+    nested = torch.func.vmap(torch.func.vmap(lambda counts: layer(x, counts)))
+    expected = torch.stack([layer(x, counts) for counts in lengths.flatten(0, 1)])
+    torch.testing.assert_close(nested(lengths).flatten(0, 1), expected)
+    with pytest.raises(ValueError, match="from 0 to 9; got 10"):
+        nested(lengths + 1)
+
+
 def test_a_used_layer_can_be_copied_and_saved(backend):
     layer, x = HistogramLayer(24, 4, backend=backend.name).to(backend.device), torch.randn(2, 9, 24).to(backend.device)
     expected, twin, file = layer(x), copy.deepcopy(layer), io.BytesIO()

@@ -58,7 +58,8 @@ def checked_lengths(lengths: Lengths, x: Tensor) -> Tensor | None:
         )
     counts = counts.long()
     if counts.device.type == "cpu" and not torch.compiler.is_compiling():
-        impossible = counts[(counts < 0) | (counts > tokens)]
+        values = torch.func.debug_unwrap(counts)  # under vmap, those of all its calls at once
+        impossible = values[(values < 0) | (values > tokens)]
         if len(impossible):
             raise ValueError(f"lengths count tokens, so they run from 0 to {tokens}; got {int(impossible[0])}.")
     return counts.to(x.device)

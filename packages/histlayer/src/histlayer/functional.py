@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from histlayer import torch_path
+from histlayer import cpu_path, torch_path
 from histlayer.arguments import Lengths, check_count, check_options, check_tensors, checked_lengths
 from histlayer.kernel import ops, program
 
@@ -44,4 +44,5 @@ def soft_histogram(
 
         if use_kernel(x, projection, centers, widths, windows, binning, required=backend == "cuda"):
             return ops.forward(x, projection, centers, widths, lengths, windows, eps, binning)[0]
-    return torch_path.histogram(x, projection, centers, widths, windows, eps, lengths, binning)
+    path = cpu_path if cpu_path.applies(x) else torch_path
+    return path.histogram(x, projection, centers, widths, windows, eps, lengths, binning)

@@ -163,5 +163,5 @@ def bin_occupancy(layer: HistogramLayer | HistogramLayer2d, x: Tensor, lengths: 
     """Each bin's mean share of the real tokens of `x`, (bins,). What the sum lacks of 1 fell into no bin."""
     tokens = layer._real_tokens(x, lengths)
     with torch_path.without_autocast(tokens):
-        shares = torch_path.memberships(tokens, layer.projection, layer.centers, layer.widths, layer.eps, layer.binning)
-    return shares.mean(0)
+        projected = torch_path.project(tokens, layer.projection)
+    return torch_path.memberships(projected, layer.centers, layer.widths, layer.eps, layer.binning).mean(0)

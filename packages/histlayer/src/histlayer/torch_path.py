@@ -1,11 +1,11 @@
 """The histogram in plain torch operations, for any device: one `linear`, then pooling as a small matmul."""
 
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor
 
-from histlayer import cpu_projection
 from histlayer.binning import BINNINGS
 
 
@@ -26,15 +26,19 @@ def at_least_fp32(values: Tensor) -> Tensor:
 
 def project(x: Tensor, projection: Tensor) -> Tensor:
     """(..., D) -> (..., bins), in at least fp32."""
-    linear = cpu_projection.project if cpu_projection.applies(x) else torch.nn.functional.linear
-    return at_least_fp32(linear(x, projection.to(x.dtype)))
+    return at_least_fp32(torch.nn.functional.linear(x, projection.to(x.dtype)))
 
 
-def memberships(x: Tensor, projection: Tensor, centers: Tensor, widths: Tensor, eps: float, binning: str) -> Tensor:
-    """Each token's share in each bin: (..., D) -> (..., bins), in at least fp32."""
-    projected = project(x, projection)
+def memberships(projected: Tensor, centers: Tensor, widths: Tensor, eps: float, binning: str) -> Tensor:
+    """Each token's share in each bin, from its projections (..., bins)."""
     response = BINNINGS[binning].response((projected + centers.to(projected.dtype)) * widths.to(projected.dtype))
     return response / (response.sum(-1, keepdim=True) + eps)
+
+
+def window_bounds(index: Tensor, tokens: Tensor | int, windows: Tensor | int) -> tuple[Tensor, Tensor]:
+    """First and one-past-last token of the windows in `index`."""
+    # Rounding outward makes neighbours overlap, so no window is empty when windows > tokens.
+    return index * tokens // windows, ((index + 1) * tokens + windows - 1) // windows
 
 
 def pool(values: Tensor, windows: int, lengths: Tensor | None) -> Tensor:
@@ -44,9 +48,7 @@ def pool(values: Tensor, windows: int, lengths: Tensor | None) -> Tensor:
     """
     items, tokens = values.shape[:2]
     length = tokens if lengths is None else lengths[:, None, None]
-    window = torch.arange(windows, device=values.device)[:, None]
-    # Rounding outward makes neighbours overlap, so no window is empty when windows > tokens.
-    first, end = window * length // windows, ((window + 1) * length + windows - 1) // windows
+    first, end = window_bounds(torch.arange(windows, device=values.device)[:, None], length, windows)
     token = torch.arange(tokens, device=values.device)
     means = ((token >= first) & (token < end)).to(values.dtype) / (end - first).clamp(min=1)
     return torch.bmm(means.expand(items, -1, -1), values)
@@ -68,8 +70,21 @@ def histogram(
         if lengths is not None:
             # A zero weight is not enough: padding may hold NaN.
             x = torch.where(token_mask(lengths, tokens)[..., None], x, 0)
-        y = pool(memberships(x, projection, centers, widths, eps, binning), windows, lengths).flatten(1)
+        y = pool(memberships(project(x, projection), centers, widths, eps, binning), windows, lengths).flatten(1)
         if lengths is not None:
             # Lengths on a GPU cannot be checked without waiting for it, so an impossible one shows in the result.
             y = torch.where(((lengths >= 0) & (lengths <= tokens))[:, None], y, torch.nan)
         return y.to(x.dtype)
+
+
+def gradients(
+    function: Callable[..., Tensor], inputs: Sequence[Tensor], needed: Sequence[bool], grad: Tensor
+) -> list[Tensor | None]:
+    """Autograd's gradients of `function`, for a written-out backward that is asked for more than values."""
+    create_graph = torch.is_grad_enabled()
+    with torch.enable_grad(), without_autocast(grad):
+        # Views keep the inputs apart when one of them was computed from another.
+        views = [tensor.view_as(tensor) for tensor in inputs]
+        wanted = [view for view, need in zip(views, needed, strict=True) if need]
+        found = iter(torch.autograd.grad(function(*views), wanted, grad, create_graph=create_graph))
+    return [next(found) if need else None for need in needed]

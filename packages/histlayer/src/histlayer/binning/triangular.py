@@ -9,3 +9,7 @@ CUDA_SLOPE = "r == 0.0f || z == 0.0f ? 0.0f : z > 0.0f ? -1.0f : 1.0f"
 
 def response(z: Tensor) -> Tensor:
     return (1 - z.abs()).relu()
+
+
+def slope(z: Tensor, r: Tensor) -> Tensor:
+    return z.sign().mul_(r.sign()).neg_()

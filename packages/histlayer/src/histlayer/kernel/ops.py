@@ -3,6 +3,7 @@
 They trust their arguments: `soft_histogram` is the checked way in.
 """
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -82,13 +83,9 @@ def differentiate(ctx: Any, grad_y: Tensor | None, _: Tensor | None) -> tuple[Te
     gradients: list[Tensor | None] = [None] * 4
     if grad_y is not None and torch.is_grad_enabled():
         # create_graph=True. The kernel has no second derivative, and the torch path has.
-        # Views keep the four apart when one of them was computed from another.
-        inputs = [tensor.view_as(tensor) for tensor in (x, projection, centers, widths)]
-        x, projection, centers, widths = inputs
-        y = torch_path.histogram(x, projection, centers, widths, ctx.windows, ctx.eps, lengths, ctx.binning)
-        wanted = [tensor for tensor, need in zip(inputs, needed, strict=True) if need]
-        found = iter(torch.autograd.grad(y, wanted, grad_y, create_graph=True))
-        gradients = [next(found) if need else None for need in needed]
+        options = {"windows": ctx.windows, "eps": ctx.eps, "lengths": lengths, "binning": ctx.binning}
+        plainly = partial(torch_path.histogram, **options)
+        gradients = torch_path.gradients(plainly, (x, projection, centers, widths), needed, grad_y)
     elif grad_y is not None:
         for_x, for_projection, for_parameters = needed[0], needed[1], any(needed[1:])
         tensors = (grad_y, x if for_projection else None, projected, projection, centers, widths, lengths)
