@@ -1,5 +1,6 @@
 """Placing a model on a device, and evaluating on it across processes."""
 
+import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,7 +14,10 @@ from torch import nn
 
 from petl_methods.errors import InputError
 from petl_methods.experiment.hardware import Hardware
+from petl_methods.experiment.training.cards import why_unseen, why_unusable
+from petl_methods.experiment.training.launchers import local_rank
 
+logger = logging.getLogger(__name__)
 ResultT = TypeVar("ResultT")
 
 
@@ -26,17 +30,33 @@ class Placement:
 
     @classmethod
     def of(cls, hardware: Hardware) -> "Placement":
-        if hardware.accelerator == "cpu" or (hardware.accelerator == "auto" and not torch.cuda.is_available()):
-            return cls(torch.device("cpu"), hardware.precision == "bf16")
+        """Refuses hardware that cannot work. In a run on several GPUs, selects this process's own."""
+        index = local_rank(hardware)
+        cpu = cls(torch.device("cpu"), hardware.precision == "bf16")
+        if hardware.accelerator == "cpu":
+            return cpu
+        if not torch.cuda.is_available():
+            reason = why_unseen()
+            if hardware.accelerator == "auto":
+                if reason:
+                    logger.warning("Running on the CPU: %s", reason)
+                return cpu
+            if reason:
+                raise InputError(reason)
         if torch.cuda.device_count() < hardware.devices:
             raise InputError(
                 f"{hardware.devices} CUDA GPU(s) asked for, but torch sees {torch.cuda.device_count()}. "
-                "Change --hardware.devices or --hardware.accelerator."
+                "Change hardware.devices or hardware.accelerator."
             )
+        device = torch.device("cuda")
+        if hardware.devices > 1 and index is not None:
+            device = torch.device("cuda", index)
+            torch.cuda.set_device(device)  # Before any call below opens the first GPU in every process.
+        if reason := why_unusable():
+            raise InputError(reason)
         # is_bf16_supported() also counts emulation, which is slower than fp32.
         native = torch.cuda.get_device_capability()[0] >= 8
-        # No index: under DDP, Lightning selects each process's GPU later.
-        return cls(torch.device("cuda"), hardware.precision == "bf16" or (hardware.precision == "auto" and native))
+        return cls(device, hardware.precision == "bf16" or (hardware.precision == "auto" and native))
 
     def describe(self) -> str:
         threads = torch.get_num_threads()
@@ -49,7 +69,8 @@ class Placement:
         modes = [(module, module.training) for module in model.modules()]
         model.to(self.device).eval()
         try:
-            with memory_advice(), torch.no_grad(), torch.autocast(self.device.type, torch.bfloat16, self.bf16):
+            precision = torch.autocast(self.device.type, torch.bfloat16, self.bf16)
+            with memory_advice(), unplanned_attention(), torch.no_grad(), precision:
                 yield
         finally:
             for module, training in modes:
@@ -82,9 +103,20 @@ def memory_advice() -> Iterator[None]:
         yield
     except torch.OutOfMemoryError as error:
         raise InputError(
-            "the GPU ran out of memory. Raise --hardware.accumulate (same results), pass "
-            "--hardware.gradient_checkpointing (same results, slower), or lower --batch_size."
+            "the GPU ran out of memory. Raise hardware.accumulate (same results), set "
+            "hardware.gradient_checkpointing (same results, slower), or lower batch_size."
         ) from error
+
+
+@contextmanager
+def unplanned_attention() -> Iterator[None]:
+    """Leaves attention to the other back ends: cuDNN's plans each new shape, and captions bring thousands."""
+    was_enabled = torch.backends.cuda.cudnn_sdp_enabled()
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    try:
+        yield
+    finally:
+        torch.backends.cuda.enable_cudnn_sdp(was_enabled)
 
 
 def rank_and_world() -> tuple[int, int]:

@@ -19,7 +19,7 @@ from petl_methods.experiment.training.steps import Recipe
 FORMAT_VERSION = 1
 
 
-def _changing_tensors(model: nn.Module) -> dict[str, Tensor]:
+def changing_tensors(model: nn.Module) -> dict[str, Tensor]:
     stored = model.state_dict().keys()
     buffers = {name: buffer for name, buffer in model.named_buffers() if name in stored}
     return {name: tensor for name, tensor in model.named_parameters() if tensor.requires_grad} | buffers
@@ -27,12 +27,12 @@ def _changing_tensors(model: nn.Module) -> dict[str, Tensor]:
 
 def snapshot(model: nn.Module) -> dict[str, Tensor]:
     """A copy of all that training changes."""
-    return {name: tensor.detach().to("cpu", copy=True) for name, tensor in _changing_tensors(model).items()}
+    return {name: tensor.detach().to("cpu", copy=True) for name, tensor in changing_tensors(model).items()}
 
 
 @torch.no_grad()
 def restore(model: nn.Module, weights: dict[str, Tensor]) -> None:
-    for name, tensor in _changing_tensors(model).items():
+    for name, tensor in changing_tensors(model).items():
         tensor.copy_(weights[name])
 
 
@@ -60,16 +60,13 @@ class Progress:
 
     def add(self, row: dict[str, float], model: nn.Module, recipe: Recipe) -> None:
         if not all(map(math.isfinite, row.values())):
-            raise InputError(f"training diverged in epoch {math.ceil(row['epoch'])}. Lower --learning_rate.")
+            raise InputError(f"training diverged in epoch {math.ceil(row['epoch'])}. Lower learning_rate.")
+        if missing := [score for score in (recipe.select, recipe.stop_on) if f"validation_{score}" not in row]:
+            known = ", ".join(name.removeprefix("validation_") for name in row if name.startswith("validation_"))
+            raise InputError(f'validation has no score "{missing[0]}". Choose from: {known}.')
         self.curves.append(row)
         if len(self.curves) == 1 or _badness(row, recipe.select) < _badness(self.curves[self.best], recipe.select):
             self.best, self.best_weights = len(self.curves) - 1, snapshot(model)
-
-    def is_out_of_patience(self, recipe: Recipe) -> bool:
-        if recipe.patience is None or not self.curves:
-            return False
-        watched = [_badness(row, recipe.stop_on)[0] for row in self.curves]
-        return len(watched) - 1 - watched.index(min(watched)) >= recipe.patience
 
     def cost(self, placement: Placement) -> dict[str, Any]:
         """The part of metrics.json that says how long training took, and on what."""
@@ -88,22 +85,32 @@ class Progress:
         with replacing(folder / "curves.png") as temporary:
             temporary.write_bytes(loss_curves({"": [self.curves]}))
 
-    def save(self, path: Path, model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
+    def save(self, path: Path, model: nn.Module, optimizer: torch.optim.Optimizer, callbacks: dict[str, Any]) -> None:
         state = {"progress": vars(self), "weights": snapshot(model), "optimizer": optimizer.state_dict()["state"]}
         try:
-            with replacing(path) as temporary, temporary.open("wb") as file:
-                torch.save({"format_version": FORMAT_VERSION, **state}, file)
+            with replacing(path) as temporary:
+                with temporary.open("wb") as file:
+                    torch.save({"format_version": FORMAT_VERSION, **state, "callbacks": callbacks}, file)
+                if callbacks and (objects := torch.serialization.get_unsafe_globals_in_checkpoint(temporary)):
+                    raise InputError(
+                        f"a callback's state_dict holds a {min(objects)}, which could not be read back safely. "
+                        "Keep to tensors, numbers, text, lists and dicts."
+                    )
         except RuntimeError as error:  # How torch reports a failed write.
             raise InputError(f"{path} could not be written; is the disk full? The last saved state is kept.") from error
 
-    @classmethod
-    def load(cls, path: Path, model: nn.Module, optimizer: torch.optim.Optimizer) -> "Progress":
+    def load(self, path: Path, model: nn.Module, optimizer: torch.optim.Optimizer) -> dict[str, Any]:
+        """Puts what `save` wrote into this object, the model and the optimiser, and returns the callbacks' states."""
+        damaged = InputError(f"{path} is damaged. Delete it to train this run from the start.")
         try:
-            state: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
+            state = torch.load(path, map_location="cpu", weights_only=True)
         except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
-            raise InputError(f"{path} is damaged. Delete it to train this run from the start.") from error
-        if state["format_version"] != FORMAT_VERSION:
+            raise damaged from error
+        if not isinstance(state, dict) or "format_version" not in state:
+            raise damaged
+        if state["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path} was saved by a newer version. Upgrade to resume it.")
         restore(model, state["weights"])
         optimizer.load_state_dict(optimizer.state_dict() | {"state": state["optimizer"]})
-        return cls(**state["progress"])
+        vars(self).update(state["progress"])
+        return state.get("callbacks", {})
