@@ -1,5 +1,8 @@
+import contextlib
+import errno
 import functools
 import http.server
+import io
 import os
 import threading
 
@@ -65,3 +68,28 @@ def server(tmp_path_factory, monkeypatch):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def read_only(monkeypatch):
+    """Within `with read_only(folder)`, every change below it fails. Permissions would not stop root."""
+
+    @contextlib.contextmanager
+    def mounted(folder):
+        def refusing(real, changes=lambda *args, **options: True):
+            def call(path, *args, **options):
+                if str(path).startswith(str(folder)) and changes(*args, **options):
+                    raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+                return real(path, *args, **options)
+
+            return call
+
+        with monkeypatch.context() as patch:
+            for name in ("mkdir", "utime", "link", "unlink", "truncate"):
+                patch.setattr(os, name, refusing(getattr(os, name)))
+            writing = os.O_WRONLY | os.O_RDWR | os.O_CREAT
+            patch.setattr(os, "open", refusing(os.open, lambda flags, *_, **__: flags & writing))
+            patch.setattr(io, "open", refusing(io.open, lambda mode="r", *_, **__: set(mode) & set("wax+")))
+            yield
+
+    return mounted

@@ -152,3 +152,15 @@ def test_building_leaves_torchs_thread_count_alone(clips):
     after = torch.get_num_threads()
     torch.set_num_threads(before)
     assert after == 2
+
+
+def test_features_are_a_dataset_that_pickles_without_its_data(clips):
+    features = cached_features(clips[::-1], FeatureSettings(segment_seconds=1))
+    dataset = features.as_dataset()
+    row = dataset[1]
+    assert (row["path"], row["clip"], row["start"]) == (clips[2].path, 0, 2.5)
+    np.testing.assert_array_equal(row["values"], features[1].numpy(), strict=True)
+    chosen = dataset.filter(lambda clip: clip == 2, input_columns="clip").with_format("torch")
+    assert torch.equal(chosen[:]["values"], features[-2:])
+    assert len(pickle.dumps(dataset)) < row["values"].nbytes
+    assert len(cached_features([], SETTINGS).as_dataset()) == 0

@@ -6,14 +6,16 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from audiofeat.audio.reading import probe
 from audiofeat.errors import AudioError
 from audiofeat.settings import Clip
 from audiofeat.store import packs
@@ -89,9 +91,19 @@ class Saver:
                 closing.callback(writer.close)
 
 
+@lru_cache(maxsize=256)
+def _notes_on(path: str, _fingerprint: tuple[object, ...]) -> tuple[str, ...]:
+    """Asked once for all the stretches of a file, and again when it changes."""
+    if not path.endswith(".npy"):
+        with suppress(AudioError):
+            return probe(path).notes
+    return ()
+
+
 def _chunks(job: Job, make_rows: RowMaker) -> Iterator[tuple[list[Row], bool]]:
     """A few megabytes of the clip's rows at a time, and whether they are its last."""
-    rows, size = [], 0
+    rows: list[Row] = []
+    size = 0
     try:
         for start, values in make_rows(job.clip):
             # Copied, since `make_rows` may fill one buffer again and again.
@@ -102,6 +114,8 @@ def _chunks(job: Job, make_rows: RowMaker) -> Iterator[tuple[list[Row], bool]]:
                 rows, size = [], 0
     except AudioError as error:
         job.record, rows = job.record._replace(failure=str(error)), []
+    else:
+        job.record = job.record._replace(notes=_notes_on(job.clip.path, tuple(job.record.file)))
     yield rows, True
 
 

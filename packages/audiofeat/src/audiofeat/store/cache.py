@@ -77,11 +77,13 @@ class _Request:
         self.settle({key: stored for key, stored in found.items() if not stored[1].failure})
         return set(lost.values())
 
-    def in_version_1(self) -> Found:
-        if not self.missing:
-            return {}
+    def adopt_version_1(self, is_right: Callable[[Clip], bool]) -> None:
+        """Take what is missing from this very request's old entry, if there is one."""
         entry = version_1.read_entry(self.folder.with_name(self.key), lambda at: self.blank(self.clips[at]))
-        return {self.keys[at]: stored for at, stored in entry.items() if self.keys[at] in self.missing}
+        old = {self.keys[at]: stored for at, stored in entry.items() if self.keys[at] in self.missing}
+        self.failed_before |= {key: stored for key, stored in old.items() if stored[1].failure}
+        sound = {key: stored for key, stored in old.items() if not stored[1].failure and is_right(self.missing[key])}
+        self.settle(version_1.adopt(sound, self.folder))
 
 
 def missing_clips(
@@ -90,7 +92,6 @@ def missing_clips(
     """The positions of the clips that have no rows in the store, such as unreadable ones. Computes nothing."""
     request = _Request(kind, recipe, clips, cache_dir)
     request.look()
-    request.settle(request.in_version_1())
     return [position for position, key in enumerate(request.keys) if key in request.missing]
 
 
@@ -106,6 +107,8 @@ def cached_rows(
     before_building: Callable[[], object] = lambda: None,
     transform: Transform | None = None,
     batch_size: int = 32,
+    title: str | None = None,
+    right_in_version_1: Callable[[Clip], bool] | None = None,
 ) -> CacheEntry:
     """The rows of these clips. Only those that were never stored with this `recipe` are made.
 
@@ -121,16 +124,23 @@ def cached_rows(
         before_building: Called once, and only if there is something to make.
         transform: From the stacked arrays of `make_rows` to the (n, ...) that are stored. It runs on this thread.
         batch_size: The most arrays, of any clips, that `transform` gets at once.
+        title: What `list_store` calls these rows. It is no part of their key.
+        right_in_version_1: Whether an old entry's rows of a clip are still what `make_rows` gives. By default none are.
     """
     request = _Request(kind, recipe, clips, cache_dir)
     folder = request.folder
     holds = [locks.Hold(folder, create=bool(clips)), locks.Hold(folder.with_name(request.key))]
     described = packs.read_recipe(folder) is not None
     with suppress(OSError):  # a finished store may be read-only
-        os.utime(folder / packs.RECIPE_FILE) if described else packs.write_recipe(folder, recipe)
+        if described:
+            os.utime(folder / packs.RECIPE_FILE)  # when it was last used
+        else:
+            packs.write_recipe(folder, recipe, title)
     for pack in request.look():
         logger.warning("Making some of the cache again: %s is missing, cut short or garbled", pack)
-    request.settle(version_1.adopt(request.in_version_1(), folder))
+    if request.missing and right_in_version_1:
+        request.adopt_version_1(right_in_version_1)
+    _repeat_notes(request)
     request.settle(_still_failing(request, make_rows))
 
     def run(jobs: list[Job], saver: Saver) -> None:
@@ -145,6 +155,12 @@ def cached_rows(
     entry = CacheEntry(request.key, recipe, [request.found[key] for key in request.keys])
     holds.clear()  # the entry has its own by now
     return entry
+
+
+def _repeat_notes(request: _Request) -> None:
+    """Reading would have said these, had the rows not been stored."""
+    for note in dict.fromkeys(note for _, record in request.found.values() for note in record.notes):
+        logger.warning("%s", note)
 
 
 def _still_failing(request: _Request, make_rows: RowMaker) -> Found:
@@ -182,6 +198,8 @@ def _make_missing(
                     before_building()
                     prepared = True
                 jobs = [Job(key, clip, request.blank(clip)) for key, clip in mine.items()]
+                # A compressed file is quickest to read from its start to its end.
+                jobs.sort(key=lambda job: (job.clip.path, job.clip.start))
                 hidden = None if progress else True  # None hides the bar only from a log file.
                 bar = tqdm(total=len(jobs), desc=f"Caching {folder.parent.name}", unit="clip", disable=hidden)
                 with bar, closing(Saver(folder, name, reused, bar.update)) as saver:

@@ -1,75 +1,127 @@
 """An encoder's embeddings of a corpus, computed once and read from the cache."""
 
+import logging
+import os
 from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, SupportsIndex, overload
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from audiofeat.audio.files import StrPath
+from audiofeat.audio.files import StrPath, find_audio
 from audiofeat.encoders.encoder import for_each_source
 from audiofeat.encoders.registry import load_encoder
-from audiofeat.errors import unreadable
+from audiofeat.errors import AudioError, unreadable
 from audiofeat.settings import Clip, EncoderSettings
-from audiofeat.store.cache import cached_rows
+from audiofeat.store.cache import cached_rows, missing_clips
 from audiofeat.store.entry import CacheEntry
+
+if TYPE_CHECKING:
+    import datasets
+
+logger = logging.getLogger(__name__)
 
 # Enough threads that one is always feeding the GPU while the others decode.
 _GPU_WORKERS = 3
 
 
 class Embeddings:
-    """Cached embeddings, one item per path in the order given. Pickles without its data.
+    """Cached embeddings, one item per usable path in the order given. Pickles without its data.
 
     Attributes:
         width: Features per embedding.
         identity: The encoder's.
         key: Changes with the files and the encoder.
+        paths: The files that were given or found, skipped ones too.
+        clip_index: (items,) the position of each item's file in `paths`.
+        skipped: Why each file that has no item could not be used, by its position in `paths`.
+        notes: What reading said of a file, such as that it is cut short, by its position in `paths`.
     """
 
-    def __init__(self, entry: CacheEntry) -> None:
+    def __init__(self, entry: CacheEntry, paths: Sequence[StrPath]) -> None:
         self._entry = entry
         self.width: int = entry.recipe["width"]
         self.identity: str = entry.recipe["identity"]
         self.key: str = entry.key
+        self.paths: list[str] = [os.fspath(path) for path in paths]
+        self.clip_index: NDArray[np.int64] = entry.column("clip")
+        self.skipped: dict[int, str] = dict(entry.skipped)
+        self.notes: dict[int, tuple[str, ...]] = dict(entry.notes)
 
     def __len__(self) -> int:
         return len(self._entry)
 
-    def __getitem__(self, index: int) -> Tensor:
-        """float32 (positions, width)"""
-        return torch.from_numpy(self._entry.values(index)).view(-1, self.width)
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> Tensor: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Tensor]: ...
+    def __getitem__(self, index: SupportsIndex | slice) -> Tensor | list[Tensor]:
+        """float32 (positions, width), or for a slice a list of them, since their positions may differ."""
+        if isinstance(index, slice):
+            return [self[row] for row in range(len(self))[index]]
+        return torch.from_numpy(self._entry.values(range(len(self))[index])).view(-1, self.width)
+
+    def as_dataset(self) -> "datasets.Dataset":
+        """A row for each item: its `path`, `clip`, `start` (0) and `values` (positions, width). Nothing is copied."""
+        from audiofeat.store.dataset import dataset_of
+
+        return dataset_of(self._entry, self.paths, self.width)
 
 
 def cached_embeddings(
-    paths: Sequence[StrPath],
+    paths: StrPath | Sequence[StrPath],
     settings: EncoderSettings,
     *,
     cache_dir: StrPath | None = None,
     progress: bool = False,
     device: str | torch.device = "auto",
+    skip_unreadable: bool = False,
 ) -> Embeddings:
-    """What `load_encoder(settings).embed(paths)` gives. Only the first call for the same files runs the encoder.
+    """What `load_encoder(settings).embed(paths)` gives. The encoder runs only on the files that were never stored.
 
-    Every file is checked before the encoder starts, and one `AudioError` names all that cannot be used.
+    `paths` is a list of files, one file, or a folder to search. Every new file is checked before the encoder starts,
+    and one `AudioError` names all that cannot be used, unless `skip_unreadable` leaves them out.
     """
+    files = _files_at(Path(paths), settings) if isinstance(paths, str | os.PathLike) else list(paths)
     encoder = load_encoder(settings, device=device)
-    sources = encoder.sources(paths)
+    clips = [Clip(source) for source in encoder.sources(files)]
+    recipe = {"identity": encoder.identity, "width": encoder.width}
 
     def make_rows(clip: Clip) -> Iterator[tuple[float, NDArray[np.float32]]]:
         yield 0.0, encoder.embed_source(clip.path).numpy()
 
+    def check_new_files() -> None:
+        if not skip_unreadable:
+            new = missing_clips("embeddings", recipe, clips, cache_dir=cache_dir)
+            for_each_source(encoder.check_source, [clips[position].path for position in new])
+
     entry = cached_rows(
         "embeddings",
-        {"identity": encoder.identity, "width": encoder.width},
-        [Clip(source) for source in sources],
+        recipe,
+        clips,
         make_rows,
         cache_dir=cache_dir,
         workers=_GPU_WORKERS if encoder.device.type == "cuda" else 1,
         progress=progress,
-        before_building=lambda: for_each_source(encoder.check_source, sources),
+        before_building=check_new_files,
+        title=f"{settings.output} embeddings by {settings.name}",
+        right_in_version_1=lambda clip: True,
     )
-    if entry.skipped:
+    if entry.skipped and not skip_unreadable:
         raise unreadable(entry.skipped.values(), "Mend them or leave them out.")
-    return Embeddings(entry)
+    for reason in dict.fromkeys(entry.skipped.values()):
+        logger.warning("Skipped %s", reason)
+    return Embeddings(entry, files)
+
+
+def _files_at(path: Path, settings: EncoderSettings) -> Sequence[StrPath]:
+    if not path.is_dir():
+        return [path]
+    # Precomputed embeddings need no audio, so their own folder can be given.
+    found = find_audio(path) or (sorted(path.rglob("[!.]*.npy")) if settings.name == "precomputed" else [])
+    if not found:
+        raise AudioError(f"{path} holds no recordings")
+    return found

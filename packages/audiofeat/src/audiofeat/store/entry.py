@@ -3,7 +3,8 @@
 import mmap
 import os
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -94,6 +95,16 @@ class CacheEntry:
             for target, place in zip(window.tolist(), places, strict=True):
                 taken[target] = mapped[place : place + size][columns]
         return taken
+
+    def adjacent_rows(self) -> Iterator[tuple[NDArray[np.float32], NDArray[np.int64]]]:
+        """All rows in order and uncopied: the values of each run that is unbroken on disk, and its rows' sizes."""
+        ends = self._offsets + 4 * self._sizes
+        mapped = [
+            self._mapped(pack, 0, int(ends[self._pack_of == pack].max()) // 4) for pack in range(len(self._packs))
+        ]
+        breaks = np.flatnonzero((self._offsets[1:] != ends[:-1]) | (np.diff(self._pack_of) != 0)) + 1
+        for first, last in pairwise([0, *breaks, len(self)] if len(self) else []):
+            yield mapped[self._pack_of[first]][self._offsets[first] // 4 : ends[last - 1] // 4], self._sizes[first:last]
 
     def _mapped(self, pack: int, offset: int, size: int) -> NDArray[np.float32]:
         if not size:

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -17,6 +18,9 @@ from audiofeat.front_ends.mel import LogMel
 from audiofeat.settings import Clip, FeatureSettings
 from audiofeat.store.cache import cached_rows
 from audiofeat.store.entry import CacheEntry
+
+if TYPE_CHECKING:
+    import datasets
 
 logger = logging.getLogger(__name__)
 
@@ -32,14 +36,17 @@ class Features:
         clip_index: (segments,) the position of each segment's clip in the list that was given.
         start_seconds: (segments,) where each segment starts in its file.
         skipped: Why each clip that has no segments could not be used, by its position.
+        notes: What reading said of a clip's file, such as that it is cut short, by the clip's position.
         key: Changes with the files and the settings.
     """
 
-    def __init__(self, entry: CacheEntry, settings: FeatureSettings) -> None:
+    def __init__(self, entry: CacheEntry, settings: FeatureSettings, paths: Sequence[str]) -> None:
         self._entry = entry
+        self._paths = paths
         self.settings = settings
         self.key: str = entry.key
         self.skipped: dict[int, str] = dict(entry.skipped)
+        self.notes: dict[int, tuple[str, ...]] = dict(entry.notes)
         self.clip_index: NDArray[np.int64] = entry.column("clip")
         self.start_seconds: NDArray[np.float64] = entry.column("start")
 
@@ -51,7 +58,34 @@ class Features:
         rows = np.asarray(range(len(self))[index] if isinstance(index, slice) else index)
         if rows.dtype == bool:
             rows = np.arange(len(self))[rows]
+        if not rows.size:
+            return torch.empty(*rows.shape, self.settings.bands, self.settings.frames, dtype=torch.float32)
         return torch.from_numpy(self._entry.take(rows)).view(*rows.shape, self.settings.bands, self.settings.frames)
+
+    def as_dataset(self) -> "datasets.Dataset":
+        """A row for each segment: its `path`, `clip`, `start` and `values` (bands, frames). Nothing is copied."""
+        from audiofeat.store.dataset import dataset_of
+
+        return dataset_of(self._entry, self._paths, self.settings.frames)
+
+
+def default_workers(workers: int | None) -> int:
+    """For None, one thread per core."""
+    if workers is None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return min(cores, _MAX_DEFAULT_WORKERS)
+    if workers < 0:
+        raise AudioError(f"workers cannot be negative, got {workers}")
+    return workers
+
+
+def feature_recipe(settings: FeatureSettings) -> dict[str, Any]:
+    """In samples and hertz, so that two spellings of the same settings share their rows."""
+    names = ("front_end", "sample_rate", "segment_samples", "hop_samples", "channel", "bands", "frequency_range")
+    recipe = {name: getattr(settings, name) for name in (*names, "frames")}
+    if settings.fill != "zeros":  # left out otherwise, so that keys from before there was a choice stay the same
+        recipe["fill"] = settings.fill
+    return recipe
 
 
 def cached_features(
@@ -63,7 +97,7 @@ def cached_features(
     progress: bool = False,
     skip_unreadable: bool = False,
 ) -> Features:
-    """The log-mel segments of `clips`. Only the first call for the same files and settings decodes any audio.
+    """The log-mel segments of `clips`. Only the clips that were never stored with these settings are decoded.
 
     Args:
         clips: The recordings, or parts of them.
@@ -73,11 +107,7 @@ def cached_features(
         progress: Show a progress bar while the cache is built.
         skip_unreadable: Leave out, and name in `skipped`, the clips that otherwise raise one `AudioError` together.
     """
-    if workers is None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        workers = min(cores, _MAX_DEFAULT_WORKERS)
-    if workers < 0:
-        raise AudioError(f"workers cannot be negative, got {workers}")
+    workers = default_workers(workers)
     log_mel = LogMel(settings)
     batch_size = max(1, _BATCH_SAMPLES // settings.segment_samples)
 
@@ -88,15 +118,17 @@ def cached_features(
             starts, samples = zip(*batch, strict=True)
             yield from zip(starts, log_mel(torch.from_numpy(np.stack(samples))).numpy(), strict=True)
 
-    # In samples and hertz, so that two spellings of the same settings share a cache.
-    names = ("front_end", "sample_rate", "segment_samples", "hop_samples", "channel", "bands", "frequency_range")
-    recipe = {name: getattr(settings, name) for name in (*names, "frames")}
-    if settings.fill != "zeros":  # left out otherwise, so that keys from before there was a choice stay the same
-        recipe["fill"] = settings.fill
     threads = torch.get_num_threads()
     try:
         entry = cached_rows(
-            "features", recipe, clips, make_rows, cache_dir=cache_dir, workers=workers, progress=progress
+            "features",
+            feature_recipe(settings),
+            clips,
+            make_rows,
+            cache_dir=cache_dir,
+            workers=workers,
+            progress=progress,
+            right_in_version_1=lambda clip: True,
         )
     finally:
         torch.set_num_threads(threads)
@@ -104,4 +136,4 @@ def cached_features(
         raise unreadable(entry.skipped.values(), "Mend or remove them, or leave them out with skip_unreadable.")
     for reason in dict.fromkeys(entry.skipped.values()):
         logger.warning("Skipped %s", reason)
-    return Features(entry, settings)
+    return Features(entry, settings, [clip.path for clip in clips])

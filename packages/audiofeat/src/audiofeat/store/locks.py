@@ -25,42 +25,37 @@ class Hold:
 
     def __init__(self, folder: Path, *, create: bool = False) -> None:
         path = folder / HOLD_FILE
-        while True:
-            try:
+        with suppress(OSError):
+            while create or folder.is_dir():
                 if create:
                     folder.mkdir(parents=True, exist_ok=True)
-                descriptor = os.open(path, os.O_RDONLY | (0 if path.exists() else os.O_CREAT), 0o666)
-            except OSError:
-                return
-            weakref.finalize(self, os.close, descriptor)
-            if sys.platform != "win32":
-                with suppress(OSError):
-                    fcntl.flock(descriptor, fcntl.LOCK_SH)
-            # Otherwise the folder was pruned away while this waited.
-            if os.fstat(descriptor).st_nlink:
-                return
+                # The folder may be pruned away at any step, and then this starts again.
+                with suppress(FileNotFoundError):
+                    descriptor = os.open(path, os.O_RDONLY | (0 if path.exists() else os.O_CREAT), 0o666)
+                    weakref.finalize(self, os.close, descriptor)
+                    if sys.platform != "win32":
+                        fcntl.flock(descriptor, fcntl.LOCK_SH)
+                    if os.path.samestat(os.fstat(descriptor), path.stat()):
+                        return
 
 
 @contextmanager
-def alone(folder: Path) -> Iterator[bool]:
-    """Whether no job holds the folder. If so, none gets a hold before the block ends."""
+def alone(folder: Path) -> Iterator[None]:
+    """Keeps new holds waiting until the block ends. Raises `BlockingIOError` if a job holds the folder."""
     path = folder / HOLD_FILE
     if sys.platform == "win32":
         # Windows has no shared lock, but removes no file that is open.
         try:
             path.unlink(missing_ok=True)
-        except PermissionError:
-            yield False
-        else:
-            yield True
+        except PermissionError as error:
+            raise BlockingIOError from error
+        yield
     else:
         with path.open("ab") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                yield False
-            else:
-                yield os.fstat(file.fileno()).st_nlink > 0
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                raise BlockingIOError
+            yield
 
 
 def _lock(path: Path) -> FileLock:

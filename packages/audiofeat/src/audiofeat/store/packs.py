@@ -5,6 +5,7 @@ Both only grow, and a line is written once its rows are on disk, so readers need
 
 import json
 import os
+import re
 import uuid
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
@@ -23,7 +24,9 @@ KEY_LENGTH = 32
 # Few enough files to keep open, and small enough for pruning to rewrite one on a nearly full disk.
 PACK_BYTES = 2**30
 
+_NAME = re.compile(r"[0-9a-f]{16,24}-\d+")
 _HEADER = b"audiofeat rows 2"
+HEADER_BYTES = len(_HEADER)
 # How an Arrow stream begins. A shard of version 1 serves as a pack, under a second name.
 _SHARD_HEADER = b"\xff\xff\xff\xff"
 
@@ -81,15 +84,16 @@ def read_recipe(folder: Path) -> dict[str, Any] | None:
         return None
 
 
-def write_recipe(folder: Path, recipe: dict[str, Any]) -> None:
-    write_whole(folder / RECIPE_FILE, json.dumps({"format_version": FORMAT_VERSION, "recipe": recipe}, indent=2))
+def write_recipe(folder: Path, recipe: dict[str, Any], title: str | None) -> None:
+    description = {"format_version": FORMAT_VERSION, "title": title, "recipe": recipe}
+    _write_whole(folder / RECIPE_FILE, json.dumps(description, indent=2))
 
 
 def new_name() -> str:
     return uuid.uuid4().hex[:16]
 
 
-def write_whole(path: Path, text: str) -> None:
+def _write_whole(path: Path, text: str) -> None:
     partial = path.with_name(f"{new_name()}.partial")
     try:
         partial.write_text(text, encoding="utf-8")
@@ -98,12 +102,17 @@ def write_whole(path: Path, text: str) -> None:
         partial.unlink(missing_ok=True)
 
 
-def line_of(key: str, pack_bytes: int, record: Record) -> str:
+def _line_of(key: str, pack_bytes: int, record: Record) -> str:
     return json.dumps([key, pack_bytes, *record], separators=(",", ":")) + "\n"
 
 
+def write_index(pack: Path, records: dict[str, Record]) -> None:
+    size = pack.stat().st_size
+    _write_whole(pack.with_suffix(".jsonl"), "".join(_line_of(key, size, record) for key, record in records.items()))
+
+
 def packs_in(folder: Path) -> list[Path]:
-    return [index.with_suffix(".rows") for index in sorted(folder.glob("*.jsonl"))]
+    return [index.with_suffix(".rows") for index in sorted(folder.glob("*.jsonl")) if _NAME.fullmatch(index.stem)]
 
 
 def records_in(pack: Path, keys: Container[str] | None = None) -> Iterator[tuple[str, Record]]:
@@ -121,7 +130,7 @@ def records_in(pack: Path, keys: Container[str] | None = None) -> Iterator[tuple
 def sound_bytes(pack: Path) -> int:
     """The pack's size, or 0 if it is gone or garbled."""
     with suppress(OSError), pack.open("rb") as file:
-        if file.read(len(_HEADER)).startswith((_HEADER, _SHARD_HEADER)):
+        if file.read(HEADER_BYTES).startswith((_HEADER, _SHARD_HEADER)):
             return file.seek(0, os.SEEK_END)
     return 0
 
@@ -150,8 +159,8 @@ def room_in(pack: Path) -> int | None:
             for last in index:  # noqa: B007
                 pass
         with pack.open("r+b") as file:
-            end = json.loads(last)[1] if last else len(_HEADER)
-            whole = file.read(len(_HEADER)) == _HEADER and end <= file.seek(0, os.SEEK_END)
+            end = json.loads(last)[1] if last else HEADER_BYTES
+            whole = file.read(HEADER_BYTES) == _HEADER and end <= file.seek(0, os.SEEK_END)
         if whole and end < PACK_BYTES and last[-1:] in (b"\n", b""):
             return int(end)
     return None
@@ -162,7 +171,7 @@ class PackWriter:
 
     def __init__(self, pack: Path, end: int | None = None) -> None:
         self.pack = pack
-        self.size = self._kept = end or len(_HEADER)
+        self.size = self._kept = end or HEADER_BYTES
         self._index = pack.with_suffix(".jsonl")
         self._lines: list[str] = []
         if end is None:
@@ -181,7 +190,7 @@ class PackWriter:
 
     def finish(self, key: str, record: Record) -> None:
         self._kept = max(self._kept, record.end)
-        self._lines.append(line_of(key, self._kept, record))
+        self._lines.append(_line_of(key, self._kept, record))
 
     def commit(self) -> None:
         """Make the finished clips known, after their rows are safe from a power cut."""

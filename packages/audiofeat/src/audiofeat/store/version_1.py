@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from audiofeat.errors import AudioError
-from audiofeat.store.packs import Found, Record, check_version, line_of, write_whole
+from audiofeat.store.packs import Found, Record, check_version, write_index
 
 logger = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ INDEX_FILE = "index.json"
 
 
 def read_entry(folder: Path, blank: Callable[[int], Record]) -> dict[int, tuple[Path, Record]]:
-    """Each whole clip's shard and record, by its position. A damaged entry has none."""
+    """Each clip's shard and record, by its position. A damaged entry has none."""
     if not folder.is_dir():
         return {}
     import pyarrow as pa
@@ -45,7 +45,11 @@ def read_entry(folder: Path, blank: Callable[[int], Record]) -> dict[int, tuple[
                         clips[position] = path, blank(position)
                     clips[position][1].add(start, first, (last - first) // 4)
         # A clip that failed part of the way through has left its first rows in the shard.
-        return {position: clip for position, clip in clips.items() if str(position) not in index["skipped"]}
+        for position, reason in index["skipped"].items():
+            clips[int(position)] = path, blank(int(position))._replace(failure=reason)
+        with suppress(OSError):
+            os.utime(folder / INDEX_FILE)
+        return clips
     except AudioError:
         raise
     except (OSError, ValueError, LookupError, TypeError, pa.ArrowException) as error:
@@ -66,7 +70,6 @@ def adopt(clips: Found, folder: Path) -> Found:
         pack = folder / f"{shard.parent.name}-{shard.stem}.rows"
         with suppress(OSError):
             os.link(shard, pack)
-            size = pack.stat().st_size
-            write_whole(pack.with_suffix(".jsonl"), "".join(line_of(key, size, each) for key, each in records.items()))
+            write_index(pack, records)
             adopted |= {key: (pack, record) for key, record in records.items()}
     return adopted
