@@ -1,35 +1,35 @@
 """Writing files so that a kill or a full disk never leaves half of one."""
 
 import json
-import os
+import re
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from petl_methods.errors import InputError
+_TEMPORARY = re.compile(r"\.[0-9a-f]{8}\.partial(\.[^.]*)?")
+# Each is told of a file before it is written (False), or after a library has written it (True).
+WATCHERS: list[Callable[[Path, bool], None]] = []
 
 
-def require_writable(folder: Path) -> None:
-    """Refuses, before any slow work, a folder that can be neither written to nor made."""
-    nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise InputError(f"{nearest} is not a folder that can be written to. Give another place with --out.")
+def is_temporary(path: Path) -> bool:
+    """Whether this is what `replacing` leaves when it is killed."""
+    return _TEMPORARY.fullmatch(path.name) is not None
 
 
-def require_free(tables: Sequence[Path], overwrite: bool) -> None:
-    """Refuses, before any slow work, an `--out` (the first table) that cannot be written or would replace results."""
-    if tables[0].is_dir():
-        raise InputError(f"--out {tables[0]} is a folder. Give the name of a CSV file.")
-    require_writable(tables[0].parent)
-    if not overwrite and (existing := [path for path in tables if path.exists()]):
-        raise InputError(f"{existing[0]} exists. Choose another --out, or pass --overwrite.")
+def record_written(*paths: str | Path) -> None:
+    """Counts files that a library wrote among those of the run that is being made. `replacing` needs no such call."""
+    for watcher in list(WATCHERS):
+        for path in paths:
+            watcher(Path(path), True)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A temporary name beside `path`, renamed to it when the block ends without an error."""
+    for watcher in list(WATCHERS):
+        watcher(path, False)
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex[:8]}.partial{path.suffix}")
     try:

@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 from filelock import FileLock
 from petl_methods.errors import InputError
-from petl_methods.experiment.files.runs import RunFolder
+from petl_methods.experiment.files import RunFolder, read_text, table_encoding
 from petl_methods.experiment.study.grid import Job, run_jobs
 from petl_methods.experiment.study.plans import read_plan
 
@@ -75,6 +75,36 @@ def test_a_killed_study_takes_its_run_with_it_and_frees_the_folder(tmp_path):
         study.kill()
     with FileLock(tmp_path / "run" / ".lock", timeout=60) as lock:
         assert lock.is_locked
+
+
+def test_a_script_with_no_main_guard_fails_at_once_and_says_why(tmp_path):
+    (tmp_path / "study.py").write_text(STUDY_THAT_HANGS.replace('__name__ == "__main__"', "True"))
+    ended = subprocess.run([sys.executable, "study.py"], cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    assert ended.returncode == 1
+    assert 'under `if __name__ == "__main__":`' in ended.stderr.splitlines()[-1]
+
+
+def read_a_table(run, table):
+    with run.claimed({}, {}, {}):
+        run.finish({"text": read_text(table)})
+
+
+def test_each_study_hands_its_own_encoding_to_its_processes(tmp_path):
+    (tmp_path / "table.csv").write_bytes("Паром".encode("cp1251"))
+    for encoding, text in (("cp1251", "Паром"), (None, "Ïàðîì")):
+        run = RunFolder(tmp_path / str(encoding), "test")
+        with table_encoding(encoding):
+            run_jobs([Job(run, {}, partial(read_a_table, run, tmp_path / "table.csv"))])
+        assert run.metrics() == {"text": text}
+
+
+def test_an_older_run_counts_as_having_the_default_of_a_newer_setting(tmp_path):
+    with (run := RunFolder(tmp_path, "test")).claimed({"split": {"seed": 1}}, {}, {}):
+        run.finish({})
+    defaults = {"split": {"seed": 0, "new": "off"}}
+    assert run_jobs([Job(run, {"split": {"seed": 1, "new": "off"}}, print, defaults=defaults)]) == {}
+    with pytest.raises(InputError, match="new was off and is now on"):
+        run_jobs([Job(run, {"split": {"seed": 1, "new": "on"}}, print, defaults=defaults)])
 
 
 def test_a_run_that_is_in_use_cannot_be_claimed_again(tmp_path):

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from petl_methods.errors import InputError
+from petl_methods.experiment.files import table_encoding
 from petl_methods.experiment.files.tables import MAX_BYTES, read_table, write_table
 
 SHARED = Path(__file__).resolve().parents[4].parent / "shared" / "data"
@@ -38,11 +39,34 @@ def test_one_accented_name_in_a_tiny_file_survives(tmp_path, name, encoding):
         ("Survey, 2021; all sites\n\n File Name ,LABEL\n,\nMiño.wav,NA\n  \n b.wav,01\n,\n", [5, 7]),
         (",File-Name,label,\n0,Miño.wav,NA,\n1, b.wav,01", [2, 3]),
         ('"file_name","label"\n"Miño.wav","NA",,\n" b.wav","01"\n', [2, 3]),
+        ("file_name,label\nMiño.wav,NA\n\ufeffFile Name,Label\n b.wav,01\n", [2, 4]),
+        (",,file_name,,label\nx,1,Miño.wav,,NA\n,,file_name,,label\ny,2, b.wav, ,01\n", [2, 4]),
     ],
 )
-def test_titles_blank_rows_and_unnamed_columns_are_left_out(tmp_path, text, lines):
+def test_titles_blank_rows_repeated_headers_an_index_and_empty_columns_are_left_out(tmp_path, text, lines):
     table = read(tmp_path, text)
     assert (table.columns, table.rows, table.lines) == (("file_name", "label"), ROWS, lines)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [("Windows-1251", "Паром"), ("shift_jis", "タンカー"), ("gbk", "拖船"), ("mac-roman", "Miño"), ("latin1", "Miño")],
+)
+def test_a_stated_encoding_is_used_for_all_that_is_not_unicode(tmp_path, caplog, encoding, name):
+    with table_encoding(encoding):
+        for saved_as in (encoding, "utf-8", "utf-8-sig", "utf-16"):
+            assert read(tmp_path, f"a\n{name}".encode(saved_as), ["a"]).rows == [{"a": name}]
+    assert not caplog.messages
+
+
+def test_an_assumed_encoding_is_named_with_a_sample_and_a_wrong_one_is_refused(tmp_path, caplog):
+    content = "a\ntug\nMiño 2".encode("cp1252")
+    read(tmp_path, content, ["a"])
+    assert "read as Windows-1252, which gives 'Miño 2'" in caplog.text
+    with table_encoding("ascii"), pytest.raises(InputError, match="neither in Unicode nor in ascii"):
+        read(tmp_path, content, ["a"])
+    with pytest.raises(InputError, match='no encoding "base64"'), table_encoding("base64"):
+        pass
 
 
 def test_a_quoted_newline_stays_in_its_cell_and_later_lines_keep_their_numbers(tmp_path):
@@ -63,6 +87,8 @@ def test_a_title_that_spells_the_only_required_column_is_not_the_header(tmp_path
         ("file,class\na,b\n", "no header with the columns file_name, label: line 1 reads 'file, class'"),
         ("file_name,label,Label\n", 'line 1: the column "label" is repeated'),
         ("file_name,label\na,b\nc,d,e\n", "line 3: 3 cell"),
+        ("file_name,label,\na,b,\nc,A dog barks, then a car\n", "line 3: 'then a car' is under a column that has no"),
+        ("file_name,,label\na,b,c\n", "line 2: 'b' is under a column that has no name"),
         ("file_name,label\na\n", "line 2: 1 cell"),
         ('file_name,label\na,"b\nc,d\n', "line 2: .*Close the quote"),
         (b"PK\x03\x04\x14\x00\x06\x00", "not a text file"),

@@ -1,9 +1,12 @@
 """Settings dataclasses from presets, YAML and dotted overrides."""
 
-from collections.abc import Mapping
+import difflib
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, is_dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar, get_args, get_type_hints
+from types import NoneType, UnionType
+from typing import Any, ClassVar, Literal, Self, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import yaml
 from jsonargparse import ArgumentError, ArgumentParser
@@ -13,6 +16,7 @@ from petl_methods.errors import InputError
 __all__ = ["WithPresets", "build_settings", "flatten", "one_line", "require_positive"]
 
 SettingsT = TypeVar("SettingsT")
+_IN_WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text", Path: "a path"}
 
 
 @dataclass(frozen=True)
@@ -61,23 +65,74 @@ def build_settings(settings_class: type[SettingsT], *layers: Mapping[str, Any]) 
         values |= flatten(layer)
     if (preset := values.pop("preset", None)) is not None:
         values = preset_values(settings_class, str(preset)) | values
-    refuse_empty(settings_class, values)
+    hints = get_type_hints(settings_class)
+    check_shapes(hints, values)
     parser = ArgumentParser(exit_on_error=False)
     parser.add_class_arguments(settings_class)
     try:
         return settings_class(**parser.instantiate(parser.parse_object(values)))
     except ArgumentError as error:
-        raise InputError(one_line(error)) from error
+        raise InputError(plain_sentence(error, hints)) from error
 
 
-def refuse_empty(settings_class: Any, values: Mapping[str, Any]) -> None:
-    """jsonargparse lets `name:` with nothing after it through as None, whatever the setting's type."""
-    for key in (key for key, value in flatten(values).items() if value is None):
-        hint = settings_class
-        for name in key.split("."):
-            hint = get_type_hints(hint).get(name) if is_dataclass(hint) else None
-        if hint is not None and type(None) not in get_args(hint):
+def check_shapes(hints: Mapping[str, Any], values: Mapping[str, Any]) -> None:
+    """jsonargparse lets `name:` with nothing after it through, whatever its type, and a number in place of a group."""
+    by_key = _dotted(hints)
+    for key, value in flatten(values).items():
+        hint = by_key.get(key)
+        if value is None and hint is not None and NoneType not in get_args(hint):
             raise InputError(f"{key} has no value. Give one, or remove it.")
+        if is_dataclass(hint) and not (isinstance(value, str) or is_dataclass(value)):
+            raise InputError(f"{key} must be {_in_words(hint, key)}, not {value}.")
+
+
+def plain_sentence(error: ArgumentError, hints: Mapping[str, Any]) -> str:
+    """What jsonargparse objects to, without its Python types. `hints` has the type of each top-level setting."""
+    text, by_key = one_line(error), _dotted(hints)
+    if unknown := re.search(
+        r"(?:Group '(.*?)' does not accept option|Option|unrecognized arguments:) (?:'|--)([^' =]+)", text
+    ):
+        key = ".".join(filter(None, unknown.groups()))
+        close = difflib.get_close_matches(key, by_key, 1, 0.7) or [name for name in by_key if name.endswith(f".{key}")]
+        return f'there is no option "{key}".' + (f" Did you mean {close[0]}?" if close else "")
+    keys = re.findall(r'Parser key "(.*?)"', text)
+    # A key inside a group that was given as one value is reported after the group's own, and without its prefix.
+    if not keys or not (key := next((key for key in (".".join(keys), *keys) if key in by_key), "")):
+        return text
+    values = re.findall(r"(?:Given value: |Got value: |Unable to load config \")(.*?)\"?$", text)
+    value = values[0].rpartition("Given value: ")[2][:80] if values else ""
+    expected = _in_words(by_key[key], key)
+    has_comma = re.fullmatch(r"[+-]?\d+(,\d+)+", value) and "number" in expected and "list" not in expected
+    advice = " Write decimals with a point, and no separator between thousands." if has_comma else ""
+    if expected == "text":
+        advice = " In YAML, put it in quotes."
+    return f"{key} must be {expected}" + (f", not {value}." if value else ".") + advice
+
+
+def _dotted(hints: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    by_key = {f"{prefix}{name}": hint for name, hint in hints.items() if get_origin(hint) is not ClassVar}
+    for key, hint in list(by_key.items()):
+        for group in filter(is_dataclass, (hint, *get_args(hint))):
+            by_key |= _dotted(get_type_hints(group), f"{key}.")
+    return by_key
+
+
+def _in_words(hint: Any, key: str) -> str:
+    origin, arguments = get_origin(hint) or hint, get_args(hint)
+    if origin in (Union, UnionType):
+        return " or ".join(_in_words(each, key) for each in arguments if each is not NoneType)
+    if origin is Literal:
+        return "one of " * (len(arguments) > 1) + ", ".join(map(str, arguments))
+    if is_dataclass(hint):
+        return f"given as its separate settings, such as {key}.{next(iter(_dotted(get_type_hints(hint))))}"
+    if origin in (dict, Mapping):
+        return f"given as separate settings, each named {key}.NAME"
+    if origin in (tuple, list, Sequence):
+        is_fixed = origin is tuple and ... not in arguments and len(arguments)
+        return f"a list in square brackets{f' of {is_fixed} items' if is_fixed else ''}" + (
+            f", each item {_in_words(arguments[0], key)}" if arguments else ""
+        )
+    return _IN_WORDS.get(hint, f"a {getattr(hint, '__name__', hint)}")
 
 
 def one_line(error: BaseException) -> str:

@@ -30,23 +30,25 @@ def predict(
     Args:
         run: A run folder.
         paths: Audio files, or folders of them.
-        out: The CSV of each segment's probabilities. OUT_files.csv, beside it, has a verdict per file.
+        out: The CSV of each segment's probabilities. OUT_files.csv, beside it, has each file's verdict and notes.
         raven: Write a Raven selection table per file, in OUT_annotations.
         audacity: Write Audacity labels per file, in OUT_annotations.
         spectrogram: Draw each file's spectrogram and timeline, in OUT_annotations.
         hop_seconds: From one segment's start to the next. By default segments do not overlap.
         channel: The channel to use, from 0. By default as in training.
         backbone: Where the run's backbone is now, if it has moved.
-        overwrite: Replace earlier predictions, finished or not.
+        overwrite: Replace earlier predictions, finished or not, and these files' annotations.
         hardware: Only accelerator and precision apply.
     """
-    asked = {"run": run_folder(run).identity(), "hop_seconds": hop_seconds, "channel": channel}
+    run_folder(run).metrics()
+    asked = {"run": run_folder(run), "hop_seconds": hop_seconds, "channel": channel}
     asked |= {"raven": raven, "audacity": audacity, "spectrogram": spectrogram}
     from sonar_cls.inference.classifier import Classifier
     from sonar_cls.inference.surveys import Outputs, find_files, survey
 
     files, outputs = find_files(paths), Outputs(Path(out), raven, audacity, spectrogram)
-    journal = Journal([outputs.segments, outputs.verdicts], asked, overwrite)
+    tables = [outputs.segments, outputs.verdicts]
+    journal = Journal(tables, asked, overwrite, files, lambda file: [*outputs.about(files[file]).values()])
     classifier = Classifier(run, backbone=backbone, hardware=hardware)
     timelines, failures = survey(classifier, files, outputs, journal, hop_seconds, channel, progress=True)
     for timeline in timelines[:_VERDICTS_SHOWN]:
@@ -54,4 +56,5 @@ def predict(
     also = f", annotations in {outputs.folder}" if raven or audacity or spectrogram else ""
     print(f"{counted(len(timelines), 'file')}: segments in {outputs.segments}, verdicts in {outputs.verdicts}{also}.")
     if failures:
-        raise InputError(f"{counted(len(failures), 'file')} could not be read; {outputs.verdicts} says why.")
+        what = "read" if failures.keys().isdisjoint(timeline.path for timeline in timelines) else "read or annotated"
+        raise InputError(f"{counted(len(failures), 'file')} could not be {what}; {outputs.verdicts} says why.")

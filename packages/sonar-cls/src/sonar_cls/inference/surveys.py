@@ -1,6 +1,8 @@
 """Running a classifier over many files, and writing all that was asked for."""
 
+import errno
 import logging
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,8 +16,12 @@ from tqdm import tqdm
 from sonar_cls.inference import timeline_files as annotations
 from sonar_cls.inference.classifier import Classifier, Timeline
 from sonar_cls.settings import prediction_settings
+from sonar_cls.wording import counted, some
 
 logger = logging.getLogger(__name__)
+
+_ENDINGS = {"raven": ".Table.1.selections.txt", "audacity": ".labels.txt", "spectrogram": ".png"}
+_NAME_ERRORS = (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ, errno.ENOTDIR, errno.EEXIST)
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,10 @@ class Outputs:
     @property
     def folder(self) -> Path:
         return self.segments.parent / f"{self.segments.stem}_annotations"
+
+    def about(self, name: Path) -> dict[str, Path]:
+        """Each file that is asked for about the recording of that name."""
+        return {kind: self.folder / f"{name}{ending}" for kind, ending in _ENDINGS.items() if getattr(self, kind)}
 
 
 def find_files(paths: Sequence[str]) -> dict[Path, Path]:
@@ -69,39 +79,70 @@ def survey(
     channel: int | None = None,
     progress: bool = False,
 ) -> tuple[list[Timeline], dict[Path, str]]:
-    """The timeline of each readable file, and why each other one failed. What `journal` has is not done again."""
+    """The timeline of each readable file, and what went wrong with any file. What `journal` has is not done again."""
     shape = prediction_settings(classifier.settings, hop_seconds, channel)
     timelines: list[Timeline] = []
     failures: dict[Path, str] = {}
+    notes: dict[Path, list[str]] = {}
+    narrow: list[str] = []
 
     def write_tables() -> None:
         annotations.write_segments(outputs.segments, timelines, classifier.classes)
-        annotations.write_verdicts(outputs.verdicts, timelines, failures)
+        annotations.write_verdicts(outputs.verdicts, timelines, failures, notes)
+
+    def timeline_of(file: Path) -> Timeline:
+        if arrays := journal.result(file):
+            return Timeline(file, classifier.classes, *map(np.array, arrays))
+        timeline = classifier.predict(file, hop_seconds=hop_seconds, channel=channel)
+        journal.add(file, [array.tolist() for array in (timeline.starts, timeline.ends, timeline.probabilities)])
+        return timeline
 
     with journal.running(write_tables):
         for file, name in tqdm(files.items(), "Classifying", unit="file", disable=None if progress else True):
-            if arrays := journal.result(file):
-                timelines.append(Timeline(file, classifier.classes, *map(np.array, arrays)))
-                continue
             try:
-                timelines.append(timeline := classifier.predict(file, hop_seconds=hop_seconds, channel=channel))
-            except audiofeat.AudioError as error:
+                info = audiofeat.probe(file)
+                timelines.append(timeline := timeline_of(file))
+                notes[file] = list(info.notes)
+                if (nyquist := info.sample_rate / 2) < (top := shape.frequency_range[1]):
+                    narrow.append(str(file))
+                    notes[file].append(
+                        f"It has no sound above {nyquist:,g} Hz, and the model listens up to {top:,g} Hz."
+                    )
+                _annotate(outputs.about(name), timeline, shape, min(nyquist, top))
+            except (audiofeat.AudioError, _UnwritableName) as error:
                 failures[file] = str(error)
                 logger.warning("%s", error)
-                continue
-            _annotate(outputs, name, timeline, shape)
-            journal.add(file, [array.tolist() for array in (timeline.starts, timeline.ends, timeline.probabilities)])
+    if narrow:
+        logger.warning(
+            "Part of the model's band, which reaches %s Hz, is missing from %s sampled too slowly: %s. "
+            "Unless it was trained on such files, trust those verdicts less.",
+            *(f"{shape.frequency_range[1]:,g}", counted(len(narrow), "file"), some(narrow)),
+        )
     return timelines, failures
 
 
-def _annotate(outputs: Outputs, name: Path, timeline: Timeline, shape: audiofeat.FeatureSettings) -> None:
-    stem = outputs.folder / name
-    if outputs.raven:
-        path = Path(f"{stem}.Table.1.selections.txt")
-        annotations.write_raven(path, timeline, shape.channel, shape.frequency_range[1])
-    if outputs.audacity:
-        annotations.write_audacity(Path(f"{stem}.labels.txt"), timeline)
-    if outputs.spectrogram:
-        from sonar_cls.inference.spectrogram import write_spectrogram
+class _UnwritableName(Exception):
+    """A fault of one file's name, unlike a full disk, which the other files would meet too."""
 
-        write_spectrogram(Path(f"{stem}.png"), timeline, shape)
+
+def _annotate(paths: dict[str, Path], timeline: Timeline, shape: audiofeat.FeatureSettings, top: float) -> None:
+    """Writes those that are missing. The journal has made sure that any other is this job's own, perhaps edited."""
+    refusals = []
+    for kind, path in paths.items():
+        try:
+            if os.path.lexists(path):
+                continue
+            if kind == "raven":
+                annotations.write_raven(path, timeline, shape.channel, top)
+            elif kind == "audacity":
+                annotations.write_audacity(path, timeline)
+            else:
+                from sonar_cls.inference.spectrogram import write_spectrogram
+
+                write_spectrogram(path, timeline, shape)
+        except OSError as error:
+            if error.errno not in _NAME_ERRORS:
+                raise
+            refusals.append(f"its {_ENDINGS[kind]} cannot be written ({error.strerror})")
+    if refusals:
+        raise _UnwritableName(f"{timeline.path}: {'; '.join(refusals)}. Rename it.")

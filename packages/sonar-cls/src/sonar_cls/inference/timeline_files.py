@@ -1,6 +1,6 @@
 """Timelines as tables, and as annotations for Raven and Audacity."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -38,24 +38,29 @@ def write_segments(path: Path, timelines: Sequence["Timeline"], classes: Sequenc
     write_table(path, ["path", "start", "end", "predicted", *(f"p_{name}" for name in classes)], rows)
 
 
-def write_verdicts(path: Path, timelines: Sequence["Timeline"], failures: dict[Path, str]) -> None:
-    rows: list[list[object]] = [
-        [str(each.path), each.verdict, round(each.confidence, 6), len(each.starts), None] for each in timelines
-    ]
-    rows += [[str(file), None, None, 0, reason] for file, reason in failures.items()]
-    write_table(path, ["path", "predicted", "probability", "segments", "error"], rows)
+def write_verdicts(
+    path: Path, timelines: Sequence["Timeline"], failures: Mapping[Path, str], notes: Mapping[Path, Sequence[str]]
+) -> None:
+    """A file has both a verdict and an error if it was classified but an annotation could not be written."""
+    verdicts: dict[Path, list[object]] = {
+        each.path: [each.verdict, round(each.confidence, 6), len(each.starts)] for each in timelines
+    }
+    verdicts |= {file: [None, None, 0] for file in failures if file not in verdicts}
+    rows = ([str(file), *row, failures.get(file), " ".join(notes.get(file, ()))] for file, row in verdicts.items())
+    write_table(path, ["path", "predicted", "probability", "segments", "error", "notes"], rows)
 
 
 def write_raven(path: Path, timeline: "Timeline", channel: int | None, top_frequency: float) -> None:
-    """A selection table. Raven counts channels from 1."""
+    """A selection table. Raven counts channels from 1, and refuses a frequency above the file's Nyquist."""
     lines = [
         "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)\t"
-        "Begin File\tAnnotation\tProbability"
+        "Begin File\tAnnotation\tProbability\tBegin Path\tFile Offset (s)"
     ]
     for number, event in enumerate(events(timeline), 1):
         lines.append(
             f"{number}\tSpectrogram 1\t{(channel or 0) + 1}\t{event.start:.6f}\t{event.end:.6f}\t0.0\t"
-            f"{top_frequency:.1f}\t{_cell(timeline.path.name)}\t{_cell(event.label)}\t{event.probability:.4f}"
+            f"{top_frequency:.1f}\t{_cell(timeline.path.name)}\t{_cell(event.label)}\t{event.probability:.4f}\t"
+            f"{_cell(str(timeline.path.resolve()))}\t{event.start:.6f}"
         )
     write_text(path, "\n".join(lines) + "\n")
 

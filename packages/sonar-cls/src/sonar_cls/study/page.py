@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
-import petl_methods as petl
-from petl_methods.experiment.files import write_json, write_table
+from petl_methods.experiment.files import RunFolder, differences
 from petl_methods.experiment.reports import (
     Difference,
     Page,
@@ -21,19 +22,21 @@ from petl_methods.experiment.reports import (
 from petl_methods.experiment.study import StudyPlan
 
 from sonar_cls.metrics.scores import SCORE_TITLES, confusion
-from sonar_cls.settings import FEATURE_NAMES
+from sonar_cls.settings import FEATURE_NAMES, TrainSettings
 from sonar_cls.study import published
 from sonar_cls.study.results import MethodResult, over_seeds
-from sonar_cls.study.trials import Trial
+from sonar_cls.study.trials import Trial, is_method
 
 _CLASSES_NUMBERED = 12
+_SIMILARITY = "similarity.json"
 
 
 def study_page(
     plan: StudyPlan, data: str, trials: list[Trial], results: list[MethodResult], failures: dict[Path, str], out: Path
-) -> Page:
-    """Also writes runs.csv, which has every run's figures unrounded."""
-    _write_runs(out / "runs.csv", trials)
+) -> tuple[Page, dict[str, str]]:
+    """The page, and the texts that go beside it: runs.csv has every run's figures unrounded."""
+    similarity, also = _similarity(results, out)
+    also["runs.csv"] = _runs(trials, out).as_csv()
     metrics = [each for result in results for each in result.metrics]
     splits = list(dict.fromkeys(each["split"]["description"] for each in metrics))
     facts = [
@@ -54,7 +57,7 @@ def study_page(
     if len(plan.seeds) == 1:
         warnings.append("With one seed, the intervals leave out how much training itself varies.")
     names = [result.name for result in results]
-    parameters = [result.metrics[0]["trainable_parameters"] for result in results]
+    parameters = [round(fmean(each["trainable_parameters"] for each in result.metrics)) for result in results]
     accuracies = [(100 * over_seeds(result.per_segment, "accuracy")[0]).tolist() for result in results]
     sections = [
         _accuracy(results),
@@ -66,12 +69,12 @@ def study_page(
         ),
         _other_scores(results),
         *_sweeps(trials, results),
-        Section("Loss curves", "A line per run.", picture=loss_curves({r.name: r.curves() for r in results})),
-        _similarity(results, out / "similarity.json"),
+        *_curves(results),
+        similarity,
         _confusions(results),
         _costs(results),
     ]
-    return Page(plan.title, facts, warnings, sections)
+    return Page(plan.title, facts, warnings, sections), also
 
 
 def _distinct(texts: Iterable[str]) -> str:
@@ -82,12 +85,18 @@ def _percent(values: Iterable[float]) -> str:
     return mean_and_deviation([100 * value for value in values])
 
 
+def _parameters(result: MethodResult) -> str:
+    """An automatic choice may differ from run to run."""
+    counts = [each["trainable_parameters"] for each in result.metrics]
+    return " to ".join(f"{count:,}" for count in sorted({min(counts), max(counts)}))
+
+
 def _accuracy(results: list[MethodResult]) -> Section:
     columns = ["Method", "Parameters", "Validation", "Test", "95% interval", "Test per recording"]
     rows = [
         [
             result.name,
-            f"{result.metrics[0]['trainable_parameters']:,}",
+            _parameters(result),
             _percent(result.validation("accuracy")),
             _percent(over_seeds(result.per_segment, "accuracy")[0]),
             "{:.1f} to {:.1f}".format(*np.clip(np.multiply(result.accuracy_interval(), 100), 0, 100)),
@@ -159,27 +168,34 @@ def _sweeps(trials: list[Trial], results: list[MethodResult]) -> list[Section]:
     return [Section("Sweeps", "Chosen on validation alone.", table)] if rows else []
 
 
-def _similarity(results: list[MethodResult], cache: Path) -> Section:
+def _curves(results: list[MethodResult]) -> list[Section]:
+    curves = {result.name: of_runs for result in results if (of_runs := result.curves())}
+    text = "A line per run."
+    if without := [result.name for result in results if result.name not in curves]:
+        text += f" Not trained in epochs: {', '.join(without)}."
+    return [Section("Loss curves", text, picture=loss_curves(curves))] if curves else []
+
+
+def _similarity(results: list[MethodResult], out: Path) -> tuple[Section, dict[str, str]]:
+    """The section, and the file that keeps its figures for the next time."""
     title = "Similarity to full fine-tuning"
-    full = next((r for r in results if petl.parse(r.trials[0].settings.method) == (petl.Full(),)), None)
+    full = next((r for r in results if is_method(r.trials[0].settings, "full")), None)
     if full is None:
-        return Section(title, "Not measured: the study has no finished run of the method full.")
+        return Section(title, "Not measured: the study has no finished run of the method full."), {}
     others = [result for result in results if result is not full and _input_of(result) == _input_of(full)]
     if not others:
-        return Section(title, "Not measured: no other method has the same backbone and features.")
+        return Section(title, "Not measured: no other method has the same backbone and features."), {}
     from sonar_cls.study.similarity import SEGMENTS, similarities
 
-    # A run's training time is as good as a serial number: it changes when the run is trained again.
-    key = [[result.name, result.metrics[0]["training_seconds"]] for result in (full, *others)]
-    stored = json.loads(cache.read_bytes()) if cache.exists() else {}
-    if stored.get("runs") != key:
+    runs = {result.name: result.runs[0] for result in (full, *others)}
+    if (cosines := _stored_cosines(out / _SIMILARITY, runs)) is None:
         paths = [result.runs[0].path for result in others]
-        stored = {"runs": key, "cosines": similarities(full.runs[0].path, paths, full.trials[0].settings.hardware)}
-        write_json(cache, stored)
+        cosines = similarities(full.runs[0].path, paths, full.trials[0].settings.hardware)
+    stored = {"runs": [[name, run.identity()] for name, run in runs.items()], "cosines": cosines}
     with drawing(panel_inches=(9, 3.4)) as chart:
         (axes,) = chart.panels
-        blocks = range(1, len(stored["cosines"][0]) + 1)
-        lines = axes.plot(blocks, np.transpose(stored["cosines"]), "o-", markersize=3)
+        blocks = range(1, len(cosines[0]) + 1)
+        lines = axes.plot(blocks, np.transpose(cosines), "o-", markersize=3)
         axes.set(xlabel="block", ylabel="cosine similarity", xticks=blocks)
         chart.figure.legend(lines, [result.name for result in others], loc="outside right upper")
     text = (
@@ -187,11 +203,21 @@ def _similarity(results: list[MethodResult], cache: Path) -> Section:
     )
     if left_out := [result.name for result in results if result is not full and result not in others]:
         text += f" Left out for another backbone or other features: {', '.join(left_out)}."
-    return Section(title, text, picture=chart.png)
+    return Section(title, text, picture=chart.png), {_SIMILARITY: json.dumps(stored, indent=2) + "\n"}
+
+
+def _stored_cosines(path: Path, runs: dict[str, RunFolder]) -> list[list[float]] | None:
+    """None unless they are of these very runs."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        stored = json.loads(path.read_bytes())
+        if list(identities := dict(stored["runs"])) == list(runs) and not differences(identities, runs):
+            return list(stored["cosines"])
+    return None
 
 
 def _input_of(result: MethodResult) -> tuple[object, ...]:
-    config = result.runs[0].config()
+    # An older run lacks the newer settings.
+    config = asdict(TrainSettings()) | result.runs[0].config()
     return tuple(config[name] for name in ("backbone", "patch_stride", *FEATURE_NAMES))
 
 
@@ -218,23 +244,29 @@ def _confusions(results: list[MethodResult]) -> Section:
 def _costs(results: list[MethodResult]) -> Section:
     rows = []
     for result in results:
-        peaks = [each["peak_memory_bytes"] for each in result.metrics]
+        peaks = [each.get("peak_memory_bytes", 0) for each in result.metrics]
+        in_epochs = ["", "", ""]
+        if trained := [each for each in result.metrics if each.get("best_epoch") is not None and each.get("epochs")]:
+            in_epochs = [
+                mean_and_deviation([each["best_epoch"] for each in trained]),
+                f"{fmean(each['epochs'] for each in trained):.1f}",
+                mean_and_deviation([each["training_seconds"] / each["epochs"] for each in trained]),
+            ]
         rows.append(
             [
                 result.name,
-                mean_and_deviation([each["best_epoch"] for each in result.metrics]),
-                f"{fmean(each['epochs'] for each in result.metrics):.1f}",
-                mean_and_deviation([each["training_seconds"] / each["epochs"] for each in result.metrics]),
+                *in_epochs,
+                mean_and_deviation([each["training_seconds"] for each in result.metrics]),
                 f"{max(peaks) / 2**30:.2f}" if all(peaks) else "not measured",
                 _distinct(each["hardware"] for each in result.metrics),
             ]
         )
-    columns = ["Method", "Best epoch", "Epochs", "Seconds per epoch", "Peak memory (GiB)", "Hardware"]
+    columns = ["Method", "Best epoch", "Epochs", "Seconds per epoch", "Seconds", "Peak memory (GiB)", "Hardware"]
     text = "Wall-clock time, validation included. Memory is the GPU's, or on a CPU the whole process's."
     return Section("Time and memory", text, ReportTable(columns, rows, "costs"))
 
 
-def _write_runs(path: Path, trials: list[Trial]) -> None:
+def _runs(trials: list[Trial], out: Path) -> ReportTable:
     rows = []
     for trial in trials:
         for seed, run in trial.runs.items():
@@ -247,12 +279,12 @@ def _write_runs(path: Path, trials: list[Trial]) -> None:
                         "fold": trial.settings.split.fold,
                         "seed": seed,
                     }
-                    | {name: metrics[name] for name in ("trainable_parameters", "best_epoch", "training_seconds")}
+                    | {name: metrics.get(name) for name in ("trainable_parameters", "best_epoch", "training_seconds")}
                     | {
                         f"{part}_{name}": metrics[part][name]
                         for part in ("validation", "test")
                         for name in SCORE_TITLES
                     }
-                    | {"split": metrics["split"]["description"], "folder": run.path.relative_to(path.parent).as_posix()}
+                    | {"split": metrics["split"]["description"], "folder": run.path.relative_to(out).as_posix()}
                 )
-    write_table(path, list(rows[0]), rows)
+    return ReportTable(list(rows[0]), [list(row.values()) for row in rows])

@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-import petl_methods as petl
-
 from sonar_cls.presets import PRESETS
 from sonar_cls.settings import AUDIOSET_BACKBONE, TrainSettings
+from sonar_cls.study.trials import is_method
 
 _CORPORA = ("deepship", "shipsear", "vtuad")
 _ACCURACY: dict[str, tuple[float | None, ...]] = {
@@ -38,6 +37,6 @@ def published_accuracy(settings: TrainSettings, metrics: Mapping[str, Any]) -> f
     if not metrics["split"]["is_papers"] or metrics["corpus"] not in _CORPORA:
         return None
     for row, accuracies in _ACCURACY.items():
-        if petl.parse(PRESETS[f"paper-{row}"]["method"]) == petl.parse(settings.method):
+        if is_method(settings, PRESETS[f"paper-{row}"]["method"]):
             return accuracies[_CORPORA.index(metrics["corpus"])]
     return None

@@ -55,7 +55,9 @@ class MethodResult:
         ]
 
     def curves(self) -> list[list[dict[str, float]]]:
-        texts = [(run.path / "curves.csv").read_text(encoding="utf-8") for run in self.runs]
+        """Of each run that was trained in epochs. A readout on frozen features has none."""
+        paths = (run.path / "curves.csv" for run in self.runs)
+        texts = [path.read_text(encoding="utf-8") for path in paths if path.is_file()]
         return [
             [{key: float(text) for key, text in row.items()} for row in csv.DictReader(text.splitlines())]
             for text in texts

@@ -48,7 +48,7 @@ def run_study(
     for trial in trials:
         for run in trial.runs.values():
             if run.is_finished and run.metrics()["split"]["fingerprint"] != fingerprints[trial.settings.split]:
-                raise InputError(f"{run.path} was trained on other files or another split. Choose another --out.")
+                raise InputError(f"{run.path} was trained on other files or another split. Choose another `out`.")
     failures = run_jobs(
         jobs_of(trials, study.seeds, str(data), progress),
         ["sonar_cls.training.run"],
@@ -60,7 +60,7 @@ def run_study(
         raise InputError(f"no method finished. The first failure was {folder}: {reason}")
     if study.baseline not in (result.name for result in results):
         study = replace(study, baseline=results[0].name)
-    page = study_page(study, str(data), trials, results, failures, Path(out))
+    page, also = study_page(study, str(data), trials, results, failures, Path(out))
     assert page.sections[0].table is not None
     summary = "\n".join([*page.facts, *page.warnings, "", page.sections[0].table.as_text()])
-    return StudyOutcome(page.write(Path(out)), summary, failures)
+    return StudyOutcome(page.write(Path(out), also), summary, failures)

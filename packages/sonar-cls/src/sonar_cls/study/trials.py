@@ -1,7 +1,7 @@
 """The runs that a study's plan stands for, and the choice among them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -59,13 +59,22 @@ def trials_of(plan: StudyPlan, out: Path, overrides: Mapping[str, Any]) -> list[
     return trials
 
 
+def is_method(settings: TrainSettings, method: str) -> bool:
+    """Whether the settings ask for this tuning method, however it is spelt."""
+    try:
+        return petl.parse(settings.method) == petl.parse(method)
+    except petl.TuningError:  # Such as "auto", which the grammar does not know.
+        return False
+
+
 def jobs_of(trials: list[Trial], seeds: tuple[int, ...], data: str, progress: bool) -> list[Job]:
     """Seed by seed, so that a study cut short has something to say of every method."""
     jobs = []
     for seed in seeds:
         for trial in trials:
             settings, run = replace(trial.settings, seed=seed), trial.runs[seed]
-            jobs.append(Job(run, as_config(data, settings), partial(_train, data, run.path, settings, progress)))
+            train = partial(_train, data, run.path, settings, progress)
+            jobs.append(Job(run, as_config(data, settings), train, defaults=asdict(TrainSettings())))
     return jobs
 
 

@@ -2,15 +2,17 @@
 
 A function's positional parameters (`*paths` too) are positional arguments and its keyword-only ones are options.
 The fields of a dataclass parameter named `settings` become options of their own, with `--preset` if it has `PRESETS`.
+A library's message names a setting in backticks, and the terminal shows that as the command's flag.
 """
 
 import argparse
 import inspect
 import io
 import logging
+import re
 import sys
 import typing
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NoReturn
@@ -20,8 +22,9 @@ import yaml
 from jsonargparse import ArgumentError, ArgumentParser
 
 from petl_methods.errors import InputError
+from petl_methods.experiment.files.encoding import table_encoding
 from petl_methods.experiment.files.runs import is_first_process
-from petl_methods.experiment.settings import one_line, preset_values, read_yaml, refuse_empty
+from petl_methods.experiment.settings import check_shapes, one_line, plain_sentence, preset_values, read_yaml
 
 Command = Callable[..., Any]
 _PACKAGES = ("aac_caption", "audiofeat", "histlayer", "petl_methods", "sonar_cls")
@@ -41,18 +44,21 @@ def run_commands(
     arguments = list(sys.argv[1:] if argv is None else argv)
     if not arguments or arguments[0] not in commands:
         _overview(prog, description, commands, arguments)
-    start_logging()
+    command = commands[arguments[0]]
+    parser = command_parser(f"{prog} {arguments[0]}", command)
+    flags = {*parser.get_defaults().keys(), *_hints(command)} - _positionals(command)
+    start_logging(flags=flags)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the terminal cannot show must not end the command.
         sys.stdout.reconfigure(errors="backslashreplace")
     expected: tuple[type[Exception], ...] = (InputError, *errors)
     try:
-        _run(f"{prog} {arguments[0]}", commands[arguments[0]], arguments[1:])
+        _run(parser, command, arguments[1:], flags)
     except ArgumentError as error:
-        sets = "set" in inspect.signature(commands[arguments[0]]).parameters and "nrecognized" in str(error)
+        sets = "set" in flags and "nrecognized" in str(error)
         hint = "options of train take the prefix --set., as in --set.epochs; " * sets
-        _fail(f"{one_line(error)} ({hint}see {prog} {arguments[0]} --help)", status=2)
+        _fail(f"{plain_sentence(error, _hints(command))} ({hint}see {parser.prog} --help)", status=2)
     except expected as error:
-        _fail(f"{error} {errors.get(type(error), '')}".rstrip())
+        _fail(f"{_with_flags(str(error), flags)} {errors.get(type(error), '')}".rstrip())
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
         sys.exit(1)
     except OSError as error:
@@ -61,9 +67,30 @@ def run_commands(
         _fail(str(interrupt) or "interrupted.", status=130)
 
 
+def _hints(command: Command) -> dict[str, Any]:
+    """The type of each of the command's arguments and options."""
+    hints = {name: hint for name, hint in typing.get_type_hints(command).items() if name != "return"}
+    settings = typing.get_type_hints(hints.pop("settings")) if "settings" in hints else {}
+    return {"encoding": str | None} | settings | hints
+
+
+def _positionals(command: Command) -> set[str]:
+    return {name for name, each in inspect.signature(command).parameters.items() if each.kind is not each.KEYWORD_ONLY}
+
+
+def _with_flags(message: str, flags: Collection[str]) -> str:
+    return re.sub(r"`([\w.]+)`", lambda name: f"--{name[1]}" if name[1] in flags else name[0], message)
+
+
 class _Formatter(logging.Formatter):
+    def __init__(self, flags: Collection[str]) -> None:
+        super().__init__()
+        self._flags = flags
+
     def format(self, record: logging.LogRecord) -> str:
-        return ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+        return ("warning: " if record.levelno >= logging.WARNING else "") + _with_flags(
+            record.getMessage(), self._flags
+        )
 
 
 class _OnceEach(logging.Filter):
@@ -79,15 +106,15 @@ class _OnceEach(logging.Filter):
         return is_new
 
 
-def start_logging(level: int = logging.INFO) -> None:
-    """Sends our packages' messages to standard error, from the first process only."""
+def start_logging(level: int = logging.INFO, flags: Collection[str] = ()) -> None:
+    """Sends our packages' messages to standard error."""
     handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter())
+    handler.setFormatter(_Formatter(flags))
     handler.addFilter(_OnceEach())
     for package in _PACKAGES:
         logger = logging.getLogger(package)
         logger.handlers = [handler]
-        logger.setLevel(level if is_first_process() else logging.ERROR)
+        logger.setLevel(level)
 
 
 def _fail(message: str, status: int = 1) -> NoReturn:
@@ -109,10 +136,9 @@ def _overview(prog: str, description: str, commands: Mapping[str, Command], argu
     sys.exit(0 if arguments else 2)
 
 
-def _run(prog: str, command: Command, arguments: list[str]) -> None:
-    parser = command_parser(prog, command)
+def _run(parser: ArgumentParser, command: Command, arguments: list[str], flags: Collection[str]) -> None:
     settings_class = typing.get_type_hints(command).get("settings")
-    arguments = list(_with_configs_read(_respell(arguments, parser), settings_class))
+    arguments = list(_with_configs_read(_respell(arguments, parser), _hints(command)))
     if settings_class is not None and hasattr(settings_class, "PRESETS"):
         # The preset lies under the config file and the flags, so it has to be known before they are applied.
         quiet = [argument for argument in arguments if not argument.startswith("--print_config")]
@@ -120,6 +146,7 @@ def _run(prog: str, command: Command, arguments: list[str]) -> None:
             parser.set_defaults(preset_values(settings_class, preset))
     values = dict(parser.instantiate(parser.parse_args(arguments)).items(branches=True))
     values = {key: value for key, value in values.items() if "." not in key and key not in ("config", "preset")}
+    encoding = values.pop("encoding")
     positional: list[Any] = []
     keywords: dict[str, Any] = {}
     for name, parameter in inspect.signature(command).parameters.items():
@@ -131,7 +158,10 @@ def _run(prog: str, command: Command, arguments: list[str]) -> None:
             keywords[name] = values.pop(name)
     if settings_class is not None:
         keywords["settings"] = settings_class(**values)
-    command(*positional, **keywords)
+    if (hardware := values.get("hardware")) and not is_first_process(hardware):
+        start_logging(logging.ERROR, flags)
+    with table_encoding(encoding):
+        command(*positional, **keywords)
 
 
 def command_parser(prog: str, command: Command) -> ArgumentParser:
@@ -156,16 +186,18 @@ def command_parser(prog: str, command: Command) -> ArgumentParser:
             # Any other default would replace the value that a config file gave.
             extra = {} if required else {"nargs": "?", "default": argparse.SUPPRESS}
             parser.add_argument(name, type=hint, help=text, **extra)
+    text = "The encoding of tables that are not in Unicode, such as cp1251. By default Windows-1252."
+    parser.add_argument("--encoding", type=str | None, help=text)
     return parser
 
 
-def _with_configs_read(arguments: list[str], settings_class: type | None) -> Iterator[str]:
+def _with_configs_read(arguments: list[str], hints: Mapping[str, Any]) -> Iterator[str]:
     """Hands jsonargparse each config's content, since it would read the file in the locale's encoding."""
     remaining = iter(arguments)
     for argument in remaining:
         name, _, value = argument.partition("=")
         if name == "--config" and (path := value or next(remaining, None)):
-            refuse_empty(settings_class, config := read_yaml(Path(path)))
+            check_shapes(hints, config := read_yaml(Path(path)))
             argument = f"--config={yaml.safe_dump(config, default_flow_style=True)}"
         yield argument
 

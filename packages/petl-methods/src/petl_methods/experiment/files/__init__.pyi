@@ -1,6 +1,9 @@
+from .encoding import table_encoding as table_encoding
 from .journal import Journal as Journal
 from .names import FileFinder as FileFinder
 from .names import FileNames as FileNames
+from .outputs import claim as claim
+from .outputs import record_written as record_written
 from .outputs import replacing as replacing
 from .outputs import require_free as require_free
 from .outputs import require_writable as require_writable

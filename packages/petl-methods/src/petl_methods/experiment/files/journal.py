@@ -2,58 +2,98 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import os
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from petl_methods.atomic import require_free, write_text
+from petl_methods.atomic import write_text
 from petl_methods.errors import InputError
-from petl_methods.experiment.files.runs import differences
+from petl_methods.experiment.files.outputs import claim, require_replaceable
+from petl_methods.experiment.files.runs import RunFolder, as_recorded, differences
 
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+_SIZE_AND_TIME = re.compile(r" \d+ -?\d+$")
 
 
 class Journal:
     """`OUT.unfinished`: a JSON line that says what was asked for, and then one for each file that is done.
 
-    Making one changes nothing on disk. It refuses outputs that it would replace unasked.
+    Making one changes nothing on disk. It refuses outputs that it would replace unasked, or that another job holds.
 
     Args:
         outputs: The tables that the job ends by writing, the main one first.
-        asked: Whatever decides the results, the files aside.
-        overwrite: Start again, and replace the tables.
+        asked: Whatever decides the results, the files aside. Give a run as its `RunFolder`.
+        overwrite: Start again, and replace the outputs.
+        files: What the job goes through. A job that goes on may have more, but not drop one that is done.
+        outputs_of: What the job writes about one file, if anything. Write those after `add`, and for a file that is
+            done already write only those that are missing: the user may have edited the others.
     """
 
-    def __init__(self, outputs: Sequence[Path], asked: Mapping[str, Any], overwrite: bool) -> None:
-        self.path = outputs[0].parent / f"{outputs[0].name}.unfinished"
-        is_unfinished = self.path.exists()
-        require_free(outputs, overwrite or is_unfinished)
-        self._asked = asked
+    def __init__(
+        self,
+        outputs: Sequence[Path],
+        asked: Mapping[str, Any],
+        overwrite: bool,
+        files: Collection[Path] | None = None,
+        outputs_of: Callable[[Path], Sequence[Path]] | None = None,
+    ) -> None:
+        self._path = outputs[0].parent / f"{outputs[0].name}.unfinished"
+        self._outputs, self._asked, self._overwrite = outputs, asked, overwrite
+        self._files = files
+        self._made = {file: outputs_of(file) for file in files or ()} if outputs_of else {}
         self._results: dict[str, Any] = {}
         self._whole_bytes = 0
-        if is_unfinished and not overwrite:
-            self._read()
+        with self._claimed():
+            pass
+
+    @contextmanager
+    def _claimed(self) -> Iterator[None]:
+        runs = [value for value in self._asked.values() if isinstance(value, RunFolder)]
+        inputs = [*(self._files or ()), *(file for run in runs for file in run.files())]
+        with claim(*self._outputs, self._path, overwrite=True, inputs=inputs):
+            self._results, self._whole_bytes = {}, 0
+            if self._path.exists() and not self._overwrite:
+                self._read()
+            else:
+                require_replaceable(self._outputs, self._overwrite)
+            planned = (path for file, paths in self._made.items() if self.result(file) is None for path in paths)
+            require_replaceable(planned, self._overwrite, inputs)
+            yield
 
     def _read(self) -> None:
         # What follows the last line break is a line that was cut short.
-        content = self.path.read_bytes().rpartition(b"\n")[0]
+        content = self._path.read_bytes().rpartition(b"\n")[0]
         try:
-            header, *entries = map(json.loads, content.split(b"\n"))
-            version, before = header["format_version"], header["asked"]
-            self._results = dict(entries) if version == FORMAT_VERSION else {}
+            first, *lines = content.split(b"\n")
+            header = json.loads(first)
+            if not (is_newer := header["format_version"] > FORMAT_VERSION):
+                before, self._results = dict(header["asked"]), dict(map(json.loads, lines))
         except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{self.path} is damaged. Pass --overwrite to start again.") from error
-        if version != FORMAT_VERSION:
-            raise InputError(f"{self.path} was written by a newer version. Upgrade, or pass --overwrite.")
-        if changed := differences(before, self._asked):
+            raise InputError(f"{self._path} is damaged. Pass `overwrite` to start again.") from error
+        if is_newer:
+            raise InputError(f"{self._path} was written by a newer version. Upgrade, or pass `overwrite`.")
+        changed = differences(before, self._asked)
+        if dropped := self._dropped():
+            changed.append(f"it has done {len(dropped):,} file(s) that this one leaves out, such as {dropped[0]}")
+        if changed:
             raise InputError(
-                f"{self.path} holds another job's results ({'; '.join(changed)}). "
-                "Repeat its command to go on, choose another --out, or pass --overwrite."
+                f"{self._path} holds another job's results ({'; '.join(changed)}). "
+                "Repeat its command to go on, choose another `out`, or pass `overwrite`."
             )
         self._whole_bytes = len(content) + 1
+
+    def _dropped(self) -> list[Path]:
+        if self._files is None:
+            return []
+        done = {Path(_SIZE_AND_TIME.sub("", key)) for key in self._results}
+        done -= {form for file in self._files for form in (file.absolute(), file.resolve())}
+        # A file that was deleted from its folder is not wanted any more. A folder that is gone may be unplugged.
+        return sorted(file for file in done if file.is_absolute() and (file.exists() or not file.parent.exists()))
 
     def result(self, file: Path) -> Any:
         """What was added for the file, unless it has changed since; otherwise None."""
@@ -61,29 +101,39 @@ class Journal:
 
     def add(self, file: Path, result: Any) -> None:
         try:
-            with self.path.open("a", encoding="ascii") as journal:
+            with self._path.open("a", encoding="ascii") as journal:
                 journal.write(json.dumps([_identity(file), result]) + "\n")
         except OSError as error:
-            raise OSError(error.errno, error.strerror, str(self.path)) from error
+            raise OSError(error.errno, error.strerror, str(self._path)) from error
 
     @contextmanager
     def running(self, write_tables: Callable[[], object]) -> Iterator[None]:
-        """Ends by writing the tables. If the job is cut short they have what is done, and the journal stays."""
-        if self._whole_bytes:
-            logger.info("Going on from %s: %d done already.", self.path, len(self._results))
-            with self.path.open("r+b") as journal:
-                journal.truncate(self._whole_bytes)
-        else:
-            write_text(self.path, json.dumps({"format_version": FORMAT_VERSION, "asked": self._asked}) + "\n")
-        try:
-            yield
-            write_tables()
-        except (KeyboardInterrupt, OSError):
-            with suppress(OSError):
+        """Holds the outputs, and ends by writing the tables.
+
+        If the job is cut short they have what is done, and the journal stays.
+        """
+        with self._claimed():
+            self._begin()
+            try:
+                yield
                 write_tables()
-            logger.warning("The results are not complete. Repeat the command, without --overwrite, to go on.")
-            raise
-        self.path.unlink()
+            except (KeyboardInterrupt, OSError):
+                with suppress(OSError):
+                    write_tables()
+                logger.warning("The results are not complete. Repeat the command, without `overwrite`, to go on.")
+                raise
+            self._path.unlink()
+
+    def _begin(self) -> None:
+        if self._whole_bytes:
+            logger.info("Going on from %s: %d done already.", self._path, len(self._results))
+            with self._path.open("r+b") as journal:
+                journal.truncate(self._whole_bytes)
+            return
+        # Otherwise a job that goes on later would take the earlier job's files for its own.
+        for path in (path for paths in self._made.values() for path in paths if os.path.lexists(path)):
+            path.unlink()
+        write_text(self._path, json.dumps({"format_version": FORMAT_VERSION, "asked": as_recorded(self._asked)}) + "\n")
 
 
 def _identity(file: Path) -> str:

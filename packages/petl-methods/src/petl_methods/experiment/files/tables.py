@@ -1,24 +1,32 @@
 """Reading CSV files as people and spreadsheets save them, and writing ones that are safe to open."""
 
+import codecs
 import csv
 import io
+import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
 import charset_normalizer
 
 from petl_methods.atomic import replacing
 from petl_methods.errors import InputError
+from petl_methods.experiment.files.encoding import VARIABLE, stated_encoding
+
+logger = logging.getLogger(__name__)
 
 MAX_ROWS = 2_000_000
 MAX_BYTES = 512 * 2**20
 
 # Strictest first: text that is valid UTF-8 is almost never anything else, however short it is.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
+_UNICODE = ("utf-8", "utf-16")
+_ASSUMED = {"cp1252": "Windows-1252", "iso8859-1": "Latin-1"}
+_NOT_ASCII = re.compile(r"[\w']{0,12}[^\x00-\x7f][^\x00-\x1f,;\"]{0,24}")
 _SEPARATORS = ",;\t"
 _HEADER_WITHIN_ROWS = 50
 _SEPARATOR_HINT = re.compile(r'"?sep=[,;\t]?"?[,;\t]*', re.IGNORECASE)
@@ -43,7 +51,10 @@ class CsvTable:
 
 
 def read_text(path: str | Path, *, max_bytes: int = MAX_BYTES) -> str:
-    """The text of a file in UTF-8, UTF-16 (with its byte-order mark), Windows-1252 or Latin-1."""
+    """The text of a file in UTF-8, UTF-16 (with its byte-order mark) or the stated `table_encoding`.
+
+    With none stated, any other file is taken to be in Windows-1252 or Latin-1, and a warning says so.
+    """
     try:
         with Path(path).open("rb") as file:
             too_large = Path(path).stat().st_size > max_bytes
@@ -52,12 +63,26 @@ def read_text(path: str | Path, *, max_bytes: int = MAX_BYTES) -> str:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
     if too_large or len(content) > max_bytes:
         raise InputError(f"{path} is over the limit of {max_bytes / 2**20:g} MiB for a table. Is it the right file?")
+    stated = stated_encoding()
+    encodings = [*_UNICODE, *([stated] if stated else _ASSUMED)]
     # File names and ids look like noise to the library, so its threshold for noise is lifted.
-    matches = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
-    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
-    if match is None or "\0" in str(match):
+    matches = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=100, preemptive_behaviour=False)
+    texts = {codecs.lookup(match.encoding).name: str(match) for match in matches}
+    encoding = min(texts, key=encodings.index, default=None)
+    if encoding is None and stated:
+        raise InputError(
+            f'{path} is neither in Unicode nor in {stated}. Correct `encoding`, or save it as "CSV UTF-8".'
+        )
+    if encoding is None or "\0" in (text := texts[encoding]):
         raise InputError(f'{path} is not a text file. If it is a workbook, save it as "CSV UTF-8".')
-    return str(match)
+    if not stated and encoding in _ASSUMED and (first := re.search(r"[^\x00-\x7f]", text)):
+        sample = _NOT_ASCII.search(text, max(0, first.start() - 12))
+        logger.warning(
+            "%s is not in UTF-8, so it was read as %s, which gives %r. If that is garbled, state its encoding, "
+            "such as cp1251, with `encoding` or the environment variable %s.",
+            *(path, _ASSUMED[encoding], sample and sample[0], VARIABLE),
+        )
+    return text
 
 
 def read_table(
@@ -67,7 +92,9 @@ def read_table(
     max_rows: int = MAX_ROWS,
     expected: str | None = None,
 ) -> CsvTable:
-    """Read a table separated by commas, semicolons or tabs. Titles, blank rows and unnamed columns are left out.
+    """Read a table separated by commas, semicolons or tabs.
+
+    Titles, blank rows, repeats of the header, empty unnamed columns and an unnamed index in front are left out.
 
     Args:
         path: The file.
@@ -85,11 +112,21 @@ def read_table(
     rows: list[dict[str, str]] = []
     lines: list[int] = []
     width = max(named) + 1
+    # pandas and R write their index in front, with no name. It may hold anything, since no text can have spilt there.
+    first = min(named)
+    unnamed = [index for index in range(first, len(header)) if index not in named]
     for line, cells in _records(path, text, separator, after_line=header_line):
+        if _repeats_header(cells, named) or _SEPARATOR_HINT.fullmatch(separator.join(cells).lstrip("\ufeff")):
+            continue
         if len(cells) < width or any(cell.strip() for cell in cells[len(header) :]):
             raise InputError(
                 f"{path}, line {line}: {len(cells)} cell(s) under a header of {width}. "
                 f"Give every column a cell, and put quotes around text that holds {separator!r}."
+            )
+        if spilt := [cells[index] for index in unnamed if index < len(cells) and cells[index].strip()]:
+            raise InputError(
+                f"{path}, line {line}: {spilt[0].strip()[:60]!r} is under a column that has no name. "
+                f"Put quotes around text that holds {separator!r}, or name or delete that column."
             )
         if len(rows) == max_rows:
             raise InputError(f"{path} has more than {max_rows:,} rows, which is the limit.")
@@ -109,10 +146,23 @@ def write_table(
         replacing(Path(path)) as temporary,
         temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
-        writer = csv.writer(file)
-        writer.writerow(map(as_text_cell, columns))
-        for row in rows:
-            writer.writerow(map(as_text_cell, [row.get(name) for name in columns] if isinstance(row, Mapping) else row))
+        write_rows(file, columns, rows)
+
+
+def write_rows(file: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, object] | Sequence[object]]) -> None:
+    writer = csv.writer(file)
+    writer.writerow(map(as_text_cell, columns))
+    for row in rows:
+        writer.writerow(map(as_text_cell, [row.get(name) for name in columns] if isinstance(row, Mapping) else row))
+
+
+def _column_name(cell: str) -> str:
+    # Files that were joined end to end keep their byte-order marks.
+    return re.sub(r"[\s-]+", "_", _unescape(cell).lstrip("\ufeff").strip().strip('"').lower())
+
+
+def _repeats_header(cells: Sequence[str], named: Mapping[int, str]) -> bool:
+    return all(i < len(cells) and _column_name(cells[i]) == name for i, name in named.items())
 
 
 def _find_header(
@@ -120,7 +170,7 @@ def _find_header(
 ) -> tuple[str, int, list[str]]:
     """The separator, the header's line and its names."""
     top = [
-        (separator, line, [re.sub(r"[\s-]+", "_", _unescape(cell).strip().strip('"').lower()) for cell in cells])
+        (separator, line, [_column_name(cell) for cell in cells])
         for separator in _SEPARATORS
         for line, cells in islice(_records(path, text[: 2**16], separator, strict=False), _HEADER_WITHIN_ROWS)
         if not _SEPARATOR_HINT.fullmatch(separator.join(cells))

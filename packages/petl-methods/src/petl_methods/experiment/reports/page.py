@@ -1,8 +1,9 @@
 """A study's report: one self-contained HTML page, the same tables in Markdown, and a CSV for each."""
 
 import base64
+import io
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,23 +11,28 @@ import jinja2
 import numpy as np
 from tabulate import tabulate
 
-from petl_methods.atomic import write_text
-from petl_methods.experiment.files.tables import write_table
+from petl_methods.experiment.files.outputs import replace_report
+from petl_methods.experiment.files.runs import holds_released_runs
+from petl_methods.experiment.files.tables import write_rows
 
 
 @dataclass(frozen=True)
 class ReportTable:
-    """Text cells, ready to read. With a `file_stem` it is also written as that CSV."""
+    """Cells that are ready to read. With a `file_stem` it is also written as that CSV."""
 
     columns: Sequence[str]
-    rows: Sequence[Sequence[str]]
+    rows: Sequence[Sequence[object]]
     file_stem: str | None = None
 
     def as_text(self) -> str:
         return tabulate(self.rows, self.columns, disable_numparse=True)
 
-    def as_markdown(self) -> str:
-        rows = [[_markdown(cell) for cell in row] for row in self.rows]
+    def as_csv(self) -> str:
+        write_rows(text := io.StringIO(newline=""), self.columns, self.rows)
+        return text.getvalue()
+
+    def _as_markdown(self) -> str:
+        rows = [[_markdown(str(cell)) for cell in row] for row in self.rows]
         return tabulate(rows, [_markdown(name) for name in self.columns], "github", disable_numparse=True)
 
 
@@ -49,15 +55,18 @@ class Page:
     warnings: Sequence[str]
     sections: Sequence[Section]
 
-    def write(self, folder: Path) -> Path:
-        """Writes report.html, report.md and the CSVs, and returns the page's path."""
+    def write(self, folder: Path, also: Mapping[str, str] | None = None) -> Path:
+        """Writes report.html, report.md, the CSVs and the texts that `also` names, and returns the page's path.
+
+        It replaces an earlier report, but no file that the user wrote or edited.
+        """
         environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
         environment.filters["base64"] = lambda png: base64.b64encode(png).decode()
-        write_text(folder / "report.html", environment.get_template("page.html").render(page=self))
-        write_text(folder / "report.md", self._as_markdown())
-        for section in self.sections:
-            if section.table and section.table.file_stem:
-                write_table(folder / f"{section.table.file_stem}.csv", section.table.columns, section.table.rows)
+        html = environment.get_template("page.html").render(page=self)
+        texts = {"report.html": html, "report.md": self._as_markdown(), **(also or {})}
+        tables = (section.table for section in self.sections)
+        texts |= {f"{table.file_stem}.csv": table.as_csv() for table in tables if table and table.file_stem}
+        replace_report(folder, texts, lambda: holds_released_runs(folder / "runs"))
         return folder / "report.html"
 
     def _as_markdown(self) -> str:
@@ -65,7 +74,7 @@ class Page:
         blocks += [f"> {_markdown(warning)}" for warning in self.warnings]
         for section in self.sections:
             if section.table:
-                blocks += [f"## {_markdown(section.title)}", _markdown(section.text), section.table.as_markdown()]
+                blocks += [f"## {_markdown(section.title)}", _markdown(section.text), section.table._as_markdown()]
         return "\n\n".join(filter(None, blocks)) + "\n"
 
 

@@ -4,22 +4,25 @@ import errno
 import logging
 import multiprocessing
 import os
+import sys
 import threading
 import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from petl_methods.atomic import require_writable, write_text
+from petl_methods.atomic import write_text
 from petl_methods.errors import InputError
 from petl_methods.experiment.commands.command_line import start_logging
-from petl_methods.experiment.files.runs import RunFolder, differences
+from petl_methods.experiment.files.encoding import stated_encoding, table_encoding
+from petl_methods.experiment.files.outputs import require_writable
+from petl_methods.experiment.files.runs import RunFolder, as_recorded, differences
 from petl_methods.experiment.settings import flatten, one_line
 
 logger = logging.getLogger(__name__)
@@ -36,12 +39,18 @@ class Job:
         asked: Its settings, as the run records them.
         train: Makes or resumes the run. It is sent to another process: use `functools.partial` of a function.
         after: Runs that must be finished first.
+        defaults: The default settings. A finished run counts as having these for any that is newer than it.
     """
 
     run: RunFolder
     asked: Mapping[str, Any]
     train: Callable[[], object]
     after: tuple[RunFolder, ...] = ()
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+
+
+class _CannotStart(InputError):
+    """No job's process could start, so the study ends."""
 
 
 def run_jobs(jobs: Sequence[Job], preload: Sequence[str] = (), common: _Errors = ()) -> dict[Path, str]:
@@ -50,6 +59,8 @@ def run_jobs(jobs: Sequence[Job], preload: Sequence[str] = (), common: _Errors =
     A job that failed before this call is tried again. `preload` names modules to import once for all jobs.
     A full disk ends the study. Until a job has finished, so do the `common` errors, which every job would meet.
     """
+    if _is_script_run_again():
+        sys.exit(1)  # It would wait for ever for the job that its own parent holds. The parent says why it ended.
     for job in jobs:
         _check(job)
     # A marker that differs from the one seen now is another worker's failure, which is not worth repeating.
@@ -78,14 +89,22 @@ def run_jobs(jobs: Sequence[Job], preload: Sequence[str] = (), common: _Errors =
     return failures
 
 
+def _is_script_run_again() -> bool:
+    """A new process first imports its parent's script under this name, and so runs all that is not guarded."""
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    return any(each.f_code.co_name == "<module>" and each.f_globals.get("__name__") == "__mp_main__" for each in frames)
+
+
 def _check(job: Job) -> None:
     settings = flatten(job.asked)
     if settings.get("hardware.devices", 1) * settings.get("hardware.nodes", 1) > 1:
         raise InputError("a study gives each run one device. To use more, start the same command once per GPU.")
-    if job.run.is_finished and (changed := differences(job.run.record()["asked"], job.asked)):
+    if not job.run.is_finished:
+        return
+    if changed := differences(flatten(as_recorded(job.defaults)) | flatten(job.run.record()["asked"]), job.asked):
         raise InputError(
             f"{job.run.path} was trained with other settings ({'; '.join(changed)}). "
-            "Choose another --out, or delete that folder to train it again."
+            "Choose another `out`, or delete that folder to train it again."
         )
 
 
@@ -117,7 +136,7 @@ def _attempt(job: Job, stale: str | None, preload: Sequence[str], fatal: _Errors
         except BrokenProcessPool:
             write_text(_marker(job), f"its process was killed, perhaps for lack of memory.\n{time.time()}\n")
         except Exception as error:
-            if isinstance(error, fatal) or getattr(error, "errno", None) == errno.ENOSPC:
+            if isinstance(error, (_CannotStart, *fatal)) or getattr(error, "errno", None) == errno.ENOSPC:
                 raise
             write_text(_marker(job), f"{one_line(error) or repr(error)}\n{time.time()}\n{traceback.format_exc()}")
         else:
@@ -131,7 +150,20 @@ def _in_new_process(train: Callable[[], object], preload: Sequence[str]) -> None
     context = multiprocessing.get_context("forkserver" if forks else "spawn")
     context.set_forkserver_preload(list(preload))
     with ProcessPoolExecutor(1, context, _start_run_process, (logger.getEffectiveLevel(),)) as pool:
-        pool.submit(train).result()
+        try:
+            pool.submit(os.getpid).result()
+        except (BrokenProcessPool, BrokenPipeError) as error:
+            raise _CannotStart(
+                "a run's process ended while it imported the script that started the study. "
+                'Save the script as a file, and start the study under `if __name__ == "__main__":`.'
+            ) from error
+        pool.submit(_train, train, stated_encoding()).result()
+
+
+def _train(train: Callable[[], object], encoding: str | None) -> None:
+    """The server that forks these processes has the environment of the first study that it served."""
+    with table_encoding(encoding or ""):
+        train()
 
 
 def _start_run_process(log_level: int) -> None:
