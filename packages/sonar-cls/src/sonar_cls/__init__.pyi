@@ -1,3 +1,4 @@
+from .audits.auditing import audit as audit
 from .inference.classifier import Classifier as Classifier
 from .inference.classifier import Timeline as Timeline
 from .inference.evaluation import evaluate as evaluate

@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from corpus_layouts import SHARED, needs_shared, write_long_sound, write_sound, write_sounds
-from sonar_cls.audits.findings import audit
+from sonar_cls.audits.findings import audit_manifest as audit
 from sonar_cls.corpora import read_corpus
 from sonar_cls.splits.splitting import SplitSettings, make_split
 
@@ -26,7 +26,7 @@ def test_balance_formats_duplicates_and_leaks_are_reported(tmp_path):
     result = audit(manifest, make_split(manifest, SplitSettings()))
     found = result.as_dict()
     assert json.loads(json.dumps(found, allow_nan=False)) == found
-    assert found["classes"]["01"] == {"files": 3, "recordings": 3, "vessels": 2, "seconds": 5.5}
+    assert found["classes"]["01"] == {"files": 3, "clips": 3, "recordings": 3, "vessels": 2, "seconds": 5.5}
     assert found["durations"] == {"shortest": 0.5, "median": 1.0, "longest": 3.0}
     assert (found["sample_rates"], found["channels"]) == ({"8000": 4, "16000": 1}, {"1": 4, "2": 1})
     assert found["duplicates"] == [["4.wav", "5.wav"]]

@@ -2,27 +2,29 @@
 
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
-
-import audiofeat
+from typing import TYPE_CHECKING, Any
 
 from sonar_cls.corpora.manifest import PARTS, Entry, Manifest, portable
-from sonar_cls.splits.leakage import Leak, describe, find_leaks, recordings_of_trained_groups
+from sonar_cls.settings import TrainSettings
+from sonar_cls.splits.leakage import Leak, recordings_of_trained_groups
 from sonar_cls.splits.splitting import Split
-from sonar_cls.wording import counted, some
+from sonar_cls.wording import counted
 
-FORMAT_VERSION = 1
-_LISTED_IN_TEXT = 20
-_DEFAULT_RATE = audiofeat.FeatureSettings.sample_rate
+if TYPE_CHECKING:
+    from sonar_cls.audits.shortcuts import Shortcuts
+    from sonar_cls.audits.stems import SharedStems
+
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
 class Amount:
-    """How much audio. `seconds` counts only what can be read, and `vessels` only known ones."""
+    """How much audio. `clips` are whole files or stretches, `vessels` known groups, and `seconds` what can be read."""
 
     files: int
+    clips: int
     recordings: int
     vessels: int
     seconds: float
@@ -30,7 +32,7 @@ class Amount:
 
 @dataclass(frozen=True)
 class SplitAudit:
-    """A split's balance, by part and class, and how many test recordings are of a vessel that training has heard."""
+    """A split's balance, by part and class, and how many test recordings are of a group that training has too."""
 
     kind: str
     description: str
@@ -42,12 +44,14 @@ class SplitAudit:
 
 @dataclass(frozen=True)
 class Audit:
-    """The findings. Each stretch that a CSV lists counts as a file; `split` is None if none was given."""
+    """The findings. `warnings` are those that a run on this split would repeat; `split` is None if there is none."""
 
     corpus: str
     root: str
     synthetic: bool
+    group_noun: str
     notes: tuple[str, ...]
+    warnings: tuple[str, ...]
     total: Amount
     classes: dict[str, Amount]
     durations: dict[str, float]
@@ -58,9 +62,15 @@ class Audit:
     clipped: tuple[str, ...]
     mostly_dc: tuple[str, ...]
     ends_early: tuple[str, ...]
+    repaired: dict[str, tuple[str, ...]]
+    cancelling: tuple[str, ...]
     duplicates: tuple[tuple[str, ...], ...]
+    contradictions: tuple[dict[str, str], ...]
     split: SplitAudit | None
     leaks: tuple[Leak, ...]
+    unchecked: tuple[str, ...]
+    shared_stems: "SharedStems | None"
+    shortcuts: "Shortcuts | None"
 
     def as_dict(self) -> dict[str, Any]:
         """Everything, as JSON would give it back."""
@@ -68,112 +78,73 @@ class Audit:
 
     def as_text(self) -> str:
         """A report for the terminal, with long lists cut short."""
-        heading = f"{self.root} ({'synthetic' if self.synthetic else self.corpus})"
-        sections = [[heading, *self.notes], self._balance(), self._formats(), self._faults(), self._leakage()]
-        return "\n\n".join("\n".join(lines) for lines in sections if lines)
+        from sonar_cls.audits.text import as_text
 
-    def _balance(self) -> list[str]:
-        from tabulate import tabulate
+        return as_text(self)
 
-        parts = self.split.parts if self.split else {}
-        rows = [
-            [
-                some([label]),
-                f"{amount.files:,}",
-                f"{amount.recordings:,}",
-                f"{amount.vessels:,}" if amount.vessels else "-",
-                _clock(amount.seconds),
-                f"{amount.seconds / self.total.seconds:.0%}" if self.total.seconds else "-",
-                *(f"{part[label].files:,} ({_clock(part[label].seconds)})" for part in parts.values()),
-            ]
-            for label, amount in self.classes.items()
-        ]
-        headers = ["class", "files", "recordings", "vessels", "audio", "share", *parts]
-        align = ["left"] + ["right"] * (len(headers) - 1)
-        return [tabulate(rows, headers, disable_numparse=True, colalign=align)]
-
-    def _formats(self) -> list[str]:
-        if not self.durations:
-            return []
-        rates = (f"{rate:,} Hz ({counted(files, 'file')})" for rate, files in self.sample_rates.items())
-        channels = (f"{count} ({counted(files, 'file')})" for count, files in self.channels.items())
-        lines = [
-            "Durations: " + ", ".join(f"{name} {seconds:,.2f} s" for name, seconds in self.durations.items()),
-            f"Sample rates: {', '.join(rates)}",
-            f"Channels: {', '.join(channels)}",
-        ]
-        if len(self.sample_rates) > 1:
-            lines.append("Sample rates differ. If they follow the classes, a model can learn the recorder instead.")
-        if max(self.sample_rates) > _DEFAULT_RATE:
-            lines.append(f"By default training hears up to {_DEFAULT_RATE // 2:,} Hz. For more, raise --sample_rate.")
-        if self.mostly_dc:
-            lines.append(f"A DC offset is most of the power in {counted(len(self.mostly_dc), 'file')}; it is removed.")
-        return lines
-
-    def _faults(self) -> list[str]:
-        return [
-            *_listed("Unreadable files", list(self.unreadable.values())),
-            *_listed("Silent files", self.silent),
-            *_listed("Clipped files", self.clipped),
-            *_listed("Files that end before their stated end", self.ends_early),
-            *_listed("Sets of identical files", [" = ".join(names) for names in self.duplicates]),
-        ]
-
-    def _leakage(self) -> list[str]:
-        if self.split is None:
-            return ["There is no split, so leaks were not looked for."]
-        lines = [self.split.description]
-        if not self.total.vessels:
-            lines.append("No vessels are known, so one vessel may be in several parts unnoticed.")
-        elif heard := self.split.test_recordings_with_vessel_in_training:
-            lines.append(f"{heard:,} of {self.split.test_recordings:,} test recordings share a vessel with training.")
-        details = [
-            f"{leak.kind} {leak.name}: " + "; ".join(f"{part} {some(of, 2)}" for part, of in leak.members.items())
-            for leak in self.leaks
-        ]
-        return [*lines, *describe(self.leaks), *_listed("Leaks", details)]
+    def __str__(self) -> str:
+        return self.as_text()
 
 
-def audit(manifest: Manifest, split: Split | None = None, *, progress: bool = False) -> Audit:
+def audit_manifest(
+    manifest: Manifest, split: Split | None = None, settings: TrainSettings | None = None, *, progress: bool = False
+) -> Audit:
     """Read all the audio once, in constant memory. An unreadable file is reported, and stops nothing."""
-    from tqdm import tqdm
-
-    from sonar_cls.audits.levels import measure
+    from sonar_cls.audits.cautions import find_cautions
+    from sonar_cls.audits.measuring import measure_all
 
     entries = manifest.entries
-    measured, unreadable = {}, {}
-    for entry in tqdm(entries, desc="Auditing", unit="file", disable=None if progress else True, leave=False):
-        try:
-            measured[entry] = measure(entry)
-        except audiofeat.AudioError as error:
-            unreadable[entry.title] = portable(str(error))
+    measured, unreadable = measure_all(manifest, progress)
+    cautions = find_cautions(manifest, split, settings or TrainSettings(), measured)
     seconds = {entry: levels.seconds for entry, levels in measured.items()}
     lengths = sorted(seconds.values())
-    leaks = find_leaks(manifest, split) if split else ()
+    files = {entry.name: levels for entry, levels in measured.items()}
     return Audit(
         corpus=manifest.corpus,
         root=portable(manifest.root),
         synthetic=manifest.synthetic,
+        group_noun=manifest.group_noun,
         notes=manifest.notes + (split.notes if split else ()),
+        warnings=cautions.warnings,
         total=_amount(entries, seconds),
         classes=_by_class(manifest, entries, seconds),
         durations={"shortest": lengths[0], "median": statistics.median(lengths), "longest": lengths[-1]}
         if lengths
         else {},
-        sample_rates=dict(sorted(Counter(levels.sample_rate for levels in measured.values()).items())),
-        channels=dict(sorted(Counter(levels.channels for levels in measured.values()).items())),
+        sample_rates=dict(sorted(Counter(levels.sample_rate for levels in files.values()).items())),
+        channels=dict(sorted(Counter(levels.channels for levels in files.values()).items())),
         unreadable=unreadable,
         silent=tuple(entry.title for entry, levels in measured.items() if levels.silent),
         clipped=tuple(entry.title for entry, levels in measured.items() if levels.clipped),
         mostly_dc=tuple(entry.title for entry, levels in measured.items() if levels.mostly_dc),
         ends_early=tuple(entry.title for entry, levels in measured.items() if levels.ends_early),
+        repaired={name: levels.notes for name, levels in files.items() if levels.notes},
+        cancelling=tuple(entry.title for entry, levels in measured.items() if levels.cancels),
+        contradictions=cautions.contradictions,
         duplicates=tuple(tuple(sorted({entries[i].name for i in indices})) for indices in manifest.identical),
-        split=_audit_split(manifest, split, leaks, seconds) if split else None,
-        leaks=leaks,
+        split=_audit_split(manifest, split, cautions.leaks, seconds) if split else None,
+        leaks=cautions.leaks,
+        unchecked=_unchecked(manifest, split),
+        shared_stems=cautions.shared_stems,
+        shortcuts=cautions.shortcuts,
     )
 
 
-def _audit_split(manifest: Manifest, split: Split, leaks: Sequence[Leak], seconds: dict[Entry, float]) -> SplitAudit:
+def _unchecked(manifest: Manifest, split: Split | None) -> tuple[str, ...]:
+    """The leaks that there was no way to look for."""
+    if split is None:
+        return ("There is no split, so leaks were not looked for.",)
+    unknown = {entry.name for entry in manifest.entries if entry.vessel is None}
+    if not any(entry.vessel for entry in manifest.entries):
+        how = "a group column or --group_by" if manifest.corpus == "csv" else "--group_by or --subfolders vessel"
+        return (
+            "Not checked: whether different files share a tape, site, animal or vessel, since that is not known. "
+            f"Say which do with {how}.",
+        )
+    return (f"Not checked: {counted(len(unknown), 'file')} with no known {manifest.group_noun}.",) if unknown else ()
+
+
+def _audit_split(manifest: Manifest, split: Split, leaks: Sequence[Leak], seconds: Mapping[Entry, float]) -> SplitAudit:
     entries_of = defaultdict(list)
     for entry, part in zip(manifest.entries, split.parts, strict=True):
         entries_of[part].append(entry)
@@ -187,16 +158,17 @@ def _audit_split(manifest: Manifest, split: Split, leaks: Sequence[Leak], second
     )
 
 
-def _by_class(manifest: Manifest, entries: Iterable[Entry], seconds: dict[Entry, float]) -> dict[str, Amount]:
+def _by_class(manifest: Manifest, entries: Iterable[Entry], seconds: Mapping[Entry, float]) -> dict[str, Amount]:
     entries_of = defaultdict(list)
     for entry in entries:
         entries_of[entry.label].append(entry)
     return {label: _amount(entries_of[label], seconds) for label in manifest.classes}
 
 
-def _amount(entries: Sequence[Entry], seconds: dict[Entry, float]) -> Amount:
+def _amount(entries: Sequence[Entry], seconds: Mapping[Entry, float]) -> Amount:
     return Amount(
-        files=len(entries),
+        files=len({entry.name for entry in entries}),
+        clips=len(entries),
         recordings=len({entry.recording for entry in entries}),
         vessels=len({entry.vessel for entry in entries} - {None}),
         seconds=round(sum(seconds.get(entry, 0.0) for entry in entries), 3),
@@ -207,15 +179,3 @@ def _as_json(value: Any) -> Any:
     if isinstance(value, dict):
         return {str(key): _as_json(item) for key, item in value.items()}
     return [_as_json(item) for item in value] if isinstance(value, tuple) else value
-
-
-def _listed(heading: str, items: Sequence[str]) -> list[str]:
-    lines = [f"{heading}: {len(items) or 'none'}", *(f"  {some([item])}" for item in items[:_LISTED_IN_TEXT])]
-    if len(items) > _LISTED_IN_TEXT:
-        lines.append(f"  and {len(items) - _LISTED_IN_TEXT:,} more, which --json lists")
-    return lines
-
-
-def _clock(seconds: float) -> str:
-    minutes, second = divmod(round(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{second:02}"

@@ -1,0 +1,132 @@
+"""How well facts that are not the sound, such as the sample rate, predict the label."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sonar_cls.audits.sampling import Facts
+
+TOGETHER = "together"
+TITLES = {
+    "sample_rate": "sample rate",
+    "length": "length",
+    "level": "level",
+    "channels": "channel count",
+    TOGETHER: "all four together",
+}
+# Of the way from chance to a perfect score.
+_FAR_ABOVE = 0.25
+# Standard errors. Six recordings each of two classes, all told apart, just reach it.
+_SURE = 3.4
+# Steps finer than these are no cue to a model: 1 dB, and 2% of the length.
+_LENGTH_STEP = 0.02
+
+
+@dataclass(frozen=True)
+class Shortcuts:
+    """Balanced accuracy on the test part, of nearest neighbours in the other parts.
+
+    Attributes:
+        scores: By fact: "sample_rate", "length", "level", "channels" and "together".
+        chance: What guessing scores.
+        far_above_chance: The facts that score far above it, and do so too surely over all groups to be luck.
+        clips: How many files or stretches were looked at.
+        test_clips: How many of those are in the test part.
+    """
+
+    scores: dict[str, float]
+    chance: float
+    far_above_chance: tuple[str, ...]
+    clips: int
+    test_clips: int
+
+    def verdict(self, fact: str) -> str:
+        """What to print after a fact's score."""
+        if fact in self.far_above_chance:
+            return "  far above chance"
+        return "  could be luck, with so little data" if _is_far_above(self.scores[fact], self.chance) else ""
+
+    def describe(self) -> list[str]:
+        """A warning, if one is due."""
+        if not self.far_above_chance:
+            return []
+        alone = [fact for fact in self.far_above_chance if fact != TOGETHER]
+        scored = [f"{TITLES[fact]} alone scores {self.scores[fact]:.0%}" for fact in alone]
+        if not alone or self.scores[TOGETHER] > max(map(self.scores.__getitem__, alone)) + 0.05:
+            scored.append(f"sample rate, length, level and channel count together score {self.scores[TOGETHER]:.0%}")
+        return [
+            f"The classes can be told apart without listening: {', '.join(scored)} (balanced accuracy on the test "
+            f"part; chance is {self.chance:.0%}). A model may learn how each class was recorded or cut. "
+            "Judge its score against this one, or record every class in the same ways."
+        ]
+
+
+def find_shortcuts(facts: Sequence[Facts]) -> Shortcuts | None:
+    """None unless two classes can be read both in the test part and outside it."""
+    is_test = np.array([each.part == "test" for each in facts], bool)
+    names, labels = np.unique([each.label for each in facts], return_inverse=True)
+    if len(np.unique(labels[is_test])) < 2 or len(np.unique(labels[~is_test])) < 2:
+        return None
+    groups = np.unique([each.group for each in facts], return_inverse=True)[1]
+    truth = np.eye(len(names), dtype=np.float32)[labels]
+    distances = {
+        "sample_rate": _distances([each.sample_rate for each in facts]) > 0,
+        "length": _distances(np.round(np.log([each.seconds for each in facts]) / _LENGTH_STEP)),
+        "level": _distances(np.round([each.level_db for each in facts])),
+        "channels": _distances([each.channels for each in facts]) > 0,
+    }
+    distances[TOGETHER] = sum(distances.values(), np.float32(0))
+    chance = 1 / len(np.unique(labels[is_test]))
+    in_other_group = groups[:, None] != groups
+    scores, far_above = {}, []
+    for fact, distance in distances.items():
+        # Only classes that are tested may be guessed, or chance would be less than is stated.
+        allowed = np.broadcast_to(~is_test & np.isin(labels, labels[is_test]), distance[is_test].shape)
+        guesses = _guesses(distance[is_test], allowed, truth)
+        scores[fact] = round(float(_weights(labels[is_test]) @ (guesses * truth[is_test]).sum(axis=1)), 4)
+        # A small test part can be lucky, so each group in turn is tested against the rest as well.
+        if _is_far_above(scores[fact], chance) and _is_sure(_guesses(distance, in_other_group, truth), labels, groups):
+            far_above.append(fact)
+    return Shortcuts(scores, round(chance, 4), tuple(far_above), len(facts), int(is_test.sum()))
+
+
+def _distances(values: Sequence[float] | np.ndarray) -> np.ndarray:
+    """Between ranks, from 0 to 1, of shape (clips, clips)."""
+    ordered = np.sort(values)
+    ranks = (np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")).astype(np.float32)
+    return np.abs(ranks[:, None] - ranks) / (2 * len(ranks))
+
+
+def _guesses(distances: np.ndarray, allowed: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """The class that is commonest, for its size, among each row's nearest allowed columns: (rows, classes).
+
+    Equally near columns all count and equal votes are shared, so that a constant fact scores exactly chance.
+    """
+    distances = np.where(allowed, distances, np.float32(np.inf))
+    neighbours = max(int(np.sqrt(allowed.sum(axis=1).min() / truth.shape[1])), 1)
+    reach = np.partition(distances, neighbours - 1, axis=1)[:, [neighbours - 1]]
+    sizes = allowed @ truth
+    votes = np.where(sizes > 0, ((distances <= reach) & allowed) @ truth / sizes.clip(min=1), -1)
+    best = votes == votes.max(axis=1, keepdims=True)
+    return best / best.sum(axis=1, keepdims=True)
+
+
+def _weights(labels: np.ndarray) -> np.ndarray:
+    """Each clip's share of a balanced accuracy."""
+    sizes = np.bincount(labels)
+    return 1 / sizes[labels] / np.count_nonzero(sizes)
+
+
+def _is_far_above(score: float, chance: float) -> bool:
+    return score - chance >= _FAR_ABOVE * (1 - chance)
+
+
+def _is_sure(guesses: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> bool:
+    """Against guesses that ignore the label, counting a group's clips of one class as a single draw."""
+    weights, classes = _weights(labels), guesses.shape[1]
+    score = weights @ guesses[np.arange(len(labels)), labels]
+    cells, cell_of = np.unique(groups * classes + labels, return_inverse=True)
+    guessed = (weights @ guesses)[cells % classes]
+    variance = np.square(np.bincount(cell_of, weights)) @ (guessed * (1 - guessed))
+    return _is_far_above(score, 1 / classes) and bool(score - 1 / classes >= _SURE * np.sqrt(variance))
