@@ -45,7 +45,6 @@ def watch_memory(readings):
 
 
 def measure(folder, cache, front_end, segment_seconds):
-    import datasets  # noqa: F401  (imported by the first read, and not what is being timed)
     import torch
     from audiofeat import Clip, FeatureSettings, cached_features, find_audio
 
