@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -91,9 +90,8 @@ class Saver:
                 closing.callback(writer.close)
 
 
-@lru_cache(maxsize=256)
-def _notes_on(path: str, _fingerprint: tuple[object, ...]) -> tuple[str, ...]:
-    """Asked once for all the stretches of a file, and again when it changes."""
+def _notes_on(path: str) -> tuple[str, ...]:
+    """Asked after the clip is read, since some damage shows only then."""
     if not path.endswith(".npy"):
         with suppress(AudioError):
             return probe(path).notes
@@ -115,7 +113,7 @@ def _chunks(job: Job, make_rows: RowMaker) -> Iterator[tuple[list[Row], bool]]:
     except AudioError as error:
         job.record, rows = job.record._replace(failure=str(error)), []
     else:
-        job.record = job.record._replace(notes=_notes_on(job.clip.path, tuple(job.record.file)))
+        job.record = job.record._replace(notes=_notes_on(job.clip.path))
     yield rows, True
 
 
@@ -176,7 +174,8 @@ def build_in_batches(
         outputs = np.asarray(transform(np.stack(batch))) if batch else np.empty(0)
         if len(outputs) != len(batch):
             raise ValueError(f"transform gave {len(outputs)} rows for a batch of {len(batch)}")
-        results, rows = iter(outputs), []
+        results = iter(outputs)
+        rows: list[Row] = []
         for job, start in places:
             if start is None:
                 saver.save(job, rows, last=True)

@@ -159,8 +159,9 @@ def cached_rows(
 
 def _repeat_notes(request: _Request) -> None:
     """Reading would have said these, had the rows not been stored."""
-    for note in dict.fromkeys(note for _, record in request.found.values() for note in record.notes):
-        logger.warning("%s", note)
+    said = ((record.file[0], " ".join(record.notes)) for _, record in request.found.values() if record.notes)
+    for path, notes in dict.fromkeys(said):
+        logger.warning("%s: %s", path, notes)
 
 
 def _still_failing(request: _Request, make_rows: RowMaker) -> Found:

@@ -18,6 +18,7 @@ if sys.platform != "win32":
     import fcntl
 
 HOLD_FILE = "in-use.lock"
+_HOLD_ATTEMPTS = 5
 
 
 class Hold:
@@ -26,7 +27,7 @@ class Hold:
     def __init__(self, folder: Path, *, create: bool = False) -> None:
         path = folder / HOLD_FILE
         with suppress(OSError):
-            while create or folder.is_dir():
+            for _ in range(_HOLD_ATTEMPTS):
                 if create:
                     folder.mkdir(parents=True, exist_ok=True)
                 # The folder may be pruned away at any step, and then this starts again.

@@ -198,13 +198,9 @@ class PackWriter:
             return
         with self.pack.open("r+b") as file:
             os.fsync(file.fileno())
-        length = self._index.stat().st_size
-        try:
-            with self._index.open("ab") as index:
-                index.write("".join(self._lines).encode())
-        except BaseException:
-            os.truncate(self._index, length)
-            raise
+        # If this fails half-way, what it wrote stays, since another process may be reading those clips already.
+        with self._index.open("ab") as index:
+            index.write("".join(self._lines).encode())
         self._lines.clear()
 
     def close(self) -> None:
