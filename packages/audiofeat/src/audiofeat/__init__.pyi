@@ -1,9 +1,10 @@
 from . import testing as testing
 from .audio.files import find_audio as find_audio
 from .audio.files import is_audio as is_audio
-from .audio.reading import AudioInfo as AudioInfo
 from .audio.reading import probe as probe
 from .audio.reading import read_audio as read_audio
+from .audio.reading import stream_channels as stream_channels
+from .audio.recording import AudioInfo as AudioInfo
 from .audio.segments import stream_segments as stream_segments
 from .audio.writing import write_wav as write_wav
 from .backbones.backbone import Backbone as Backbone

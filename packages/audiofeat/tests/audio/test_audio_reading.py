@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -183,7 +184,79 @@ def test_reading_and_settings_import_nothing_slow():
 
 
 def test_recordings_in_a_format_that_cannot_be_read_are_counted(tmp_path, caplog):
-    for name in ("a.wav", "phone.M4A", "bat.wac", "._phone.m4a", "notes.txt"):
+    read = ["a.wav", "b.caf", "c.mp4", "d.webm", "e.au", "phone.M4A"]
+    for name in (*read, "film.MOV", "bat.wac", "._phone.m4a", "notes.txt"):
         (tmp_path / name).touch()
-    assert find_audio(tmp_path) == [tmp_path / "a.wav"]
+    assert find_audio(tmp_path) == [tmp_path / name for name in read]
     assert "Left out 2 file(s)" in caplog.text
+
+
+def test_a_recording_beside_its_converted_copy_is_not_taken_twice(tmp_path, caplog):
+    for name in ("phone.m4a", "phone.wav"):
+        (tmp_path / name).touch()
+    assert find_audio(tmp_path) == [tmp_path / "phone.wav"]
+    assert "Left out 1 file(s) that lie beside a converted copy" in caplog.text
+
+
+def write_with_ffmpeg(path, codec, samples, **options):
+    """(channels, frames) at 48 kHz."""
+    layout = ("mono", "stereo")[len(samples) - 1]
+    with av.open(path, "w", options=options) as container:
+        stream = container.add_stream(codec, 48000, layout=layout, bit_rate=256000)
+        frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples, np.float32), "fltp", layout)
+        frame.sample_rate, frame.pts = 48000, 0
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "tolerance"),
+    [
+        ("a.m4a", "aac", 0.05),
+        ("a.mp4", "aac", 0.05),
+        ("a.m4a", "alac", 1e-4),
+        ("a.webm", "libopus", 0.05),
+        ("a.mka", "pcm_u8", 0.01),
+        ("a.wv", "wavpack", 0.01),
+        ("a.caf", "pcm_s16le", 1e-4),
+        ("a.au", "pcm_s16be", 1e-4),
+    ],
+)
+def test_what_phones_and_browsers_record_is_read(tmp_path, name, codec, tolerance):
+    expected = np.stack([tone(1, 48000), tone(1, 48000, 660)])
+    path = write_with_ffmpeg(tmp_path / name, codec, expected)
+    assert probe(path) == AudioInfo(48000, 2, 48000, 1.0)
+    np.testing.assert_allclose(read_audio(path, channel=1)[3000:-3000], expected[1, 3000:-3000], atol=tolerance)
+    stretch = read_audio(path, channel=0, start=0.5, end=0.75)
+    np.testing.assert_allclose(stretch, expected[0, 24000:36000], atol=tolerance)
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.m4a", "aac"), ("a.webm", "libopus")])
+def test_a_cut_mp4_or_webm_file_is_marked(tmp_path, name, codec):
+    path = write_with_ffmpeg(tmp_path / name, codec, tone(4, 48000)[None], movflags="faststart")
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert probe(path).cut_short
+    assert 48000 < probe(path).frames == len(read_audio(path)) < 3 * 48000
+
+
+def test_a_playlist_with_a_recordings_name_is_not_followed(tmp_path, record):
+    record("a.wav", 1)
+    (path := tmp_path / "list.m4a").write_text("ffconcat version 1.0\nfile a.wav\n")
+    with pytest.raises(AudioError, match="damaged, or not WAV"):
+        probe(path)
+
+
+@pytest.mark.parametrize(("gain", "offset"), [(-1, 0), (-0.95, 0), (-1, 0.3)])
+def test_channels_that_cancel_are_named_and_one_can_be_picked(record, gain, offset):
+    quiet = tone(1, 16000) / 1000
+    path = record("a.wav", np.stack([quiet, gain * quiet], axis=1) + offset)
+    with pytest.raises(AudioError, match=r"a\.wav: its channels cancel .* Pick one"):
+        read_audio(path)
+    np.testing.assert_allclose(read_audio(path, channel=0), quiet, atol=1e-7)
+
+
+@pytest.mark.parametrize("live", [0, 1])
+def test_dead_channels_do_not_count_as_cancelling(record, live):
+    samples = np.tile(np.linspace(-0.3, 0.3, 64), (16000, 1))
+    samples[:, 0] += live * tone(1, 16000)
+    np.testing.assert_allclose(read_audio(record("a.wav", samples)), live * tone(1, 16000) / 64, atol=1e-6)

@@ -52,6 +52,37 @@ def test_a_short_file_is_padded_after_its_offset_is_removed(record):
     np.testing.assert_allclose(segment, np.pad(wave, (0, 72000)), atol=1e-8)
 
 
+@pytest.mark.parametrize(
+    ("start", "end", "first"),
+    [(10, 10.4, 9.2), (0.1, 0.5, 0), (0, 0.5, 0), (24.5, 24.9, 23), (24, None, 23), (24, 99, 23)],
+)
+def test_a_short_stretch_takes_its_surroundings_from_the_file(long_noise, start, end, first):
+    path, samples = long_noise
+    [(found, segment)] = stream_segments(Clip(path, start, end), FeatureSettings(segment_seconds=2))
+    expected = samples[round(first * 16000) :][:32000]
+    assert found == pytest.approx(first)
+    np.testing.assert_allclose(segment, expected - expected.mean(), atol=1e-6)
+
+
+@given(rate=st.integers(2000, 96000), start=st.floats(0, 24.9), seconds=st.floats(0.001, 1.99))
+def test_a_short_stretch_is_never_padded_at_any_rate(long_noise, rate, start, seconds):
+    settings = FeatureSettings(sample_rate=rate, segment_seconds=2.0001)
+    [(found, segment)] = stream_segments(Clip(long_noise[0], start, start + seconds), settings)
+    assert len(segment) == settings.segment_samples
+    assert segment[-1] != 0
+    assert found - 1e-3 < start < min(start + seconds, 25) < found + 2.001
+
+
+@pytest.mark.parametrize(("start", "end"), [(0, None), (0.1, 0.2)])
+def test_a_short_file_can_be_filled_with_its_own_sound(record, start, end):
+    wave = np.random.default_rng(0).normal(0, 0.1, 6000)
+    settings = FeatureSettings(segment_seconds=1, fill="repeat")
+    [(found, segment)] = stream_segments(Clip(record("a.wav", wave), start, end), settings)
+    expected = np.concatenate([wave, wave, wave[:4000]])
+    assert found == 0
+    np.testing.assert_allclose(segment, expected - expected.mean(), atol=1e-6)
+
+
 def test_a_file_of_one_sample_is_still_a_segment(record):
     [(_, segment)] = stream_segments(Clip(record("a.wav", np.array([0.5]), 96000)), FeatureSettings())
     np.testing.assert_array_equal(segment, np.zeros(80000))

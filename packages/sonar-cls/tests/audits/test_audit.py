@@ -62,7 +62,7 @@ def test_every_unreadable_file_is_listed_and_the_rest_are_measured(tmp_path):
     write_sound(tmp_path / "a" / "good.wav", seconds=1)
     write_sound(tmp_path / "a" / "nan.wav", samples=np.append(NOISE, np.nan), subtype="FLOAT")
     cut = write_sound(tmp_path / "a" / "cut.flac", seconds=5)
-    cut.write_bytes(cut.read_bytes()[:30_000])
+    cut.write_bytes(cut.read_bytes()[:200])
     (tmp_path / "a" / "empty.wav").touch()
     (tmp_path / "a" / "text.wav").write_text("not audio")
     result = audit(read_corpus(tmp_path), None)

@@ -10,12 +10,20 @@ logger = logging.getLogger(__name__)
 
 StrPath = str | os.PathLike[str]
 
-AUDIO_SUFFIXES = frozenset(
+_USUAL_SUFFIXES = frozenset(
     {".wav", ".wave", ".w64", ".rf64", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".aifc"}
 )
-# Recordings that libsndfile cannot decode, such as a phone's, or the compressed ones of some field recorders.
-_UNDECODABLE_SUFFIXES = frozenset({".m4a", ".aac", ".wma", ".amr", ".wv", ".ape", ".wac", ".w4v", ".sud"})
-_RECORDING_SUFFIXES = AUDIO_SUFFIXES | _UNDECODABLE_SUFFIXES
+# Few programs read these, so they often lie beside a converted copy.
+_OTHER_SUFFIXES = frozenset(
+    {".caf", ".au", ".snd", ".bwf", ".sph", ".mp2"}
+    | {".m4a", ".m4b", ".mp4", ".3gp", ".aac", ".webm", ".weba", ".mka", ".wma", ".amr", ".wv", ".ape"}
+)
+AUDIO_SUFFIXES = _USUAL_SUFFIXES | _OTHER_SUFFIXES
+# Field recorders' own formats, samples with no header, and films, which are read only when they are named.
+_LEFT_OUT_SUFFIXES = frozenset(
+    {".wac", ".w4v", ".sud", ".dtg", ".raw", ".pcm", ".mov", ".mkv", ".avi", ".wmv", ".mts", ".m4v", ".mpg", ".flv"}
+)
+_RECORDING_SUFFIXES = AUDIO_SUFFIXES | _LEFT_OUT_SUFFIXES
 # What archivers, file servers and Windows leave beside the user's files.
 _STRAY_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"})
 
@@ -32,13 +40,22 @@ def find_audio(folder: StrPath) -> list[Path]:
         found = sorted(_recordings_below(Path(folder), frozenset()))
     except OSError as error:
         raise AudioError(f"{error.filename}: cannot list this folder ({error.strerror})") from error
-    if others := [path for path in found if path.suffix.lower() in _UNDECODABLE_SUFFIXES]:
+    if others := [path for path in found if path.suffix.lower() in _LEFT_OUT_SUFFIXES]:
         logger.warning(
-            "Left out %d file(s) in a format that cannot be read, such as %s. Convert to WAV or FLAC.",
+            "Left out %d file(s) of video, or in a format that cannot be read, such as %s. Convert to WAV or FLAC.",
             len(others),
             others[0],
         )
-        return [path for path in found if is_audio(path)]
+        found = [path for path in found if is_audio(path)]
+    if originals := [path for path in found if path.suffix.lower() in _OTHER_SUFFIXES]:
+        usual = {path.with_suffix("") for path in found if path.suffix.lower() in _USUAL_SUFFIXES}
+        if converted := {path for path in originals if path.with_suffix("") in usual}:
+            logger.warning(
+                "Left out %d file(s) that lie beside a converted copy of the same name, such as %s.",
+                len(converted),
+                min(converted),
+            )
+            found = [path for path in found if path not in converted]
     return found
 
 

@@ -2,21 +2,20 @@
 
 import logging
 import os
-import re
-import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
+from contextlib import closing, contextmanager
 
 import numpy as np
-import soundfile
 import soxr
 from numpy.typing import NDArray
 
+from audiofeat.audio.decoders import Block
 from audiofeat.audio.files import StrPath
+from audiofeat.audio.mixing import Mixer
+from audiofeat.audio.recording import BLOCK_VALUES, AudioInfo, Recording
+from audiofeat.audio.stretches import blocks_of
 from audiofeat.errors import AudioError
-from audiofeat.settings import MAX_CHANNELS, Clip, check_channel, check_sample_rate
+from audiofeat.settings import Clip, check_channel, check_sample_rate
 
 logger = logging.getLogger(__name__)
 
@@ -24,108 +23,96 @@ Samples = NDArray[np.float32]
 
 # Larger samples would overflow a float32 power spectrum. Floats scaled like 32-bit integers are well below it.
 MAX_AMPLITUDE = 1e12
-_BLOCK_VALUES = 2**17
-_UNKNOWN_LENGTH = 2**63 - 1
-# How libsndfile's log notes a WAV, AIFF or Ogg file that stops early. An MP3 just yields fewer samples.
-_CUT_SHORT = re.compile(r"^\s*(data|SSND) : \d+ \(should be \d+\)|lacks an end-of-stream bit", re.MULTILINE)
 
-
-@dataclass(frozen=True)
-class AudioInfo:
-    """What a file's header says. `frames` counts the samples of one channel.
-
-    `cut_short` is true for a WAV, AIFF or Ogg file that stops early; `frames` is then what it really holds.
-    """
-
-    sample_rate: int
-    channels: int
-    frames: int
-    seconds: float
-    cut_short: bool = False
-    notes: tuple[str, ...] = ()
-
-
-class _SequentialFile(soundfile.SoundFile):
-    def seekable(self) -> bool:
-        # Otherwise soundfile seeks after every read, which restarts the MP3 decoder and garbles the next block.
-        return False
+_already_said: dict[object, object] = {}
 
 
 @contextmanager
-def _opened(path: StrPath) -> Iterator[_SequentialFile]:
+def _opened(path: StrPath) -> Iterator[Recording]:
     try:
-        status = Path(path).stat()
-        if not stat.S_ISREG(status.st_mode):
-            raise AudioError(f"{path}: not a file")
-        if status.st_size == 0:
-            raise AudioError(f"{path}: the file is empty")
-        if not os.access(path, os.R_OK):
-            raise AudioError(f"{path}: no permission to read it")
-        if Path(path).suffix.lower() == ".raw":
-            raise AudioError(f"{path}: raw samples have no header to give their rate, so convert the file to WAV")
-        # As bytes, a name that is not valid UTF-8 opens too.
-        with _SequentialFile(os.fsencode(path) if os.name == "posix" else os.fspath(path)) as file:
-            check_sample_rate(file.samplerate, f"{path}: the sample rate")
-            if file.channels > MAX_CHANNELS:
-                raise AudioError(f"{path}: {file.channels} channels, and the limit is {MAX_CHANNELS}")
-            if file.frames == 0:
-                raise AudioError(f"{path}: the file is empty (a header and no samples)")
-            if file.frames == _UNKNOWN_LENGTH:
-                raise AudioError(f"{path}: the file does not give its length, so it was cut short or never closed")
-            yield file
-    except soundfile.LibsndfileError as error:
-        cause = error.error_string.removeprefix("Error : ").rstrip(".")
-        raise AudioError(f"{path}: damaged, or not WAV, FLAC, Ogg, MP3 or AIFF ({cause})") from error
+        with closing(Recording(os.fspath(path))) as recording:
+            yield recording
     except OSError as error:
         raise AudioError(f"{path}: {error.strerror}") from error
 
 
 def probe(path: StrPath) -> AudioInfo:
-    """Read the header alone. Raises `AudioError` if the file is unreadable, empty or past the limits."""
-    with _opened(path) as file:
-        cut_short = bool(_CUT_SHORT.search(file.extra_info))
-        return AudioInfo(file.samplerate, file.channels, file.frames, file.frames / file.samplerate, cut_short)
+    """What the file really holds. Raises `AudioError` if it is unreadable, empty or past the limits."""
+    with _opened(path) as recording:
+        return recording.info
 
 
-def _mono_blocks(file: _SequentialFile, clip: Clip, channel: int | None, block_frames: int) -> Iterator[Samples]:
-    if channel is not None and channel >= file.channels:
-        raise AudioError(f"{clip.path}: no channel {channel} among its {file.channels}, which count from 0")
-    first = round(min(clip.start * file.samplerate, file.frames))
-    last = file.frames if clip.end is None else round(min(clip.end * file.samplerate, file.frames))
+def _log_notes_once(recording: Recording) -> None:
+    # setdefault is atomic, so of several threads that read one file, one speaks.
+    mine, info = object(), recording.info
+    if unsaid := [note for note in info.notes if _already_said.setdefault((recording.version, note), mine) is mine]:
+        logger.warning("%s (%.1f s): %s", recording.path, info.seconds, " ".join(unsaid))
+
+
+def frames_of(clip: Clip, info: AudioInfo) -> tuple[int, int]:
+    """The clip's first frame, and one past its last."""
+    first = round(min(clip.start * info.sample_rate, info.frames))
+    last = info.frames if clip.end is None else round(min(clip.end * info.sample_rate, info.frames))
     if first >= last:
         raise AudioError(
-            f"{clip.path}: the clip from {clip.start:g} s holds no samples "
-            f"(the file lasts {file.frames / file.samplerate:g} s)"
+            f"{clip.path}: the clip from {clip.start:g} s holds no samples (the file lasts {info.seconds:g} s)"
         )
-    if first:
-        file.seek(first)
+    return first, last
+
+
+def _checked_blocks(recording: Recording, clip: Clip, channel: int | None, block_frames: int) -> Iterator[Block]:
+    info = recording.info
+    if channel is not None and channel >= info.channels:
+        raise AudioError(f"{clip.path}: no channel {channel} among its {info.channels}, which count from 0")
+    first, last = frames_of(clip, info)
+    _log_notes_once(recording)
     position = first
-    equal_parts = np.full(file.channels, 1 / file.channels, np.float32)
-    while position < last and len(block := file.read(min(block_frames, last - position), "float32", always_2d=True)):
+    for block in blocks_of(recording, first, last, block_frames):
         if channel is not None:
             block = block[:, channel : channel + 1]
         # NaN fails every comparison, so this one test finds it too.
-        if not np.abs(block).max() <= MAX_AMPLITUDE:
+        if not recording.holds_integers and not np.abs(block).max() <= MAX_AMPLITUDE:
             bad = np.flatnonzero(~(np.abs(block) <= MAX_AMPLITUDE).all(axis=1))[0]
             kind = f"samples above {MAX_AMPLITUDE:g}" if np.isfinite(block[bad]).all() else "NaN or infinite samples"
-            raise AudioError(f"{clip.path}: {kind} at {(position + bad) / file.samplerate:.3f} s")
+            raise AudioError(f"{clip.path}: {kind} at {(position + bad) / info.sample_rate:.3f} s")
         position += len(block)
-        yield block[:, 0] if block.shape[1] == 1 else block @ equal_parts
+        yield block
     if position == first:
         raise AudioError(f"{clip.path}: damaged, no samples could be decoded")
-    # The length of an MP3 can be an estimate, hence the margin.
-    if position < 0.99 * last or (last == file.frames and _CUT_SHORT.search(file.extra_info)):
-        logger.warning("%s is cut short: using the %.1f s that it holds", clip.path, position / file.samplerate)
+    if position < last:
+        recording.ended_at(position)
+        _log_notes_once(recording)
+
+
+def stream_channels(clip: Clip) -> Iterator[NDArray[np.float32]]:
+    """The clip as it is stored, in blocks of shape (frames, channels): not mixed, resampled or freed of DC."""
+    with _opened(clip.path) as recording:
+        yield from _checked_blocks(recording, clip, None, BLOCK_VALUES // recording.info.channels)
+
+
+def _mono_blocks(recording: Recording, clip: Clip, channel: int | None, block_frames: int) -> Iterator[Samples]:
+    blocks = _checked_blocks(recording, clip, channel, block_frames)
+    if channel is not None or recording.info.channels == 1:
+        yield from (block[:, 0] for block in blocks)
+        return
+    mixer = Mixer(recording.info.channels)
+    yield from map(mixer.mix, blocks)
+    if mixer.cancels:
+        raise AudioError(
+            f"{clip.path}: its channels cancel when they are averaged, as when one is wired the other way round. "
+            "Pick one with the channel setting, such as channel 0."
+        )
 
 
 def stream_samples(clip: Clip, sample_rate: int | None, channel: int | None) -> Iterator[Samples]:
     """The clip as consecutive mono blocks, less a constant near its DC offset. Callers remove what is left of it."""
-    with _opened(clip.path) as file:
-        rate = sample_rate or file.samplerate
-        block_frames = max(1, int(_BLOCK_VALUES / max(file.channels, rate / file.samplerate)))
-        resampler = soxr.ResampleStream(file.samplerate, rate, 1) if rate != file.samplerate else None
+    with _opened(clip.path) as recording:
+        info = recording.info
+        rate = sample_rate or info.sample_rate
+        block_frames = max(1, int(BLOCK_VALUES / max(info.channels, rate / info.sample_rate)))
+        resampler = soxr.ResampleStream(info.sample_rate, rate, 1) if rate != info.sample_rate else None
         offset, produced = None, 0
-        for block in _mono_blocks(file, clip, channel, block_frames):
+        for block in _mono_blocks(recording, clip, channel, block_frames):
             # The resampler takes the signal to be zero outside the clip, so an offset would ring as a step at each end.
             offset = mean_of(block) if offset is None else offset
             block = block - offset if resampler is None else resampler.resample_chunk(block - offset)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from audiofeat.audio.reading import Samples, mean_of, stream_samples
+from audiofeat.audio.reading import Samples, frames_of, mean_of, probe, stream_samples
 from audiofeat.settings import Clip, FeatureSettings
 
 
@@ -12,18 +12,39 @@ def stream_segments(clip: Clip, settings: FeatureSettings) -> Iterator[tuple[flo
     """Each segment's start in the file, in seconds, and its samples (segment_samples,), in constant memory.
 
     A segment's own mean is removed. A remainder shorter than a segment is dropped, unless it is the whole clip:
-    then it is padded with zeros, after its mean is removed so that the padding adds no step.
+    then the segment is centred on it, as far as the file's ends allow. Only a whole file that is too short is filled.
     """
     length, hop = settings.segment_samples, settings.hop_samples
-    held = np.empty(0, np.float32)
-    held_from = start = 0
+    blocks: list[Samples] = []
+    held_from = held_to = start = 0
     for block in stream_samples(clip, settings.sample_rate, settings.channel):
-        held = np.concatenate([held, block])
-        while start + length <= held_from + len(held):
+        blocks.append(block)
+        held_to += len(block)
+        if start + length > held_to and start < held_to:
+            continue
+        held = np.concatenate(blocks)
+        while start + length <= held_to:
             segment = held[start - held_from :][:length]
             yield clip.start + start / settings.sample_rate, segment - mean_of(segment)
             start += hop
-        used = min(start - held_from, len(held))
-        held, held_from = held[used:], held_from + used
+        used = min(start, held_to) - held_from
+        blocks, held_from = [held[used:]], held_from + used
     if start == 0:
-        yield clip.start, np.pad(held - mean_of(held), (0, length - len(held)))
+        if clip.start or clip.end is not None:
+            clip = _with_surroundings(clip, settings)
+            blocks = list(stream_samples(clip, settings.sample_rate, settings.channel))
+        yield clip.start, _filled(np.concatenate(blocks)[:length], settings)
+
+
+def _with_surroundings(clip: Clip, settings: FeatureSettings) -> Clip:
+    info = probe(clip.path)
+    needed = -(-settings.segment_samples * info.sample_rate // settings.sample_rate)
+    first = max(0, min((sum(frames_of(clip, info)) - needed) // 2, info.frames - needed))
+    return Clip(clip.path, first / info.sample_rate, (first + needed) / info.sample_rate)
+
+
+def _filled(samples: Samples, settings: FeatureSettings) -> Samples:
+    if settings.fill == "repeat":
+        samples = np.resize(samples, settings.segment_samples)
+    # The mean goes first, so that the zeros add no step.
+    return np.pad(samples - mean_of(samples), (0, settings.segment_samples - len(samples)))

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import audiofeat
 import numpy as np
-import soundfile
 
 from sonar_cls.corpora.manifest import Entry
 
@@ -13,11 +12,9 @@ SILENT_BELOW_DB = -90
 # Takes in the top step of 8-bit audio.
 FULL_SCALE = 0.99
 CLIPPED_SHARE = 0.001
-MAX_AMPLITUDE = 1e12
 FLOOR_DB = -200
 # Of the power that the mean of unrelated channels would have. Reading refuses a clip at the same share.
 CANCELLED_SHARE = 0.01
-_BLOCK_SAMPLES = 2**18
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,34 +41,20 @@ class Levels:
 def measure(entry: Entry) -> Levels:
     """Raises `audiofeat.AudioError` if the entry has no audio that can be used."""
     info = audiofeat.probe(entry.path)
-    first = round(entry.start * info.sample_rate)
-    last = info.frames if entry.end is None else min(round(entry.end * info.sample_rate), info.frames)
-    if first >= last:
-        raise audiofeat.AudioError(f"{entry.path}: no audio from {entry.start:g} s, as it lasts {info.seconds:g} s")
-
     frames, at_full_scale, flat, peak = 0, 0, 0, 0.0
-    sums, squares = np.zeros(info.channels), np.zeros(info.channels)
-    mix_squares = 0.0
-    try:
-        with open(entry.path, "rb") as stored, soundfile.SoundFile(stored) as file:  # noqa: PTH123
-            if first:
-                file.seek(first)
-            block_frames = _BLOCK_SAMPLES // info.channels
-            while len(block := file.read(min(block_frames, last - first - frames), always_2d=True)):
-                size = np.abs(block)
-                if not size.max() <= MAX_AMPLITUDE:
-                    raise audiofeat.AudioError(f"{entry.path}: NaN, infinite or absurdly large samples")
-                loud = size >= FULL_SCALE
-                frames, peak = frames + len(block), max(peak, size.max())
-                at_full_scale += loud.any(axis=1).sum()
-                flat += (loud[1:] & (block[1:] == block[:-1])).any(axis=1).sum()
-                sums += block.sum(axis=0)
-                squares += np.square(block).sum(axis=0)
-                mix_squares += np.square(block.mean(axis=1)).sum()
-    except (OSError, soundfile.SoundFileError) as error:
-        raise audiofeat.AudioError(f"{entry.path}: damaged after {frames / info.sample_rate:g} s") from error
-    if not frames:
-        raise audiofeat.AudioError(f"{entry.path}: damaged, no samples could be decoded")
+    sums, squares, mix_squares = np.zeros(info.channels), np.zeros(info.channels), 0.0
+    for stored in audiofeat.stream_channels(audiofeat.Clip(str(entry.path), entry.start, entry.end)):
+        # (channels, frames), since numpy is slow to sum across short rows.
+        block = stored.T.astype(np.float64, order="C")
+        size = np.abs(block)
+        frames, peak = frames + len(stored), max(peak, loudest := size.max())
+        if loudest >= FULL_SCALE:
+            loud = size >= FULL_SCALE
+            at_full_scale += loud.any(axis=0).sum()
+            flat += (loud[:, 1:] & (block[:, 1:] == block[:, :-1])).any(axis=0).sum()
+        sums += block.sum(axis=1)
+        squares += np.square(block).sum(axis=1)
+        mix_squares += np.square(block.mean(axis=0)).sum()
 
     dc_power = np.square(sums / frames)
     power = squares / frames - dc_power

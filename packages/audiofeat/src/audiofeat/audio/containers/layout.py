@@ -1,0 +1,76 @@
+"""What a look at a file's bytes finds, in terms that every format shares."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import BinaryIO
+
+SEARCH_BYTES = 2**18
+
+CUT_SHORT = "It is cut short or was never closed, so it is read as far as it goes."
+UNDERSTATED = "Its header gives too short a length, as when a recorder loses power, so all that it holds is read."
+MISCOUNTED = "The length that it gives is wrong, so its samples were counted."
+GAP = "A damaged stretch inside it is left out, so what follows comes earlier than it was recorded."
+
+
+@dataclass(frozen=True)
+class Part:
+    """One stream for a decoder: `header`, then the file's bytes from `start` to `stop`. By default, the file itself.
+
+    Args:
+        frames: Its length, if the decoder's own figure is not to be used.
+        doubtful: Only decoding all of it gives its length.
+        endless: The decoder must be kept from guessing a length from its size.
+        needs_ffmpeg: libsndfile would misread it.
+    """
+
+    start: int = 0
+    stop: int | None = None
+    header: bytes = b""
+    frames: int | None = None
+    doubtful: bool = False
+    endless: bool = False
+    needs_ffmpeg: bool = False
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The parts that make up a recording, and a sentence for each kind of repair that they stand for."""
+
+    parts: tuple[Part, ...] = (Part(),)
+    notes: tuple[str, ...] = ()
+
+
+def repaired(parts: Sequence[Part], notes: Sequence[str], recordings: int) -> Layout:
+    joined = [f"It is {recordings:,} recordings joined end to end, and all are read."] if recordings > 1 else []
+    return Layout(tuple(parts), tuple(dict.fromkeys([*joined, *notes])))
+
+
+class Bytes:
+    """An open file, searched in constant memory."""
+
+    def __init__(self, file: BinaryIO, size: int) -> None:
+        self._file = file
+        self.name = file.name
+        self.size = size
+        self.head = self.at(0, 256)
+
+    def at(self, offset: int, count: int) -> bytes:
+        self._file.seek(min(offset, self.size))
+        return self._file.read(count)
+
+    def find(self, pattern: bytes, start: int, stop: int | None = None) -> int:
+        """Where `pattern` first is, or else `stop`, which is by default the file's size."""
+        stop = self.size if stop is None else stop
+        for offset in range(start, stop, SEARCH_BYTES):
+            if (found := self.at(offset, min(SEARCH_BYTES, stop - offset) + len(pattern) - 1).find(pattern)) >= 0:
+                return offset + found
+        return stop
+
+    def zeros_from(self, start: int) -> bool:
+        return not any(self.at(at, SEARCH_BYTES).strip(b"\0") for at in range(start, self.size, SEARCH_BYTES))
+
+    def after_id3(self, offset: int) -> int:
+        """Past any ID3v2 tags at `offset`. Taggers put them on files of every format."""
+        while len(tag := self.at(offset, 10)) == 10 and tag.startswith(b"ID3") and tag[3] < 5 and max(tag[6:]) < 128:
+            offset += (20 if tag[5] & 16 else 10) + (tag[6] << 21 | tag[7] << 14 | tag[8] << 7 | tag[9])
+        return offset
