@@ -1,4 +1,5 @@
 from . import testing as testing
+from .audio.clock import clock_time as clock_time
 from .audio.files import find_audio as find_audio
 from .audio.files import is_audio as is_audio
 from .audio.reading import probe as probe
