@@ -10,8 +10,12 @@ import time
 import wave
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
+from sonar_cls import TrainSettings
+from sonar_cls.audits.cautions import warnings_for
+from sonar_cls.audits.stems import find_shared_stems
 from sonar_cls.corpora import read_corpus, vtuad
 from sonar_cls.splits.leakage import find_leaks
 from sonar_cls.splits.splitting import SplitSettings, make_split
@@ -53,6 +57,10 @@ def main() -> None:
             split = make_split(manifest, SplitSettings())
         with timed("find_leaks"):
             leaks = find_leaks(manifest, split)
+        with timed("warnings_for, which finds the leaks again"):
+            warnings_for(manifest, split, TrainSettings())
+        with timed("find_shared_stems, which only a corpus of the user's own needs"):
+            find_shared_stems(replace(manifest, corpus="folders"), split, SplitSettings())
         print(f"{len(manifest.entries):,} clips, {len(leaks)} leaks. {split.description}", flush=True)
 
 

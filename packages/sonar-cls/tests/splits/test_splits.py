@@ -181,6 +181,8 @@ def test_a_corpus_that_cannot_be_split_is_refused_with_its_cause(manifest, optio
         {"folds": 3, "fold": 3},
         {"folds": 3, "file": "split.csv"},
         {"folds": 3, "by": "corpus"},
+        {"keep": "run", "folds": 3},
+        {"keep": "run", "file": "split.csv"},
     ],
 )
 def test_impossible_settings_are_refused_by_name(options):

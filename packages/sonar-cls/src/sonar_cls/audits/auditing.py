@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from petl_methods import InputError
+from petl_methods.experiment.files import claim
 
 from sonar_cls.audits.findings import Audit, audit_manifest
 from sonar_cls.corpora import read_corpus
@@ -36,16 +37,15 @@ def audit(
         progress: Show a progress bar.
     """
     settings = TrainSettings(split=split or SplitSettings(), segment_seconds=segment_seconds)
-    if write_split and Path(write_split).exists():
-        raise InputError(f"{write_split} exists. Choose another name.")
-    manifest = read_corpus(data, subfolders=subfolders, group_by=group_by, group_column=group_column)
-    try:
-        parts = make_split(manifest, settings.split)
-    except InputError as error:
-        if write_split or settings.split != SplitSettings():
-            raise
-        # Data that cannot be split yet is just what an audit is for.
-        manifest, parts = replace(manifest, notes=(*manifest.notes, f"It cannot be split: {error}")), None
-    if write_split and parts:
-        save_split(write_split, manifest, parts)
+    with claim(write_split or None, setting="write_split"):
+        manifest = read_corpus(data, subfolders=subfolders, group_by=group_by, group_column=group_column)
+        try:
+            parts = make_split(manifest, settings.split)
+        except InputError as error:
+            if write_split or settings.split != SplitSettings():
+                raise
+            # Data that cannot be split yet is just what an audit is for.
+            manifest, parts = replace(manifest, notes=(*manifest.notes, f"It cannot be split: {error}")), None
+        if write_split and parts:
+            save_split(write_split, manifest, parts)
     return audit_manifest(manifest, parts, settings, progress=progress)

@@ -95,4 +95,6 @@ def _restart_unpadded(stems: Sequence[str], head: int) -> bool:
     tails = defaultdict(set)
     for stem in stems:
         tails[stem[:head]].add(stem[head:])
+    if not all(re.fullmatch(r"0|[1-9]\d*", tail) for each in tails.values() for tail in each):
+        return False
     return len(tails) >= 4 and sum({"1", "2"} <= each for each in tails.values()) >= _MOST * len(tails)

@@ -21,15 +21,18 @@ _SLACK_SECONDS = 1e-3
 
 def padding_warnings(facts: Sequence[Facts], segment_seconds: float) -> list[str]:
     """For classes whose segments are padded with zeros to different extents."""
-    shares = defaultdict(list)
+    of_group = defaultdict(list)
     for each in facts:
-        shares[each.label].append(max(1 - each.file_seconds / segment_seconds, 0.0))
+        of_group[each.label, each.group].append(max(1 - each.file_seconds / segment_seconds, 0.0))
+    shares = defaultdict(list)
+    for (label, _), values in of_group.items():
+        shares[label].append(statistics.fmean(values))
     if len(shares) < 2:
         return []
     means = {label: statistics.fmean(values) for label, values in shares.items()}
     least, most = min(means, key=means.__getitem__), max(means, key=means.__getitem__)
     squares = sum((share - means[label]) ** 2 for label, values in shares.items() for share in values)
-    variance = squares / max(len(facts) - len(shares), 1)
+    variance = squares / max(len(of_group) - len(shares), 1)
     error = math.sqrt(variance * (1 / len(shares[least]) + 1 / len(shares[most])))
     # The extremes of many classes lie further apart by luck.
     needed = (_STANDARD_ERRORS + math.log10(len(shares) / 2)) * error
@@ -38,7 +41,7 @@ def padding_warnings(facts: Sequence[Facts], segment_seconds: float) -> list[str
     return [
         f"Files shorter than a segment ({segment_seconds:g} s) are padded with zeros, which make up {means[most]:.0%} "
         f'of a segment of class "{some([most])}" and {means[least]:.0%} of one of "{some([least])}". A model can learn '
-        "the padding, and then fail on continuous audio. Use --fill repeat, or a shorter --segment_seconds."
+        "the padding, and then fail on continuous audio. Train with --fill repeat, or a shorter --segment_seconds."
     ]
 
 

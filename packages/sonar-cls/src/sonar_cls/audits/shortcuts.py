@@ -17,8 +17,10 @@ TITLES = {
 }
 # Of the way from chance to a perfect score.
 _FAR_ABOVE = 0.25
-# Standard errors. Six recordings each of two classes, all told apart, just reach it.
-_SURE = 3.4
+# Of so many shuffles of the labels, at most so many may score as well. Six recordings each of two classes can do it.
+_SHUFFLES, _LUCKY = 1000, 4
+# A score this many deviations above the first shuffles' needs no more of them.
+_FIRST_SHUFFLES, _BEYOND_DOUBT = 25, 8
 # Steps finer than these are no cue to a model: 1 dB, and 2% of the length.
 _LENGTH_STEP = 0.02
 
@@ -69,7 +71,6 @@ def find_shortcuts(facts: Sequence[Facts]) -> Shortcuts | None:
     if len(np.unique(labels[is_test])) < 2 or len(np.unique(labels[~is_test])) < 2:
         return None
     groups = np.unique([each.group for each in facts], return_inverse=True)[1]
-    truth = np.eye(len(names), dtype=np.float32)[labels]
     distances = {
         "sample_rate": _distances([each.sample_rate for each in facts]) > 0,
         "length": _distances(np.round(np.log([each.seconds for each in facts]) / _LENGTH_STEP)),
@@ -78,15 +79,13 @@ def find_shortcuts(facts: Sequence[Facts]) -> Shortcuts | None:
     }
     distances[TOGETHER] = sum(distances.values(), np.float32(0))
     chance = 1 / len(np.unique(labels[is_test]))
-    in_other_group = groups[:, None] != groups
     scores, far_above = {}, []
     for fact, distance in distances.items():
         # Only classes that are tested may be guessed, or chance would be less than is stated.
         allowed = np.broadcast_to(~is_test & np.isin(labels, labels[is_test]), distance[is_test].shape)
-        guesses = _guesses(distance[is_test], allowed, truth)
-        scores[fact] = round(float(_weights(labels[is_test]) @ (guesses * truth[is_test]).sum(axis=1)), 4)
-        # A small test part can be lucky, so each group in turn is tested against the rest as well.
-        if _is_far_above(scores[fact], chance) and _is_sure(_guesses(distance, in_other_group, truth), labels, groups):
+        score = _score(_nearest(distance[is_test], allowed, len(names)), allowed, labels[is_test], labels)
+        scores[fact] = round(score, 4)
+        if _is_far_above(score, chance) and _is_sure(distance, labels, groups):
             far_above.append(fact)
     return Shortcuts(scores, round(chance, 4), tuple(far_above), len(facts), int(is_test.sum()))
 
@@ -98,35 +97,47 @@ def _distances(values: Sequence[float] | np.ndarray) -> np.ndarray:
     return np.abs(ranks[:, None] - ranks) / (2 * len(ranks))
 
 
-def _guesses(distances: np.ndarray, allowed: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """The class that is commonest, for its size, among each row's nearest allowed columns: (rows, classes).
-
-    Equally near columns all count and equal votes are shared, so that a constant fact scores exactly chance.
-    """
+def _nearest(distances: np.ndarray, allowed: np.ndarray, classes: int) -> np.ndarray:
+    """1 for each row's nearest allowed columns, with all that are equally near: (rows, clips)."""
     distances = np.where(allowed, distances, np.float32(np.inf))
-    neighbours = max(int(np.sqrt(allowed.sum(axis=1).min() / truth.shape[1])), 1)
-    reach = np.partition(distances, neighbours - 1, axis=1)[:, [neighbours - 1]]
-    sizes = allowed @ truth
-    votes = np.where(sizes > 0, ((distances <= reach) & allowed) @ truth / sizes.clip(min=1), -1)
+    last = max(int(np.sqrt(allowed.sum(axis=1).min() / classes)) - 1, 0)
+    return ((distances <= np.partition(distances, last, axis=1)[:, [last]]) & allowed).astype(np.float32)
+
+
+def _score(nearest: np.ndarray, allowed: np.ndarray, of_rows: np.ndarray, labels: np.ndarray) -> float:
+    """The balanced accuracy of guessing the class that is commonest, for its size, among each row's nearest.
+
+    Equal votes share the credit, so that a fact that never varies scores exactly chance.
+    """
+    members = np.eye(labels.max() + 1, dtype=np.float32)[labels]
+    sizes = allowed @ members
+    votes = np.where(sizes > 0, nearest @ members / sizes.clip(min=1), -1)
     best = votes == votes.max(axis=1, keepdims=True)
-    return best / best.sum(axis=1, keepdims=True)
-
-
-def _weights(labels: np.ndarray) -> np.ndarray:
-    """Each clip's share of a balanced accuracy."""
-    sizes = np.bincount(labels)
-    return 1 / sizes[labels] / np.count_nonzero(sizes)
+    credit = best[np.arange(len(of_rows)), of_rows] / best.sum(axis=1)
+    rows = np.bincount(of_rows)
+    return float(np.sum(credit / rows[of_rows]) / np.count_nonzero(rows))
 
 
 def _is_far_above(score: float, chance: float) -> bool:
     return score - chance >= _FAR_ABOVE * (1 - chance)
 
 
-def _is_sure(guesses: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> bool:
-    """Against guesses that ignore the label, counting a group's clips of one class as a single draw."""
-    weights, classes = _weights(labels), guesses.shape[1]
-    score = weights @ guesses[np.arange(len(labels)), labels]
+def _is_sure(distances: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> bool:
+    """A small test part can be lucky, so each group is tested against all others, with true and shuffled labels."""
+    classes = int(labels.max()) + 1
+    in_other_group = groups[:, None] != groups
+    nearest, allowed = _nearest(distances, in_other_group, classes), in_other_group.astype(np.float32)
+    score = _score(nearest, allowed, labels, labels)
+    if not _is_far_above(score, 1 / classes):
+        return False
+    # A group's clips of one class are near copies, so they change label together.
     cells, cell_of = np.unique(groups * classes + labels, return_inverse=True)
-    guessed = (weights @ guesses)[cells % classes]
-    variance = np.square(np.bincount(cell_of, weights)) @ (guessed * (1 - guessed))
-    return _is_far_above(score, 1 / classes) and bool(score - 1 / classes >= _SURE * np.sqrt(variance))
+    random, lucky = np.random.default_rng(0), 0
+    by_luck: list[float] = []
+    while len(by_luck) < _SHUFFLES and lucky <= _LUCKY:
+        shuffled = random.permutation(cells % classes)[cell_of]
+        by_luck.append(_score(nearest, allowed, shuffled, shuffled))
+        lucky += by_luck[-1] >= score - 1e-9
+        if len(by_luck) == _FIRST_SHUFFLES and score > np.mean(by_luck) + _BEYOND_DOUBT * np.std(by_luck):
+            return True
+    return lucky <= _LUCKY

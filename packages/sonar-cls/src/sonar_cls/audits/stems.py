@@ -78,7 +78,7 @@ def find_shared_stems(manifest: Manifest, split: Split | None, settings: SplitSe
         return None  # The reader of a known corpus has taken what its names hold.
     groupings = list(_likeliest_first(manifest))
     for grouping in groupings[:_SPLITS_TRIED]:
-        if option := _checked_option(manifest, grouping.pattern, split, settings):
+        if option := _checked_option(manifest, grouping.pattern, settings):
             return _crossing(manifest, split, grouping, option)
     telling = (grouping for grouping in groupings if grouping.is_pure or grouping.kind == "date")
     return _crossing(manifest, split, grouping, None) if (grouping := next(telling, None)) else None
@@ -98,7 +98,7 @@ def _likeliest_first(manifest: Manifest) -> Iterator[_Grouping]:
 
     dates = tried(date_patterns(names), "date")
     stems = [each for each in tried(stem_patterns(names), "stem") if all(each.cells != day.cells for day in dates)]
-    wider = tried(without_class_patterns(names), "stem")
+    wider = sorted(tried(without_class_patterns(names), "stem"), key=lambda each: each.groups)
     # A stem that stays within a class is a source, and the widest such stem leaks least.
     for grouping in sorted((each for each in dates + stems if each.is_pure), key=lambda each: each.groups):
         yield from (each for each in wider if each.cells == grouping.cells and each.groups < grouping.groups)
@@ -130,15 +130,16 @@ def _grouping(pattern: str, kind: str, names: list[str], labels: list[str]) -> _
     return _Grouping(pattern, kind, len(largest), frozenset(map(frozenset, cells.values())), is_pure)
 
 
-def _checked_option(manifest: Manifest, pattern: str, split: Split | None, settings: SplitSettings) -> str | None:
+def _checked_option(manifest: Manifest, pattern: str, settings: SplitSettings) -> str | None:
     grouped = grouped_by(manifest, re.compile(pattern))
     vars(grouped)["identical"] = manifest.identical  # The same files, which need not be opened again.
     try:
         make_split(grouped, replace(settings, by="group", file=None, keep=None))
     except InputError:
         return None
-    is_given = settings.file is not None or settings.by == "recording" or (split and split.kind == "corpus")
-    option = f"--group_by {shlex.quote(pattern)}" + (" --split.by group" if is_given else "")
+    has_own = any(entry.split for entry in manifest.entries)
+    option = f"--group_by {shlex.quote(pattern)}"
+    option += " --split.by group" if has_own or settings.by == "recording" else ""
     return option + (" --split.file null" if settings.file is not None else "")
 
 

@@ -1,5 +1,6 @@
 """An audit as a report for the terminal."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import audiofeat
@@ -10,6 +11,7 @@ from sonar_cls.audits.shortcuts import TITLES
 from sonar_cls.wording import counted, some
 
 _LISTED = 20
+_SETTING = re.compile(r"`(group_by|group_column|subfolders|split\.\w+)`")
 _DEFAULT_RATE = audiofeat.FeatureSettings.sample_rate
 
 
@@ -17,7 +19,7 @@ def as_text(audit: Audit) -> str:
     """The warnings come last, where the eye is when the command ends."""
     layout = "synthetic" if audit.synthetic else {"folders": "class folders"}.get(audit.corpus, audit.corpus)
     sections = [
-        [f"{audit.root} ({layout})", *audit.notes],
+        [f"{audit.root} ({layout})", *(_SETTING.sub(r"--\1", note) for note in audit.notes)],
         *(section(audit) for section in (_balance, _formats, _faults, _shortcuts, _leakage)),
         *([f"Warning: {warning}"] for warning in audit.warnings),
     ]
@@ -59,6 +61,8 @@ def _formats(audit: Audit) -> list[str]:
         f"Sample rates: {', '.join(rates)}",
         f"Channels: {', '.join(channels)}",
     ]
+    if len(audit.sample_rates) > 1 and audit.shortcuts is None:
+        lines.append("Sample rates differ. If they follow the classes, a model can learn the recorder instead.")
     if max(audit.sample_rates) > _DEFAULT_RATE:
         lines.append(f"By default training hears up to {_DEFAULT_RATE // 2:,} Hz. For more, raise --sample_rate.")
     if audit.mostly_dc:

@@ -38,14 +38,14 @@ def read_corpus(
     if subfolders not in get_args(Subfolders):
         raise InputError(f"subfolders is {subfolders!r}; choose recording, vessel or ignore.")
     if group_by is not None and group_column is not None:
-        raise InputError("group_by and group_column both say which files belong together. Give one.")
+        raise InputError("`group_by` and `group_column` both say which files belong together. Give one.")
     pattern = None if group_by is None else groups.compile_group_by(group_by)
     path = Path(data).expanduser()
     if not path.exists():
         raise InputError(f"{data} does not exist. Give a corpus folder, a folder of class folders, or a CSV.")
     if path.is_dir():
         if group_column is not None:
-            raise InputError(f"group_column is for a CSV, and {data} is a folder. group_by reads the files' names.")
+            raise InputError(f"`group_column` is for a CSV, and {data} is a folder. `group_by` reads the files' names.")
         manifest = _read_folder(_list_audio(path.resolve(), subfolders))
     elif audiofeat.is_audio(path):
         raise InputError(f"{data} is one audio file. Give a folder of class folders, or a CSV of paths and labels.")

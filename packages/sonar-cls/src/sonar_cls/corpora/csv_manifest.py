@@ -7,11 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from petl_methods import InputError
-from petl_methods.experiment.files import read_table
+from petl_methods.experiment.files import FileFinder, read_table
 
 from sonar_cls.corpora import groups
 from sonar_cls.corpora.columns import find_columns, read_part, tidy
-from sonar_cls.corpora.file_finder import FileFinder
 from sonar_cls.corpora.manifest import MAX_ENTRIES, Entry, Manifest, portable
 from sonar_cls.corpora.times import read_times, require_whole_lengths, unread_time_columns
 from sonar_cls.wording import counted, some

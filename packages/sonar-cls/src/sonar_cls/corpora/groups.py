@@ -27,7 +27,7 @@ def choose_column(path: Path, header: Sequence[str], asked: str | None) -> tuple
     """The column that holds the groups, if one does, and `Manifest.group_columns`."""
     if asked is not None:
         if (name := re.sub(r"[\s-]+", "_", asked.strip().lower())) not in header:
-            raise InputError(f"group_column is {asked!r}, but the columns of {path} are {some(header, 20)}.")
+            raise InputError(f"`group_column` is {asked!r}, but the columns of {path} are {some(header, 20)}.")
         return name, ()
     if vessel := next((name for name in SPELLINGS["vessel"] if name in header), None):
         return vessel, ()
@@ -71,7 +71,7 @@ def compile_group_by(group_by: str) -> re.Pattern[str]:
     try:
         return re.compile(group_by)
     except (re.error, OverflowError) as error:
-        raise InputError(rf"group_by is not a regular expression ({error}): {group_by}. Try ^(.+)_\d+.") from error
+        raise InputError(rf"`group_by` is not a regular expression ({error}): {group_by}. Try ^(.+)_\d+.") from error
 
 
 def match_in(pattern: re.Pattern[str], file_name: str) -> str | None:
@@ -86,12 +86,14 @@ def grouped_by(manifest: Manifest, pattern: re.Pattern[str]) -> Manifest:
     spelling = {group.casefold(): group for group in sorted(filter(None, set(found.values())), reverse=True)}
     if not spelling:
         examples = some(name.rpartition("/")[2] for name in found)
-        raise InputError(f"group_by {pattern.pattern} matches no file's name ({examples}). Folders are not part of it.")
+        raise InputError(
+            f"`group_by` {pattern.pattern} matches no file's name ({examples}). Folders are not part of it."
+        )
     groups = {name: spelling[group.casefold()] for name, group in found.items() if group}
     example = next(iter(groups))
     notes = [f"The files' names give {counted(len(spelling), 'group')}: {some([example])} is in {groups[example]!r}."]
     if unmatched := [name for name in found if name not in groups]:
-        notes.append(f"group_by does not match {counted(len(unmatched), 'file')}: {some(unmatched)}.")
+        notes.append(f"The pattern does not match {counted(len(unmatched), 'file')}: {some(unmatched)}.")
     if any(entry.vessel for entry in manifest.entries):
         notes.append(f"These groups take the place of the {manifest.group_noun}s.")
     return replace(

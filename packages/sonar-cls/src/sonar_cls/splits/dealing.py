@@ -83,5 +83,5 @@ class Dealer:
         if self.by_group:
             return "Add recordings, or split by recording (scores will then be optimistic)."
         if self.manifest.corpus == "folders" and any(entry.recording != entry.name for entry in entries):
-            return "Add recordings, or use --subfolders ignore if the files in a subfolder are unrelated."
+            return "Add recordings, or use `subfolders` ignore if the files in a subfolder are unrelated."
         return "Add recordings, or leave the class out."

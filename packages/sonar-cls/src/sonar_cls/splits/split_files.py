@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 
 import audiofeat
 from petl_methods import InputError
-from petl_methods.experiment.files import read_table, write_table
+from petl_methods.experiment.files import FileNames, read_table, write_table
 
 from sonar_cls.corpora import corpus_of
 from sonar_cls.corpora.columns import SPELLINGS, find_columns, read_part
@@ -84,18 +84,19 @@ def read_split_file(path: Path, manifest: Manifest) -> tuple[list[str | None], l
 
 
 def check_version(cell: str, where: str) -> None:
-    if cell and not re.fullmatch(rf"0*{FORMAT_VERSION}([.,]0+)?", cell):
+    version = re.fullmatch(r"(\d{1,9})(?:[.,]0+)?", cell)
+    if cell and not (version and int(version[1]) <= FORMAT_VERSION):
         raise InputError(
             f"{where}: the format version is {cell[:20]}, and this sonar-cls reads {FORMAT_VERSION}. Upgrade sonar-cls."
         )
 
 
 class _EntryIndex:
-    """Finds the entries that a row means: by exact name, else by the corpus's key, else by the end of the path."""
+    """Finds the entries that a row means: by exact name, else as `FileNames` matches it."""
 
     def __init__(self, manifest: Manifest, matched_by: str) -> None:
         self._entries, self._matched_by, self._corpus = manifest.entries, matched_by, corpus_of(manifest)
-        self._exact = self._grouped(lambda position: [self.identity(position)])
+        self._exact = self._grouped(self.identity)
 
     def identity(self, position: int) -> str:
         entry = self._entries[position]
@@ -115,19 +116,20 @@ class _EntryIndex:
             name = "/".join(
                 step.strip() for step in (row.get("label", ""), row.get("folder", ""), name) if step.strip()
             )
-        found = self._exact.get(name) or self._by_key.get(self._key(name)) or self._by_ending(name, where)
+        found = self._exact.get(name) or self._by_likeness(name, where)
         if found and (times != (0.0, None) or "format_version" in row):
             names = self._file_names(found) if name not in self._exact else {name}
             found = [position for each in names for position in self._by_stretch.get((each, *times), [])]
         return name, found
 
-    def _by_ending(self, name: str, where: str) -> list[int]:
-        key = self._key(name)
-        if found := self._endings.get(key):
-            if len(names := sorted(self._file_names(found))) > 1:
-                raise InputError(f"{where}: {name} could be any of {some(names)}. Give its folders too.")
-            return found
-        return next((self._by_key[ending] for ending in _endings(key) if ending in self._by_key), [])
+    def _by_likeness(self, name: str, where: str) -> list[int]:
+        keys = self._names.matches(name)
+        found = [position for key in keys for position in self._by_key[key]]
+        if len(keys) > 1:
+            raise InputError(
+                f"{where}: {name} could be any of {some(sorted(self._file_names(found)))}. Give its folders too."
+            )
+        return found
 
     def _file_names(self, positions: list[int]) -> set[str]:
         return {self._entries[position].name for position in positions}
@@ -135,16 +137,17 @@ class _EntryIndex:
     def _key(self, name: str) -> str:
         if self._matched_by in ("recording", "vessel"):
             return identity(name)
-        name = " ".join(name.split()).replace("\\", "/")
         return self._corpus.key(name.rpartition(".")[0] if audiofeat.is_audio(Path(name)) else name).casefold()
 
     @cached_property
     def _by_key(self) -> dict[str, list[int]]:
-        return self._grouped(lambda position: [self._key(self.identity(position))])
+        """Files that the corpus takes as one, such as those of a DeepShip folder, share a key."""
+        return self._grouped(lambda position: self._key(self.identity(position)))
 
     @cached_property
-    def _endings(self) -> dict[str, list[int]]:
-        return self._grouped(lambda position: _endings(self._key(self.identity(position))))
+    def _names(self) -> FileNames[str]:
+        named = ((name, self._key(name)) for name in self._exact)
+        return FileNames(named, lambda name: audiofeat.is_audio(Path(name)), self._corpus.key)
 
     @cached_property
     def _by_stretch(self) -> dict[tuple[str, float, float | None], list[int]]:
@@ -153,19 +156,12 @@ class _EntryIndex:
             positions[_stretch(entry)].append(position)
         return positions
 
-    def _grouped(self, keys_of: Callable[[int], Iterable[str]]) -> dict[str, list[int]]:
+    def _grouped(self, key_of: Callable[[int], str]) -> dict[str, list[int]]:
         positions = defaultdict(list)
         for position in range(len(self._entries)):
-            for key in keys_of(position):
-                positions[key].append(position)
+            positions[key_of(position)].append(position)
         return positions
 
 
 def _stretch(entry: Entry) -> tuple[str, float, float | None]:
     return entry.name, to_microseconds(entry.start), None if entry.end is None else to_microseconds(entry.end)
-
-
-def _endings(name: str) -> list[str]:
-    """For a/b/c, b/c and then c."""
-    steps = name.split("/")
-    return ["/".join(steps[start:]) for start in range(1, len(steps))]

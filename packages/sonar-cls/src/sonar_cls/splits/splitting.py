@@ -97,8 +97,8 @@ def make_split(manifest: Manifest, settings: SplitSettings) -> Split:
     has_groups = any(entry.vessel for entry in manifest.entries)
     if settings.by in ("group", "vessel") and not (has_groups or len(manifest.group_columns) > 1 or settings.file):
         raise InputError(
-            f"No {settings.by}s are known in {manifest.root}. Add a {settings.by} column to the CSV, set group_by, "
-            "use --subfolders vessel, or split by recording."
+            f"No {settings.by}s are known in {manifest.root}. Add a {settings.by} column to the CSV, set `group_by`, "
+            "use `subfolders` vessel, or split by recording."
         )
     by_group = has_groups and settings.by != "recording"
     make = _given_split if settings.file is not None or _uses_own(manifest, settings) else _new_split
@@ -172,7 +172,7 @@ def _new_split(manifest: Manifest, settings: SplitSettings, by_group: bool) -> S
     if len(manifest.group_columns) > 1 and settings.by != "recording":
         raise InputError(
             f"Any of the columns {some(manifest.group_columns, 5)} could say which files belong together. "
-            "Choose one with group_column, or set split.by to recording."
+            "Choose one with `group_column`, or set `split.by` to recording."
         )
     dealer, notes = Dealer(manifest, by_group, settings.seed), []
     shares = [1 - settings.validation - settings.test, settings.validation, settings.test]
