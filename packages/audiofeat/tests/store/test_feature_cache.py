@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 import torch
-from audiofeat import AudioError, Clip, FeatureSettings, LogMel, cache_folder, cached_features, stream_segments
+from audiofeat import AudioError, Clip, FeatureSettings, LogMel, cache_folder, cached_features, probe, stream_segments
 
 SETTINGS = FeatureSettings(segment_seconds=1, bands=16)
 
@@ -164,3 +164,15 @@ def test_features_are_a_dataset_that_pickles_without_its_data(clips):
     assert torch.equal(chosen[:]["values"], features[-2:])
     assert len(pickle.dumps(dataset)) < row["values"].nbytes
     assert len(cached_features([], SETTINGS).as_dataset()) == 0
+
+
+def test_what_reading_said_of_a_file_comes_back_with_its_stored_rows(clips, record, caplog, monkeypatch):
+    cut = record("cut.wav", 4)
+    cut.write_bytes(cut.read_bytes()[:-70000])
+    first = cached_features([*clips, Clip(cut)], SETTINGS)
+    [note] = probe(cut).notes
+    assert first.notes == {3: (note,)}
+    caplog.clear()
+    monkeypatch.setattr("audiofeat.audio.reading._opened", lambda path: pytest.fail("opened a recording"))
+    assert cached_features([Clip(cut), clips[0]], SETTINGS).notes == {0: (note,)}
+    assert caplog.messages == [f"{cut.resolve()}: {note}"]

@@ -8,7 +8,16 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
-from audiofeat import Clip, FeatureSettings, cached_features, list_store, prune_store
+from audiofeat import (
+    Clip,
+    EncoderSettings,
+    FeatureSettings,
+    cached_embeddings,
+    cached_features,
+    list_store,
+    load_encoder,
+    prune_store,
+)
 
 SETTINGS = FeatureSettings(segment_seconds=1, bands=16)
 RECIPE = {
@@ -24,22 +33,22 @@ RECIPE = {
 SCHEMA = pa.schema([("clip", pa.int64()), ("start", pa.float64()), ("values", pa.large_binary())])
 
 
-def write_old_entry(cache, clips, skipped=None):
-    """Two rows for each clip, of 1000 + 10 x its position + their start, in a record batch each."""
-    digest = hashlib.sha256(json.dumps([1, RECIPE], sort_keys=True).encode())
+def write_old_entry(cache, clips, skipped=None, kind="features", recipe=RECIPE, rows=2):
+    """Rows of 1000 + 10 x their clip's position + their start, in a record batch each."""
+    digest = hashlib.sha256(json.dumps([1, recipe], sort_keys=True).encode())
     for clip in clips:
         real = Path(clip.path).resolve()
         file = [str(real), real.stat().st_size, real.stat().st_mtime_ns, True]
         digest.update(json.dumps([file, float(clip.start), float(clip.end or 0)]).encode())
-    folder = cache / "features" / digest.hexdigest()[:24]
+    folder = cache / kind / digest.hexdigest()[:24]
     folder.mkdir(parents=True)
     shard = folder / "00000.arrow"
     with pa.ipc.new_stream(str(shard), SCHEMA) as writer:
-        for position, start in np.ndindex(len(clips), 2):
+        for position, start in np.ndindex(len(clips), rows):
             values = np.full(16 * 32, 1000 + 10 * position + start, "<f4").tobytes()
             writer.write_batch(pa.record_batch([[position], [start], [values]], schema=SCHEMA))
     shards = {shard.name: shard.stat().st_size}
-    index = {"format_version": 1, "recipe": RECIPE, "shards": shards, "skipped": skipped or {}}
+    index = {"format_version": 1, "recipe": recipe, "shards": shards, "skipped": skipped or {}}
     (folder / "index.json").write_text(json.dumps(index))
     return folder
 
@@ -91,3 +100,36 @@ def test_a_damaged_old_entry_is_named_and_not_served(clips, cache, caplog):
     os.truncate(shard := write_old_entry(cache, clips) / "00000.arrow", 5000)
     assert max(means(clips)) < 1000
     assert str(shard) in caplog.text
+
+
+def with_stale_length(path):
+    """As a recorder leaves a WAV when its battery dies: the header owns to half of the samples."""
+    data = bytearray(Path(path).read_bytes())
+    samples_at = data.index(b"data") + 8
+    half = (len(data) - samples_at) // 2
+    data[4:8], data[samples_at - 4 : samples_at] = (
+        (samples_at - 8 + half).to_bytes(4, "little"),
+        half.to_bytes(4, "little"),
+    )
+    Path(path).write_bytes(data)
+
+
+def test_features_that_the_release_read_wrongly_are_made_again_and_the_rest_kept(clips, cache, record):
+    with_stale_length(stale := record("stale.wav", 4))
+    wanted = [clips[0], Clip(stale), Clip(clips[1].path, 0.5, 0.7), Clip(record("d.mp3", 4), 1, 3), clips[2]]
+    folder = write_old_entry(cache, wanted)
+    for _ in range(2):
+        features = cached_features(wanted, SETTINGS)
+        assert features.clip_index.tolist() == [0, 0, 1, 1, 1, 1, 2, 3, 3, 4, 4]
+        assert features.clip_index[features[:].mean((1, 2)).numpy() >= 1000].tolist() == [0, 0, 4, 4]
+        assert features.key == folder.name
+
+
+def test_embeddings_that_the_release_read_wrongly_are_made_again_and_the_rest_kept(clips, cache, tiny_passt):
+    with_stale_length(clips[1].path)
+    encoder = load_encoder(settings := EncoderSettings(tiny_passt))
+    recipe = {"identity": encoder.identity, "width": encoder.width}
+    write_old_entry(cache, clips, kind="embeddings", recipe=recipe, rows=1)
+    embeddings = cached_embeddings([clip.path for clip in clips], settings)
+    assert [float(each.mean()) for each in embeddings[::2]] == [1000, 1020]
+    np.testing.assert_allclose(embeddings[1], encoder.embed([clips[1].path])[0], atol=1e-5)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from audiofeat.audio.files import StrPath, find_audio
+from audiofeat.audio.release_0_1 import was_read_right
 from audiofeat.encoders.encoder import for_each_source
 from audiofeat.encoders.registry import load_encoder
 from audiofeat.errors import AudioError, unreadable
@@ -108,7 +109,7 @@ def cached_embeddings(
         progress=progress,
         before_building=check_new_files,
         title=f"{settings.output} embeddings by {settings.name}",
-        right_in_version_1=lambda clip: True,
+        right_in_version_1=lambda clip: settings.name == "precomputed" or was_read_right(clip, settings.channel),
     )
     if entry.skipped and not skip_unreadable:
         raise unreadable(entry.skipped.values(), "Mend them or leave them out.")

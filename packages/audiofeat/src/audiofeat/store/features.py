@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from audiofeat.audio.files import StrPath
+from audiofeat.audio.release_0_1 import was_read_right
 from audiofeat.audio.segments import stream_segments
 from audiofeat.errors import AudioError, unreadable
 from audiofeat.front_ends.mel import LogMel
@@ -128,7 +129,7 @@ def cached_features(
             cache_dir=cache_dir,
             workers=workers,
             progress=progress,
-            right_in_version_1=lambda clip: True,
+            right_in_version_1=lambda clip: was_read_right(clip, settings.channel, settings.segment_seconds),
         )
     finally:
         torch.set_num_threads(threads)
