@@ -25,8 +25,10 @@ print(json.dumps({
 """
 
 
-def readme_examples():
-    examples = re.findall(r"```python\n(.*?)```", (PACKAGE / "README.md").read_text(encoding="utf-8"), re.DOTALL)
+def documented_examples():
+    pages = [PACKAGE / "README.md", *sorted(PACKAGE.glob("docs/*.md"))]
+    text = "".join(page.read_text(encoding="utf-8") for page in pages)
+    examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
     assert examples
     return "\n".join(examples)
 
@@ -34,7 +36,7 @@ def readme_examples():
 @pytest.mark.install
 @pytest.mark.skipif(not shutil.which("uv"), reason="needs uv")
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_it_installs_with_torch_alone_and_runs_the_readmes_examples(source, tmp_path):
+def test_it_installs_with_torch_alone_and_runs_the_documented_examples(source, tmp_path):
     def call(*command):
         environment = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")}
         done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
@@ -59,6 +61,6 @@ def test_it_installs_with_torch_alone_and_runs_the_readmes_examples(source, tmp_
         assert found["strays"] == []
         assert {"histlayer/kernel/histogram.cu", "histlayer/py.typed"} <= set(found["files"])
         assert Path(found["origin"]).is_relative_to(tmp_path)
-        assert "torch.Size([8, 768])" in call(python, "-c", readme_examples())
+        assert "torch.Size([8, 768])" in call(python, "-c", documented_examples())
     finally:
         shutil.rmtree(tmp_path / "env")  # gigabytes, where uv cannot link to its cache

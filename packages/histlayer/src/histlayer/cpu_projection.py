@@ -52,7 +52,7 @@ def recycled(count: int) -> Tensor:
 
 def uses_onednn() -> bool:
     mkldnn = torch.backends.mkldnn
-    return mkldnn.is_available() and mkldnn.enabled and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    return bool(mkldnn.is_available() and mkldnn.enabled) and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
 def as_images(rows: Tensor, height: int) -> Tensor:
