@@ -77,8 +77,11 @@ def models(layers: int, width: int, device: torch.device) -> tuple[Network, Bart
 
 
 def plain_inputs(network: Network, scenes: torch.Tensor, positions: int) -> dict[str, torch.Tensor]:
-    heard = (torch.arange(positions, device=scenes.device) < 1).expand(len(scenes), -1)
-    return {"inputs_embeds": network.project(F.pad(scenes, (0, 0, 0, positions - 1))), "attention_mask": heard.long()}
+    audio_mask = (torch.arange(positions, device=scenes.device) < 1).expand(len(scenes), -1)
+    return {
+        "inputs_embeds": network.project(F.pad(scenes, (0, 0, 0, positions - 1))),
+        "attention_mask": audio_mask.long(),
+    }
 
 
 def training_steps(network: Network, plain: BartForConditionalGeneration, clips: int, bf16: bool) -> dict[str, Step]:
@@ -112,7 +115,7 @@ def training_steps(network: Network, plain: BartForConditionalGeneration, clips:
 
 def search_steps(network: Network, plain: BartForConditionalGeneration, clips: int) -> dict[str, Step]:
     scenes = torch.randn(clips, 1, EMBEDDING_WIDTH, device=network.mean.device)
-    heard, starts = scenes.new_ones(clips, 1, dtype=torch.bool), scenes.new_full((clips,), START, dtype=torch.long)
+    audio_mask, starts = scenes.new_ones(clips, 1, dtype=torch.bool), scenes.new_full((clips,), START, dtype=torch.long)
     banned = [START, PAD, UNKNOWN]
     options = {"num_beams": 4, "no_repeat_ngram_size": 3, "early_stopping": True, "suppress_tokens": banned}
     options |= {"min_new_tokens": SEARCH.min_tokens, "max_new_tokens": SEARCH.max_tokens}
@@ -121,7 +124,7 @@ def search_steps(network: Network, plain: BartForConditionalGeneration, clips: i
     def generate(positions: int) -> torch.Tensor:
         return plain.generate(**plain_inputs(network, scenes, positions), decoder_start_token_id=START, **options)
 
-    ours = partial(beam_search, network, scenes, heard, starts, SEARCH, END, banned)
+    ours = partial(beam_search, network, scenes, audio_mask, starts, SEARCH, END, banned)
     return {"thesis": partial(generate, 32), "transformers": partial(generate, 1), "ours": ours}
 
 

@@ -21,5 +21,5 @@ from .settings import InputError as InputError
 from .settings import TrainSettings as TrainSettings
 from .study.running import StudyOutcome as StudyOutcome
 from .study.running import run_study as run_study
-from .training.starts import adapt as adapt
-from .training.starts import train as train
+from .training.train_and_adapt import adapt as adapt
+from .training.train_and_adapt import train as train

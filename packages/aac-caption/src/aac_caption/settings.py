@@ -143,7 +143,7 @@ class TrainSettings(FitSettings):
 
     Args:
         tokenizer: "bart" is BART's own, "extended" adds the corpus's words to it, and "bpe" is trained on them.
-        vocabulary: Corpora of later stages, whose training words the tokenizer should cover too: [PATH, ...].
+        vocabulary: Corpora for later adaptation, whose training words the tokenizer should cover too: [PATH, ...].
     """
 
     PRESETS = TRAIN_PRESETS

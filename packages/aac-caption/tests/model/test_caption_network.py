@@ -103,9 +103,9 @@ def test_by_default_a_caption_has_five_tokens_and_no_trigram_twice():
 
 
 def test_a_clip_longer_than_any_in_training_is_averaged_down():
-    embeddings, heard = padded([torch.arange(6.0)[:, None], torch.ones(1, 1)], positions=3)
+    embeddings, audio_mask = padded([torch.arange(6.0)[:, None], torch.ones(1, 1)], positions=3)
     assert embeddings[..., 0].tolist() == [[0.5, 2.5, 4.5], [1, 0, 0]]
-    assert heard.tolist() == [[True] * 3, [True, False, False]]
+    assert audio_mask.tolist() == [[True] * 3, [True, False, False]]
 
 
 def test_standardised_embeddings_are_centred_and_one_long_even_with_a_constant_feature():
@@ -119,8 +119,8 @@ def test_standardised_embeddings_are_centred_and_one_long_even_with_a_constant_f
 
 def test_mixup_keeps_most_of_each_clip_and_takes_nothing_from_padding():
     torch.manual_seed(0)
-    embeddings, heard = padded([torch.ones(2, 1), torch.full((1, 1), 3.0)] * 50, 32)
-    blended = mixed(embeddings, heard, 1.0)[::2, :, 0]
+    embeddings, audio_mask = padded([torch.ones(2, 1), torch.full((1, 1), 3.0)] * 50, 32)
+    blended = mixed(embeddings, audio_mask, 1.0)[::2, :, 0]
     assert 1 <= blended[:, 0].min() < 1.5 < blended[:, 0].max() <= 2
     assert (blended[:, 1] == 1).all()
 

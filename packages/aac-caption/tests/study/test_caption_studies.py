@@ -6,7 +6,7 @@ import pytest
 import yaml
 from aac_caption.runs import as_config
 from aac_caption.study.running import SHIPPED, run_study
-from aac_caption.study.trials import PLAN_KEYS, cells_of, jobs_of
+from aac_caption.study.trials import PLAN_KEYS, jobs_of, trials_of
 from petl_methods.errors import InputError
 from petl_methods.experiment.files.tables import read_table
 from petl_methods.experiment.study import grid
@@ -17,22 +17,22 @@ BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
 def cells_in(path, overrides=None, other="audiocaps"):
     plan = read_plan(path, PLAN_KEYS)
-    return plan, cells_of(plan, Path("out"), {"DATA": "clotho", "OTHER": other}, overrides or {}, {})
+    return plan, trials_of(plan, Path("out"), {"DATA": "clotho", "OTHER": other}, overrides or {}, {})
 
 
 @pytest.mark.parametrize("path", [*SHIPPED.glob("*.yaml"), *BENCHMARKS.glob("*.yaml")], ids=lambda path: path.stem)
 def test_every_shipped_study_has_distinct_runs(path):
-    plan, cells = cells_in(path, {"encoder.folder": "embeddings"} if path.parent == BENCHMARKS else {})
-    jobs = jobs_of(cells, plan.seeds, False)
+    plan, trials = cells_in(path, {"encoder.folder": "embeddings"} if path.parent == BENCHMARKS else {})
+    jobs = jobs_of(trials, plan.seeds, False)
     assert len({job.run.path for job in jobs}) == len({json.dumps(job.asked) for job in jobs}) == len(jobs) > 1
 
 
-def test_first_stages_train_once_and_each_domain_continues_its_own():
-    plan, cells = cells_in(SHIPPED / "domains.yaml")
-    stages = {job.after[0].path.as_posix() for job in jobs_of(cells, plan.seeds, False) if job.after}
+def test_continued_train_once_and_each_domain_continues_its_own():
+    plan, trials = cells_in(SHIPPED / "domains.yaml")
+    stages = {job.after[0].path.as_posix() for job in jobs_of(trials, plan.seeds, False) if job.after}
     assert stages == {f"out/runs/{name}/seed-0" for name in ("generic", "external/animals", "external/vehicles")}
-    assert [len(cell.runs) for cell in cells[:5]] == [1, 3, 3, 1, 1]
-    assert all(cell.settings.domain in cell.after.path.parts for cell in cells if "External first" in cell.method)
+    assert [len(trial.runs) for trial in trials[:5]] == [1, 3, 3, 1, 1]
+    assert all(trial.settings.domain in trial.after.path.parts for trial in trials if "External first" in trial.method)
 
 
 def test_transfers_first_tokenizer_covers_both_corpora():

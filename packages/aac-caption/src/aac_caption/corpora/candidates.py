@@ -37,7 +37,10 @@ def read_candidates(path: str | Path, references: Manifest, required: Manifest |
         elif references.clips[index].name in captions:
             repeated.append(row[name_column])
         else:
-            captions[references.clips[index].name] = columns.checked_caption(row[caption_column], path, line)
+            caption, *others = columns.listed_captions(row[caption_column], path, line) or [""]
+            if others:
+                raise InputError(f"{path}, line {line}: {len(others) + 1} captions are listed. Keep one for each clip.")
+            captions[references.clips[index].name] = caption
 
     missing = [clip.name for clip in (references if required is None else required) if clip.name not in captions]
     faults = [

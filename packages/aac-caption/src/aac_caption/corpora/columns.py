@@ -1,5 +1,7 @@
 """The columns and cells that caption tables share."""
 
+import ast
+import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +14,10 @@ MAX_CAPTION_CHARACTERS = 2000
 
 _NAME_COLUMNS = ("file_name", "filename", "fname", "file", "path", "file_path", "audio_path", "audio_file", "audio")
 _CAPTION_COLUMN = re.compile(r"(?:caption|reference)s?_?\d*")
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+_LIST_START = re.compile(r"""\s*[\[({]\s*['"]""")
+# NumPy prints no commas between the items.
+_LIST = re.compile(rf"\s*[\[({{]\s*(?:(?:{_QUOTED.pattern})[\s,]*)*[\])}}]\s*")
 
 
 def name_column(columns: Sequence[str]) -> str | None:
@@ -43,9 +49,25 @@ def checked_caption(cell: str, path: Path, line: int) -> str:
     return cell.strip()
 
 
+def listed_captions(cell: str, path: Path, line: int) -> list[str]:
+    """The cell's one caption or, where pandas, NumPy or JSON wrote a list into it, each of those. None is empty."""
+    texts = [cell]
+    if _LIST_START.match(cell):
+        try:
+            if not _LIST.fullmatch(cell):
+                raise ValueError(cell)
+            texts = [(json.loads if item[0] == '"' else ast.literal_eval)(item) for item in _QUOTED.findall(cell)]
+        except (ValueError, SyntaxError):
+            raise InputError(
+                f"{path}, line {line}: {cell[:40]!r} begins as a list of captions, but is not one. "
+                "Mend its quotes, or give each caption a row."
+            ) from None
+    return [checked_caption(text, path, line) for text in texts if text.strip()]
+
+
 def captions_in(row: dict[str, str], columns: Sequence[str], path: Path, line: int) -> list[str]:
     """The captions of one row, which must have one."""
-    captions = [checked_caption(row[column], path, line) for column in columns if row[column].strip()]
+    captions = [caption for column in columns for caption in listed_captions(row[column], path, line)]
     if not captions:
         raise InputError(f"{path}, line {line}: the caption is empty. Write one, or delete the row.")
     if wordless := [caption for caption in captions if not any(map(str.isalnum, caption))]:
@@ -54,7 +76,8 @@ def captions_in(row: dict[str, str], columns: Sequence[str], path: Path, line: i
 
 
 def keywords_in(cell: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(word for part in re.split(r"[;,|]", cell) if (word := part.strip().lower())))
+    parts = [item[1:-1] for item in _QUOTED.findall(cell)] if _LIST.fullmatch(cell) else re.split(r"[;,|]", cell)
+    return tuple(dict.fromkeys(word for part in parts if (word := part.strip().lower())))
 
 
 def split_tables(path: Path) -> dict[Path, str]:

@@ -21,6 +21,21 @@ _WORD = re.compile(r"[^\W_]+")
 _FUNCTION_WORDS = re.compile(
     r"a|an|and|are|as|at|be|being|by|for|from|in|into|is|it|its|of|on|or|s|some|that|the|then|there|to|while|with"
 )
+# As verbs these mean something else: "a helicopter flies".
+_NOUNS_AND_VERBS = re.compile(r"flies|dove|(?:fly|duck|bug|pet|bear|seal|swallow|train|ship|jet|plane|wave|tap)s?")
+# These stand for a built-in domain among keywords, but a caption says them of anything: "an engine purrs".
+_SHARED_SOUNDS = re.compile(r"driving|accelerating|(?:bark|chirp|coo|croak|honk|purr|squawk|tweet)(?:s|ing)?")
+_BEFORE_A_NOUN = re.compile(
+    r"a|an|the|some|many|several|multiple|few|two|three|of|by|with|from|while|as|large|small|big|loud|distant|ocean|sea"
+)
+_BEFORE_A_PLAIN_VERB = re.compile(r"\w+[^s]s|they|we|i|you|he|she|it|someone|people|men|women|children|geese|to")
+
+
+def _is_verb(words: tuple[str, ...], index: int) -> bool:
+    """Judged by the word before: "flies buzz" and "a freight train" are nouns, "a plane flies" and "tires chirp" not."""
+    if index == 0 or _BEFORE_A_NOUN.fullmatch(words[index - 1]):
+        return False
+    return words[index].endswith(("s", "ing")) or bool(_BEFORE_A_PLAIN_VERB.fullmatch(words[index - 1]))
 
 
 def _words(text: str) -> tuple[str, ...]:
@@ -48,16 +63,23 @@ class Domain:
         return frozenset(phrase[-1] for phrase in self._phrases)
 
     def contains(self, clip: CaptionedClip) -> bool:
-        """Whether one of the clip's keywords is on the list or, if it has none, a caption holds one that is."""
+        """Whether one of the clip's keywords is on the list or, if it has none, a caption holds one that is.
+
+        In a caption, a word that is also a verb does not count where it is used as one.
+        """
         if clip.keywords:
             return not self._phrases.isdisjoint(map(_words, clip.keywords))
         return any(
             words[start : start + length] in self._phrases
+            and not (length == 1 and self._is_ambiguous(words[start]) and _is_verb(words, start))
             for words in map(_words, clip.captions)
             if not self._last_words.isdisjoint(words)
             for length in self._lengths
             for start in range(len(words) - length + 1)
         )
+
+    def _is_ambiguous(self, word: str) -> bool:
+        return bool(_NOUNS_AND_VERBS.fullmatch(word) or (self.name in BUILT_IN and _SHARED_SOUNDS.fullmatch(word)))
 
     def inside(self, manifest: Manifest) -> Manifest:
         """The domain's clips. A domain that has none is an error."""

@@ -14,8 +14,8 @@ from aac_caption.demo.scenes import make_scenes
 from aac_caption.inference.captioner import Captioner
 from aac_caption.runs import TUNINGS, as_config, run_folder
 from aac_caption.settings import AdaptSettings, Architecture, TrainSettings
-from aac_caption.training.starts import adapt, train
 from aac_caption.training.terminal import results_text
+from aac_caption.training.train_and_adapt import adapt, train
 
 logger = logging.getLogger(__name__)
 DOMAIN = "animals"

@@ -53,7 +53,7 @@ def from_hub(repository: str, files: Sequence[str], revision: str | None, scratc
 
     try:
         paths = [hf_hub_download(repository, file, revision=revision) for file in files]
-    except OSError as error:
+    except Exception as error:  # A connection that drops raises the errors of whichever HTTP client the hub uses.
         raise InputError(
             f"{repository} cannot be had from the Hugging Face hub ({type(error).__name__}). Try again, {_OR_SOURCE}"
         ) from error

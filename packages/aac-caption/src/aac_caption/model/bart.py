@@ -65,7 +65,7 @@ def _pretrained(asked: Architecture, name: str, tokenizer: PreTrainedTokenizerFa
         source, report = loaded
         if report["missing_keys"]:
             raise ValueError(f"it lacks {min(report['missing_keys'])}")
-    except (OSError, ValueError, RuntimeError) as error:
+    except Exception as error:  # A connection that drops raises the errors of whichever HTTP client the hub uses.
         raise InputError(
             f"the weights of {name} cannot be had ({one_line(error)[:200]}). Give a BART's hub name or folder, "
             "or leave out --model.pretrained to train from scratch."

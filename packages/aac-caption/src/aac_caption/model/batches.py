@@ -15,7 +15,7 @@ class Batch(NamedTuple):
 
     Attributes:
         embeddings: (clips, positions, width)
-        heard: False at padding, (clips, positions).
+        audio_mask: False at padding, (clips, positions).
         tokens: The clip's captions end to end, each without its end token, (clips, n).
         places: Each token's position in its own caption, (clips, n).
         real: Where the tokens that are not padding lie in `tokens.flatten()`.
@@ -23,7 +23,7 @@ class Batch(NamedTuple):
     """
 
     embeddings: Tensor
-    heard: Tensor
+    audio_mask: Tensor
     tokens: Tensor
     places: Tensor
     real: Tensor
@@ -36,7 +36,7 @@ def caption_row(captions: Sequence[Sequence[int]]) -> np.ndarray:
 
 
 def padded(embeddings: Sequence[Tensor], positions: int) -> tuple[Tensor, Tensor]:
-    """`Batch.embeddings` and `Batch.heard`. A clip with more than `positions` is averaged down to that many."""
+    """`Batch.embeddings` and `Batch.audio_mask`. A clip with more than `positions` is averaged down to that many."""
     pooled = [rows if len(rows) <= positions else F.adaptive_avg_pool1d(rows.T, positions).T for rows in embeddings]
     lengths = torch.tensor([len(rows) for rows in pooled])
     return pad_sequence(pooled, batch_first=True), torch.arange(int(lengths.max())) < lengths[:, None]

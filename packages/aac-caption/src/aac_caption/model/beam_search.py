@@ -17,32 +17,32 @@ from aac_caption.settings import Decoding
 def beam_search(
     network: Network,
     embeddings: Tensor,
-    heard: Tensor,
-    starts: Tensor,
+    audio_mask: Tensor,
+    first_tokens: Tensor,
     decoding: Decoding,
     end: int,
     banned: Sequence[int],
 ) -> Tensor:
     """Each clip's best caption, (clips, max_tokens), filled up with the `end` token.
 
-    `starts`, (clips,), holds each clip's first token. No `banned` token is ever chosen; there must be at least one.
+    `first_tokens` is (clips,). No `banned` token is ever chosen; there must be at least one.
     """
     device, beams = embeddings.device, decoding.beams
-    memory, cache = network.encode(embeddings, heard), EncoderDecoderCache(DynamicCache(), DynamicCache())
+    memory, cache = network.encode(embeddings, audio_mask), EncoderDecoderCache(DynamicCache(), DynamicCache())
     never = torch.tensor(banned, device=device)
-    best = starts.new_full((len(starts), decoding.max_tokens), end)
-    best_scores = torch.full((len(starts),), -torch.inf, device=device)
+    best = first_tokens.new_full((len(first_tokens), decoding.max_tokens), end)
+    best_scores = torch.full((len(first_tokens),), -torch.inf, device=device)
     # The rest has a row for each clip that is still being searched, and at first one beam.
-    clips = torch.arange(len(starts), device=device)
+    clips = torch.arange(len(first_tokens), device=device)
     endings = torch.zeros_like(clips)
-    tokens, scores = starts[:, None, None], torch.zeros(len(starts), 1, device=device)
-    sees = heard.new_zeros(len(starts), 1, 0)
+    tokens, scores = first_tokens[:, None, None], torch.zeros(len(first_tokens), 1, device=device)
+    token_mask = audio_mask.new_zeros(len(first_tokens), 1, 0)
 
     for length in range(1, decoding.max_tokens + 1):
         itself = torch.eye(tokens.shape[1], dtype=torch.bool, device=device)
-        sees = torch.cat([sees, itself.expand(len(clips), -1, -1)], dim=2)
+        token_mask = torch.cat([token_mask, itself.expand(len(clips), -1, -1)], dim=2)
         last = tokens[..., -1]
-        hidden = network.decode(last, torch.full_like(last, length - 1), sees, memory, heard, cache)
+        hidden = network.decode(last, torch.full_like(last, length - 1), token_mask, memory, audio_mask, cache)
         following = network.logits(hidden).float().log_softmax(-1).index_fill_(2, never, -torch.inf)
         if length <= decoding.min_tokens:
             following[..., end] = -torch.inf
@@ -64,13 +64,13 @@ def beam_search(
         endings += ends.sum(1)
 
         scores, going = scores.masked_fill(words == end, -torch.inf).topk(beams)
-        tokens, sees = tokens[rows, going], sees[rows, parents.gather(1, going)]
+        tokens, token_mask = tokens[rows, going], token_mask[rows, parents.gather(1, going)]
         (left,) = (endings < beams).nonzero(as_tuple=True)
         if not len(left):
             break
         if len(left) < len(clips):
             clips, endings, tokens, scores = clips[left], endings[left], tokens[left], scores[left]
-            sees, memory, heard = sees[left], memory[left], heard[left]
+            token_mask, memory, audio_mask = token_mask[left], memory[left], audio_mask[left]
             cache.batch_select_indices(left)
     return best
 

@@ -89,11 +89,11 @@ class CaptionModel:
     def captions(self, embeddings: Sequence[Tensor], tokens: Sequence[str | None]) -> list[str]:
         """One batch, of (positions, width) for each clip. The network must be in eval mode."""
         device, end = self.network.mean.device, self.tokenizer.eos_token_id
-        inputs, heard = (tensor.to(device) for tensor in padded(embeddings, self.positions))
-        starts = torch.tensor([self.start_id(token) for token in tokens], device=device)
+        inputs, audio_mask = (tensor.to(device) for tensor in padded(embeddings, self.positions))
+        first_tokens = torch.tensor([self.start_id(token) for token in tokens], device=device)
         special = self.tokenizer.get_added_vocab().values()
         banned = sorted(token for token in special if token != end and token < len(self.network.words))
-        found = beam_search(self.network, inputs, heard, starts, self.decoding, end, banned)
+        found = beam_search(self.network, inputs, audio_mask, first_tokens, self.decoding, end, banned)
         return [clean_caption(text) for text in self.tokenizer.backend_tokenizer.decode_batch(found.tolist())]
 
     def save(self, folder: Path) -> None:

@@ -52,22 +52,28 @@ class Network(nn.Module):
         self.mean.copy_(mean)
         self.scale.copy_(1 / (deviation * len(mean) ** 0.5))
 
-    def encode(self, embeddings: Tensor, heard: Tensor) -> Tensor:
-        """(clips, positions, embedding width), with `heard` (clips, positions) false at padding -> BART's width."""
+    def encode(self, embeddings: Tensor, audio_mask: Tensor) -> Tensor:
+        """(clips, positions, width), and `audio_mask` (clips, positions) false at padding -> BART's width."""
         projected = self.project((embeddings - self.mean) * self.scale)
-        return self.bart.encoder(inputs_embeds=projected, attention_mask=heard[:, None, None]).last_hidden_state
+        return self.bart.encoder(inputs_embeds=projected, attention_mask=audio_mask[:, None, None]).last_hidden_state
 
     def decode(
-        self, tokens: Tensor, places: Tensor, sees: Tensor, memory: Tensor, heard: Tensor, cache: Cache | None = None
+        self,
+        tokens: Tensor,
+        places: Tensor,
+        token_mask: Tensor,
+        memory: Tensor,
+        audio_mask: Tensor,
+        cache: Cache | None = None,
     ) -> Tensor:
         """The last hidden state of each token, (clips, n, width).
 
         Args:
             tokens: (clips, n)
             places: Each token's position in its own caption, (clips, n).
-            sees: Which tokens each attends to, (clips, n, cached + n).
+            token_mask: Which tokens each attends to, (clips, n, cached + n).
             memory: What `encode` gave.
-            heard: What `encode` was given.
+            audio_mask: What `encode` was given.
             cache: The keys and values of earlier calls. It grows by this call's.
         """
         decoder: Any = self.bart.decoder
@@ -76,7 +82,7 @@ class Network(nn.Module):
         hidden = F.dropout(decoder.layernorm_embedding(hidden), decoder.dropout, self.training)
         for layer in decoder.layers:
             # By position, since transformers has renamed the cache's argument.
-            hidden = layer(hidden, sees[:, None], memory, heard[:, None, None], cache)
+            hidden = layer(hidden, token_mask[:, None], memory, audio_mask[:, None, None], cache)
         return hidden
 
     def logits(self, hidden: Tensor) -> Tensor:
@@ -85,7 +91,7 @@ class Network(nn.Module):
     def forward(
         self,
         embeddings: Tensor,
-        heard: Tensor,
+        audio_mask: Tensor,
         tokens: Tensor,
         places: Tensor,
         real: Tensor,
@@ -94,8 +100,8 @@ class Network(nn.Module):
     ) -> Tensor:
         """The loss of a `Batch`, summed over its real tokens."""
         index = torch.arange(tokens.shape[1], device=tokens.device)
-        sees = (index <= index[:, None]) & (index >= (index - places)[..., None])
-        hidden = self.decode(tokens, places, sees, self.encode(embeddings, heard), heard)
+        token_mask = (index <= index[:, None]) & (index >= (index - places)[..., None])
+        hidden = self.decode(tokens, places, token_mask, self.encode(embeddings, audio_mask), audio_mask)
         hidden = hidden.flatten(0, 1).index_select(0, real)
         loss = F.cross_entropy(self.logits(hidden).float(), targets, reduction="sum")
         if not label_smoothing:

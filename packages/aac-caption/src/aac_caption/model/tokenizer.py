@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import HFValidationError
 from petl_methods import InputError
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import PreTrainedTokenizerFast
@@ -50,7 +49,7 @@ def build_tokenizer(
     Args:
         kind: "bart" is BART's own. "extended" adds a token for each word that BART would cut up, after BART's
             tokens, whose ids stay. "bpe" is trained on the distinct words. All three can spell any text.
-        corpora: Only their training splits are read. For transfer, give the corpora of every stage.
+        corpora: Only their training splits are read. For transfer, give both corpora.
         pretrained: The model on the hub, or the folder, that BART's `tokenizer.json` comes from.
         control_tokens: Special tokens such as `<clotho>`. No caption yields one: use `convert_tokens_to_ids`.
     """
@@ -100,7 +99,7 @@ def _bart(pretrained: str | Path, new_words: list[str]) -> Tokenizer:
         folder = Path(pretrained)
         file = folder / "tokenizer.json" if folder.is_dir() else hf_hub_download(str(pretrained), "tokenizer.json")
         content = json.loads(Path(file).read_bytes())
-    except (OSError, HFValidationError, json.JSONDecodeError) as error:
+    except Exception as error:  # A connection that drops raises the errors of whichever HTTP client the hub uses.
         raise InputError(
             f"The tokenizer.json of {pretrained} cannot be had ({type(error).__name__}). "
             'Give a folder that holds it, or use the "bpe" tokenizer, which needs no download.'

@@ -11,30 +11,30 @@ from aac_caption.corpora.domains import Domain, load_domain
 from aac_caption.corpora.manifest import Manifest
 from aac_caption.settings import trained_part
 from aac_caption.study.results import Result, read_test_captions, result_of
-from aac_caption.study.trials import Cell, chosen_cells, domains_of
+from aac_caption.study.trials import Trial, chosen_trials, domains_of
 
 _HEADLINES = {"spider": "SPIDEr", "cider_d": "CIDEr-D"}
 _EXAMPLES = 12
 
 
 def study_page(
-    plan: StudyPlan, cells: Sequence[Cell], data: str, test: Manifest, metrics: str, failures: Mapping[Path, str]
+    plan: StudyPlan, trials: Sequence[Trial], data: str, test: Manifest, metrics: str, failures: Mapping[Path, str]
 ) -> Page:
     """`test` is the test split of `data`."""
     warnings = [plan.note] if plan.note else []
     warnings += [f"{run} failed: {reason}" for run, reason in failures.items()]
-    if unfinished := [_label(cell) for cell in cells if not cell.is_finished]:
+    if unfinished := [_label(trial) for trial in trials if not trial.is_finished]:
         warnings.append(f"Left out, since not all of their runs have finished: {'; '.join(unfinished)}.")
     sections: list[Section] = []
     domains: Sequence[str | None] = domains_of(plan) or (None,)
     for domain in domains:
-        if chosen := chosen_cells(cells, data, domain):
+        if chosen := chosen_trials(trials, data, domain):
             comparison = _Comparison(chosen, plan.baseline, test, load_domain(domain) if domain else None, metrics)
             sections += [comparison.results(), comparison.other_scores(), *comparison.examples()]
             warnings += [f"{name} is left out. {reason}" for name, reason in comparison.unavailable().items()]
-    finished = [cell for cell in cells if cell.is_finished]
-    records = [run.metrics() for cell in finished for run in cell.runs.values()]
-    configs = [next(iter(cell.runs.values())).config() for cell in finished if cell.after is None]
+    finished = [trial for trial in trials if trial.is_finished]
+    records = [run.metrics() for trial in finished for run in trial.runs.values()]
+    configs = [next(iter(trial.runs.values())).config() for trial in finished if trial.after is None]
     facts = [
         f"Tested on {test.name}. Seeds: {', '.join(map(str, plan.seeds))}.",
         f"Encoder: {', '.join(dict.fromkeys(config['encoder']['name'] for config in configs))}.",
@@ -43,18 +43,20 @@ def study_page(
     ]
     if len(plan.seeds) == 1:
         warnings.append("With one seed, the intervals cover the choice of test clips, and not the luck of training.")
-    elif any(cell.after for cell in cells):
-        warnings.append("Each first stage was trained once, so the intervals do not cover the luck of its seed.")
+    elif any(trial.after for trial in trials):
+        warnings.append(
+            "Each run that others continue was trained once, so the intervals do not cover the luck of its seed."
+        )
     return Page(plan.title, facts, list(dict.fromkeys(warnings)), [*sections, _runs(finished)])
 
 
 class _Comparison:
     """The chosen methods on a domain's test clips and on the rest, or without a domain on all of them."""
 
-    def __init__(self, cells: list[Cell], baseline: str, test: Manifest, domain: Domain | None, metrics: str) -> None:
-        self.cells, self.domain = cells, domain
-        self.baseline = next((index for index, cell in enumerate(cells) if cell.method == baseline), 0)
-        self.captions, tested = read_test_captions(cells, test)
+    def __init__(self, trials: list[Trial], baseline: str, test: Manifest, domain: Domain | None, metrics: str) -> None:
+        self.trials, self.domain = trials, domain
+        self.baseline = next((index for index, trial in enumerate(trials) if trial.method == baseline), 0)
+        self.captions, tested = read_test_captions(trials, test)
         self.clips = domain.inside(tested) if domain else tested
         self.inside = [result_of(each, self.clips, f"{metrics},cider_d") for each in self.captions]
         ready = (name for name in _HEADLINES if all(name in result.resampled for result in self.inside))
@@ -73,15 +75,15 @@ class _Comparison:
         return Section(title, text, ReportTable(columns, rows, stem))
 
     def results(self) -> Section:
-        metric, baseline = self.headline, self.cells[self.baseline].method
+        metric, baseline = self.headline, self.trials[self.baseline].method
         if metric is None:
             return Section("Results", "A comparison needs at least two test clips.")
         columns = ["Method", "Trained parameters", _HEADLINES[metric], "95% interval", f"Minus {baseline}", "Verdict"]
         columns += ["Outside the domain", f"Outside, minus {baseline}"] if self.outside else []
         rows = []
-        for index, (cell, result) in enumerate(zip(self.cells, self.inside, strict=True)):
+        for index, (trial, result) in enumerate(zip(self.trials, self.inside, strict=True)):
             change = None if index == self.baseline else result.minus(self.inside[self.baseline], metric)
-            row = [cell.method, f"{next(iter(cell.runs.values())).metrics()['trainable_parameters']:,}"]
+            row = [trial.method, f"{next(iter(trial.runs.values())).metrics()['trainable_parameters']:,}"]
             row += [_mean(result, metric), "{:.3f} to {:.3f}".format(*result.interval(metric))]
             row += [_difference(change), change.verdict] if change else ["", ""]
             if self.outside:
@@ -98,41 +100,41 @@ class _Comparison:
 
     def other_scores(self) -> Section:
         names = [name for name in self.inside[0].values if name not in self.unavailable()]
-        pairs = zip(self.cells, self.inside, strict=True)
-        rows = [[cell.method, *(_mean(result, name) for name in names)] for cell, result in pairs]
+        pairs = zip(self.trials, self.inside, strict=True)
+        rows = [[trial.method, *(_mean(result, name) for name in names)] for trial, result in pairs]
         return self._section("All scores", "scores", "On the same clips.", ["Method", *names], rows)
 
     def examples(self) -> list[Section]:
-        others = [index for index in range(len(self.cells)) if index != self.baseline]
+        others = [index for index in range(len(self.trials)) if index != self.baseline]
         # Only these validate on the same clips, the domain's.
-        adapted = [index for index in others if trained_part(self.cells[index].settings) == "domain"]
+        adapted = [index for index in others if trained_part(self.trials[index].settings) == "domain"]
         if not others:
             return []
-        best = max(adapted or others, key=lambda index: fmean(self.cells[index].validation("cider_d")))
+        best = max(adapted or others, key=lambda index: fmean(self.trials[index].validation("cider_d")))
         shown = self.clips.clips[:: max(1, len(self.clips) // _EXAMPLES)][:_EXAMPLES]
         sides = (self.baseline, best)
         rows = [[clip.name, *(self.captions[side][0][clip.name] for side in sides), clip.captions[0]] for clip in shown]
-        columns = ["Clip", *(self.cells[side].method for side in sides), "A reference"]
+        columns = ["Clip", *(self.trials[side].method for side in sides), "A reference"]
         text = "The baseline beside the method that is best on validation: first seed, evenly spaced test clips."
         return [self._section("Captions", "captions", text, columns, rows)]
 
 
-def _runs(cells: Sequence[Cell]) -> Section:
+def _runs(trials: Sequence[Trial]) -> Section:
     rows = []
-    for cell in cells:
-        records = [run.metrics() for run in cell.runs.values()]
-        validation = (mean_and_deviation(cell.validation(score), 3) for score in ("cider_d", "loss"))
+    for trial in trials:
+        records = [run.metrics() for run in trial.runs.values()]
+        validation = (mean_and_deviation(trial.validation(score), 3) for score in ("cider_d", "loss"))
         costs = (mean_and_deviation([each[name] for each in records]) for name in ("best_epoch", "training_seconds"))
         sizes = (f"{records[0]['clips'][part]:,}" for part in ("train", "validation"))
-        rows.append([_label(cell), str(len(records)), *sizes, *validation, *costs])
+        rows.append([_label(trial), str(len(records)), *sizes, *validation, *costs])
     columns = ["Method", "Runs", "Training clips", "Validation clips", "Validation CIDEr-D", "Validation loss"]
     text = "Of a sweep, the tables above show the setting that is best here. Seconds are wall-clock, with validation."
     return Section("Training and validation", text, ReportTable([*columns, "Best epoch", "Seconds"], rows, "runs"))
 
 
-def _label(cell: Cell) -> str:
-    details = [load_domain(cell.settings.domain).name if cell.settings.domain else "", str(cell.candidate)]
-    return cell.method + (f" ({', '.join(filter(None, details))})" if any(details) else "")
+def _label(trial: Trial) -> str:
+    details = [load_domain(trial.settings.domain).name if trial.settings.domain else "", str(trial.candidate)]
+    return trial.method + (f" ({', '.join(filter(None, details))})" if any(details) else "")
 
 
 def _mean(result: Result, metric: str) -> str:

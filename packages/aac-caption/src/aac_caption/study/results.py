@@ -11,7 +11,7 @@ from aac_caption.corpora.candidates import read_candidates
 from aac_caption.corpora.manifest import Manifest
 from aac_caption.metrics.scoring import score_captions
 from aac_caption.runs import TEST_CAPTIONS
-from aac_caption.study.trials import Cell
+from aac_caption.study.trials import Trial
 
 
 @dataclass(frozen=True)
@@ -26,21 +26,21 @@ class Result:
         return interval(with_seed_noise(self.values[metric], self.resampled[metric]))
 
     def minus(self, other: "Result", metric: str) -> Difference:
-        """A first stage's one run is set against each seed of the other."""
+        """The one run of a method that others continue is set against each seed of the other."""
         mine, theirs = ((result.values[metric], result.resampled[metric]) for result in (self, other))
         return paired_difference(*mine, *theirs)
 
 
-def read_test_captions(cells: Sequence[Cell], test: Manifest) -> tuple[list[list[dict[str, str]]], Manifest]:
-    """For each cell and seed the captions by clip name, and the clips that have them, which must be the same."""
+def read_test_captions(trials: Sequence[Trial], test: Manifest) -> tuple[list[list[dict[str, str]]], Manifest]:
+    """For each trial and seed the captions by clip name, and the clips that have them, which must be the same."""
     optional = test.where(lambda _: False)
     captions = [
-        [read_candidates(run.path / TEST_CAPTIONS, test, optional) for run in cell.runs.values()] for cell in cells
+        [read_candidates(run.path / TEST_CAPTIONS, test, optional) for run in trial.runs.values()] for trial in trials
     ]
     names = captions[0][0].keys()
-    for cell, of_seeds in zip(cells, captions, strict=True):
+    for trial, of_seeds in zip(trials, captions, strict=True):
         if any(each.keys() != names for each in of_seeds):
-            raise InputError(f"{cell.method} was tested on other clips than {cells[0].method}. Choose another --out.")
+            raise InputError(f"{trial.method} was tested on other clips than {trials[0].method}. Choose another --out.")
     return captions, test.where(lambda clip: clip.name in names)
 
 

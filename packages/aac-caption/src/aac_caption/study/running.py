@@ -13,7 +13,7 @@ from aac_caption.corpora import read_corpus
 from aac_caption.corpora.domains import load_domain
 from aac_caption.metrics.scoring import metric_names
 from aac_caption.study.page import study_page
-from aac_caption.study.trials import PLAN_KEYS, cells_of, domains_of, jobs_of
+from aac_caption.study.trials import PLAN_KEYS, domains_of, jobs_of, trials_of
 
 SHIPPED = Path(__file__).with_name("plans")
 
@@ -47,7 +47,7 @@ def run_study(
     """
     study = read_plan(find_plan(str(plan), SHIPPED), PLAN_KEYS)
     corpora = {"DATA": str(data), "OTHER": str(other) if other else None}
-    cells = cells_of(study, Path(out), corpora, overrides or {}, adapt_overrides or {})
+    trials = trials_of(study, Path(out), corpora, overrides or {}, adapt_overrides or {})
     # What the report needs is checked before hours of training.
     metric_names(metrics)
     test = read_corpus(data, audio=False).split("test")
@@ -56,12 +56,14 @@ def run_study(
     failures = {}
     if not report_only:
         failures = run_jobs(
-            jobs_of(cells, study.seeds, progress), ["aac_caption.training.starts"], (UnreadableFilesError, WeightsError)
+            jobs_of(trials, study.seeds, progress),
+            ["aac_caption.training.train_and_adapt"],
+            (UnreadableFilesError, WeightsError),
         )
-    if not any(cell.is_finished and cell.data == str(data) for cell in cells):
+    if not any(trial.is_finished and trial.data == str(data) for trial in trials):
         first = next((f" The first failure was {run}: {reason}" for run, reason in failures.items()), "")
         raise InputError(f"no method in {out} has finished.{first}")
-    page = study_page(study, cells, str(data), test, metrics, failures)
+    page = study_page(study, trials, str(data), test, metrics, failures)
     tables = [(section.title, section.table) for section in page.sections if section.table]
     summary = [f"{title}\n{table.as_text()}" for title, table in tables if str(table.file_stem).startswith("results")]
     return StudyOutcome(page.write(Path(out)), "\n\n".join([*page.warnings, *summary]), failures)

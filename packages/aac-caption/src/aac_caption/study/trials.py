@@ -21,10 +21,10 @@ PLAN_KEYS = ("domains", "adaptation")
 
 
 @dataclass(frozen=True)
-class Cell:
+class Trial:
     """One method at one point of its sweep, for one domain or, where `settings.domain` is None, for all.
 
-    It has a run per seed. A first stage, which is a method that others continue, has only the first seed's.
+    It has a run per seed. A method that others continue has only the first seed's.
     """
 
     method: str
@@ -54,7 +54,7 @@ class Cell:
 
 
 def _start(paths: list[str | Path], out: Path, settings: TrainSettings | AdaptSettings, progress: bool) -> None:
-    from aac_caption.training.starts import adapt, train
+    from aac_caption.training.train_and_adapt import adapt, train
 
     if isinstance(settings, AdaptSettings):
         adapt(paths[0], paths[1], out, settings, progress=progress)
@@ -71,13 +71,13 @@ def domains_of(plan: StudyPlan) -> list[str]:
     return domains
 
 
-def cells_of(
+def trials_of(
     plan: StudyPlan,
     out: Path,
     corpora: Mapping[str, str | None],
     overrides: Mapping[str, Any],
     adapt_overrides: Mapping[str, Any],
-) -> list[Cell]:
+) -> list[Trial]:
     """Every setting is checked here, before anything trains. `corpora` are what DATA and OTHER stand for."""
     if not isinstance(adaptation := plan.extra.get("adaptation") or {}, dict):
         raise InputError("adaptation should hold `name: value` pairs.")
@@ -87,24 +87,24 @@ def cells_of(
         False: (plan.settings, flatten(overrides)),
         True: (machine | flatten(adaptation), flatten(adapt_overrides)),
     }
-    first_stages = [each.settings.get("after") for candidates in plan.methods.values() for each in candidates]
+    continued = [each.settings.get("after") for candidates in plan.methods.values() for each in candidates]
     domains = domains_of(plan)
-    cells: list[Cell] = []
+    trials: list[Trial] = []
     for method, candidates in plan.methods.items():
         for candidate in candidates:
             under, over = layers["after" in candidate.settings]
             try:
-                if method in first_stages and candidate.swept:
+                if method in continued and candidate.swept:
                     raise InputError("other methods continue it, so it cannot have a sweep.")
-                seeds = plan.seeds[:1] if method in first_stages else plan.seeds
+                seeds = plan.seeds[:1] if method in continued else plan.seeds
                 values = under | candidate.settings | over
-                cells += _cells(method, candidate, values, corpora, domains, seeds, out, cells)
+                trials += _trials(method, candidate, values, corpora, domains, seeds, out, trials)
             except InputError as error:
                 raise InputError(f"{method}: {error}") from error
-    return cells
+    return trials
 
 
-def _cells(
+def _trials(
     method: str,
     candidate: Candidate,
     values: dict[str, Any],
@@ -112,8 +112,8 @@ def _cells(
     domains: Sequence[str],
     seeds: Sequence[int],
     out: Path,
-    earlier: Sequence[Cell],
-) -> list[Cell]:
+    earlier: Sequence[Trial],
+) -> list[Trial]:
     if "seed" in values or "domain" in values or {"select", "train_on", "data"} & candidate.swept.keys():
         raise InputError('list seeds under "seeds" and domains under "domains", and sweep no select, train_on or data.')
     after, data = values.pop("after", None), _corpus(values.pop("data", "DATA"), corpora)
@@ -126,20 +126,20 @@ def _cells(
     by_domain |= after is not None and values.get("train_on") != "all" and bool(domains)
     if by_domain and not domains:
         raise InputError('it needs a domain. List some under "domains".')
-    cells = []
+    trials = []
     for domain in domains if by_domain else [None]:
         settings: Any = build_settings(TrainSettings if after is None else AdaptSettings, values, {"domain": domain})
         base = None
         if after is not None:
             petl.parse(settings.method)
-            stage = next((c for c in earlier if c.method == after and c.settings.domain in (None, domain)), None)
-            if stage is None:
+            source = next((c for c in earlier if c.method == after and c.settings.domain in (None, domain)), None)
+            if source is None:
                 raise InputError(f'it continues "{after}", which must be listed above it, for the same domains.')
-            (base,) = stage.runs.values()
+            (base,) = source.runs.values()
         folder = out / "runs" / candidate.folder / (folder_name(load_domain(domain).name) if domain else "")
         runs = {seed: run_folder(folder / f"seed-{seed}") for seed in seeds}
-        cells.append(Cell(method, candidate, data, settings, runs, base))
-    return cells
+        trials.append(Trial(method, candidate, data, settings, runs, base))
+    return trials
 
 
 def _corpus(name: object, corpora: Mapping[str, str | None]) -> str:
@@ -148,15 +148,17 @@ def _corpus(name: object, corpora: Mapping[str, str | None]) -> str:
     return path
 
 
-def jobs_of(cells: Sequence[Cell], seeds: Sequence[int], progress: bool) -> list[Job]:
+def jobs_of(trials: Sequence[Trial], seeds: Sequence[int], progress: bool) -> list[Job]:
     """Seed by seed, so that a study cut short has something to say of every method."""
-    return [cell.job(seed, progress) for seed in seeds for cell in cells if seed in cell.runs]
+    return [trial.job(seed, progress) for seed in seeds for trial in trials if seed in trial.runs]
 
 
-def chosen_cells(cells: Sequence[Cell], data: str, domain: str | None) -> list[Cell]:
+def chosen_trials(trials: Sequence[Trial], data: str, domain: str | None) -> list[Trial]:
     """Of each method that is tested on `data`, the finished candidate for this domain that is best on validation."""
     whole = [
-        cell for cell in cells if cell.data == data and cell.settings.domain in (None, domain) and cell.is_finished
+        trial
+        for trial in trials
+        if trial.data == data and trial.settings.domain in (None, domain) and trial.is_finished
     ]
-    methods = dict.fromkeys(cell.method for cell in whole)
-    return [max((cell for cell in whole if cell.method == method), key=Cell.validation_rank) for method in methods]
+    methods = dict.fromkeys(trial.method for trial in whole)
+    return [max((trial for trial in whole if trial.method == method), key=Trial.validation_rank) for method in methods]

@@ -53,12 +53,12 @@ class Captioning:
         return float(self.lengths[indices].sum())
 
     def batch(self, indices: np.ndarray) -> tuple[Tensor, ...]:
-        embeddings, heard, *rest = self._batch(self.parts.train, self.rows, indices)
+        embeddings, audio_mask, *rest = self._batch(self.parts.train, self.rows, indices)
         if self.settings.mixup:
-            embeddings = mixed(embeddings, heard, self.settings.mixup)
+            embeddings = mixed(embeddings, audio_mask, self.settings.mixup)
         if self.settings.masking:
-            embeddings = masked(embeddings, heard, self.settings.masking, self.mean)
-        return embeddings, heard, *rest
+            embeddings = masked(embeddings, audio_mask, self.settings.masking, self.mean)
+        return embeddings, audio_mask, *rest
 
     def loss(self, *batch: Tensor) -> Tensor:
         return self.model(*batch, label_smoothing=self.settings.label_smoothing)

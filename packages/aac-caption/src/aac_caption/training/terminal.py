@@ -11,13 +11,13 @@ _PARTS = {"all": "all clips", "domain": "in the domain", "external": "outside it
 def scores_text(after: Mapping[str, Any], before: Mapping[str, Any] | None = None) -> str:
     """A row for each part of the split and, given `before`, for each of the two models."""
     names = [name for name, value in after["all"].items() if name != "clips" and isinstance(value, int | float)]
-    stages = {"before": before, "after": after} if before else {"": after}
+    models = {"before": before, "after": after} if before else {"": after}
     rows = []
     reasons: dict[str, str] = {}
     for part, title in _PARTS.items():
-        for stage, scores in stages.items() if part in after else ():
-            cells = [_number(scores[part].get(name)) for name in names]
-            rows.append([", ".join(filter(None, [title, stage])), f"{scores[part]['clips']:,}", *cells])
+        for model, scores in models.items() if part in after else ():
+            numbers = [_number(scores[part].get(name)) for name in names]
+            rows.append([", ".join(filter(None, [title, model])), f"{scores[part]['clips']:,}", *numbers])
             reasons |= {f"{name} ({title})": reason for name, reason in scores[part].get("unavailable", {}).items()}
     table = tabulate(rows, ["", "clips", *names], disable_numparse=True)
     return "\n".join([table, *(f"unavailable: {name}. {reason}" for name, reason in reasons.items())])

@@ -18,7 +18,7 @@ from aac_caption.model.tokenizer import build_tokenizer
 from aac_caption.runs import run_folder
 from aac_caption.settings import AdaptSettings, FitSettings, TrainSettings
 from aac_caption.training.examples import Parts
-from aac_caption.training.stage import Stage
+from aac_caption.training.run import TrainingRun
 from aac_caption.training.task import Captioning
 
 SettingsT = TypeVar("SettingsT", bound=FitSettings)
@@ -45,9 +45,9 @@ def train(
         progress: Show progress bars.
     """
     settings = settings or TrainSettings()
-    stage = Stage(run_folder(out), settings, {"data": data}, test, overwrite, progress)
-    encoder = EncoderSettings(**stage.asked["encoder"])
-    corpora = stage.read(data, encoder)
+    training = TrainingRun(run_folder(out), settings, {"data": data}, test, overwrite, progress)
+    encoder = EncoderSettings(**training.asked["encoder"])
+    corpora = training.read(data, encoder)
     tokenizer = build_tokenizer(
         settings.tokenizer,
         *corpora.manifests,
@@ -57,7 +57,7 @@ def train(
     )
     torch.manual_seed(settings.seed)
     bart = new_bart(settings.model, tokenizer, settings.dropout)
-    parts = stage.embed(corpora)
+    parts = training.embed(corpora)
     store = parts.train[0].store
     torch.manual_seed(settings.seed)  # Loading an encoder may draw random numbers.
     network = Network(bart, store.width)
@@ -67,7 +67,9 @@ def train(
     model = CaptionModel(network, tokenizer, encoder, store.identity, *facts)
     from_scratch = settings.model.pretrained is None
     resolved = _with_rates(settings, 5e-4 if from_scratch else 5e-5, 2.0 if from_scratch else 0.01)
-    return stage.run(model, corpora, parts, replace(resolved, model=resolved_architecture(settings.model, bart.config)))
+    return training.run(
+        model, corpora, parts, replace(resolved, model=resolved_architecture(settings.model, bart.config))
+    )
 
 
 def adapt(
@@ -88,7 +90,7 @@ def adapt(
     settings, base = settings or AdaptSettings(), run_folder(run).path
     if base.resolve().is_relative_to(run_folder(out).path.resolve()):
         raise InputError(f"{out} would replace the run that is being adapted. Choose another --out.")
-    stage = Stage(run_folder(out), settings, {"run": run, "data": data}, test, overwrite, progress)
+    training = TrainingRun(run_folder(out), settings, {"run": run, "data": data}, test, overwrite, progress)
     methods = petl.parse(settings.method)
     is_whole = all(isinstance(method, petl.Full | petl.Freeze) for method in methods)
     model = CaptionModel.load(base, settings.dropout)
@@ -96,11 +98,11 @@ def adapt(
         raise InputError(f"{run} is a tuning, and tunings do not stack. Adapt {model.base}, which it tunes.")
     if settings.embeddings and not model.encoder.folder:
         raise InputError(f"{run} encodes audio itself, with {model.encoder.name}. Leave out --embeddings.")
-    encoder = replace(model.encoder, folder=stage.asked["embeddings"] or model.encoder.folder)
-    corpora = stage.read(data, encoder)
+    encoder = replace(model.encoder, folder=training.asked["embeddings"] or model.encoder.folder)
+    corpora = training.read(data, encoder)
     if not is_whole and (new := [name for name in corpora.tokens if name not in model.tokens]):
         raise InputError(f'{settings.method} cannot learn the new token "{new[0]}". Use --method full or freeze.')
-    parts = stage.embed(corpora)
+    parts = training.embed(corpora)
     model.check_encoder(parts.train[0].store.width, parts.train[0].store.identity)
     model = replace(
         model.with_tokens(corpora.tokens),
@@ -118,7 +120,7 @@ def adapt(
     torch.manual_seed(settings.seed)
     petl.attach(model.network, *methods, train=(), example=run_example)
     trains_bart = any(isinstance(method, petl.Full | petl.Freeze) for method in methods)
-    return stage.run(model, corpora, parts, _with_rates(settings, 1e-4 if trains_bart else 1e-3, 0.01), base)
+    return training.run(model, corpora, parts, _with_rates(settings, 1e-4 if trains_bart else 1e-3, 0.01), base)
 
 
 def _with_rates(settings: SettingsT, learning_rate: float, weight_decay: float) -> SettingsT:

@@ -22,7 +22,7 @@ from aac_caption.training.task import Captioning
 logger = logging.getLogger(__name__)
 
 
-class Stage:
+class TrainingRun:
     def __init__(
         self,
         folder: RunFolder,
