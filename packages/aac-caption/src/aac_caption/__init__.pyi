@@ -4,6 +4,7 @@ from .corpora.domains import load_domain as load_domain
 from .corpora.manifest import CaptionedClip as CaptionedClip
 from .corpora.manifest import Manifest as Manifest
 from .inference.captioner import Captioner as Captioner
+from .inference.timelines import TimedCaption as TimedCaption
 from .metrics.accumulating import CaptionMetric as CaptionMetric
 from .metrics.accumulating import CaptionMetrics as CaptionMetrics
 from .metrics.fetching import fetch_tools as fetch_tools
@@ -11,6 +12,7 @@ from .metrics.ptb import ptb_tokenize as ptb_tokenize
 from .metrics.scoring import Scores as Scores
 from .metrics.scoring import score_captions as score_captions
 from .metrics.scoring import unavailable_metrics as unavailable_metrics
+from .model.caption_model import ScoredCaption as ScoredCaption
 from .model.tokenizer import build_tokenizer as build_tokenizer
 from .model.tokenizer import load_tokenizer as load_tokenizer
 from .settings import AdaptSettings as AdaptSettings
@@ -22,4 +24,5 @@ from .settings import TrainSettings as TrainSettings
 from .study.running import StudyOutcome as StudyOutcome
 from .study.running import run_study as run_study
 from .training.train_and_adapt import adapt as adapt
+from .training.train_and_adapt import lightning_modules as lightning_modules
 from .training.train_and_adapt import train as train

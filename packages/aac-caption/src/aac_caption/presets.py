@@ -19,6 +19,9 @@ _THESIS_MODEL = {"width": 768, "encoder_layers": 4, "decoder_layers": 4, "heads"
 _SMALL = {"batch_size": 40, "label_smoothing": 0.1, "mixup": 0.0, "masking": 0.0}
 _SMALL_MODEL = {"width": 192, "decoder_layers": 2}
 
+# What the presets "default" and "small" train for at least, however few clips there are.
+MIN_STEPS = {"train": 800, "adapt": 100}
+
 TRAIN_PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "thesis": _THESIS | {"encoder": {"output": "scene"}, "model": _THESIS_MODEL},
@@ -29,3 +32,6 @@ ADAPT_PRESETS: dict[str, dict[str, Any]] = {
     "thesis": _THESIS | {"method": "full"},
     "small": _SMALL | {"epochs": 2},
 }
+
+# What "small" meant in release 0.1, where that differs.
+RELEASED_SMALL: dict[str, dict[str, Any]] = {"TrainSettings": {}, "AdaptSettings": {}}

@@ -1,12 +1,13 @@
 """Everything that decides a training or adaptation run. Imports nothing heavy."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from audiofeat import EncoderSettings
 from petl_methods import InputError
 from petl_methods.experiment.hardware import Hardware
-from petl_methods.experiment.settings import WithPresets, require_positive
+from petl_methods.experiment.settings import WithPresets, build_settings, require_positive
 
 from aac_caption.presets import ADAPT_PRESETS, TRAIN_PRESETS
 
@@ -73,18 +74,31 @@ class Decoding:
             raise InputError("no_repeat cannot be negative, and length_penalty must be from -10 to 10.")
 
 
+def check_decoding(changes: Mapping[str, Any]) -> None:
+    """Refuses changes that would suit no run's search, before a run is loaded."""
+    build_settings(Decoding, {"min_tokens": 1, "max_tokens": MAX_CAPTION_TOKENS}, changes)
+
+
+def check_n_best(count: int) -> None:
+    if not 1 <= count <= MAX_BEAMS:
+        raise InputError(f"`n_best` must be from 1 to {MAX_BEAMS}, not {count}.")
+
+
 @dataclass(frozen=True, kw_only=True)
 class FitSettings(WithPresets):
     """What training and adaptation have in common.
 
     Args:
-        audio: The folder of the corpus's audio, if it is not beside the captions.
+        audio: The folder of the corpus's audio, if it is not beside the captions. adapt remembers the run's.
         domain: animals, vehicles, a file of keywords, or a list like water=rain,river. The test scores are then also
             given inside and outside it.
         train_on: The clips to train and validate on. By default the domain's, or all with a domain token.
         mix: More corpora, whose training clips are added: [PATH, ...]. Validation and test stay the main corpus's.
         token: Start each caption with a token that names its corpus, or that says it is in the domain.
-        epochs: At most this many.
+        max_clips: Train on a random draw of this many of the corpus's clips, and validate on no more than as many.
+        epochs: At most this many, unless min_steps needs more.
+        min_steps: Add epochs to reach this many steps. By default 800, or 100 in adaptation, if epochs and batch_size
+            are those of the preset default or small, and otherwise 0.
         batch_size: Captions per step, over all devices. A clip's captions stay together, so it is rounded to clips.
         learning_rate: AdamW's peak rate. By default 5e-4, or 5e-5 from a pretrained BART; in adaptation 1e-4 for
             BART's own weights and 1e-3 for a method's.
@@ -107,7 +121,9 @@ class FitSettings(WithPresets):
     train_on: Literal["domain", "external", "all"] | None = None
     mix: tuple[str, ...] = ()
     token: Literal["none", "corpus", "domain"] = "none"
+    max_clips: int | None = None
     epochs: int = 20
+    min_steps: int | None = None
     batch_size: int = 80
     learning_rate: float | None = None
     weight_decay: float | None = None
@@ -127,10 +143,14 @@ class FitSettings(WithPresets):
     def __post_init__(self) -> None:
         require_positive(self, "epochs", "batch_size", "learning_rate", "clip_norm", "patience", "validate_every")
         _require_share(self, "label_smoothing", "dropout", "masking")
-        if not all(0 <= value < float("inf") for value in (self.weight_decay or 0, self.mixup, self.seed)):
-            raise InputError("weight_decay, mixup and seed cannot be negative.")
+        if not all(
+            0 <= value < float("inf") for value in (self.weight_decay or 0, self.mixup, self.seed, self.min_steps or 0)
+        ):
+            raise InputError("weight_decay, mixup, seed and min_steps cannot be negative.")
+        if self.max_clips is not None and self.max_clips < 2:
+            raise InputError(f"max_clips must be at least 2, not {self.max_clips}.")
         if self.domain is None and (self.token == "domain" or self.train_on in ("domain", "external")):
-            raise InputError("--train_on domain, --train_on external and --token domain need --domain.")
+            raise InputError('train_on "domain" or "external", and token "domain", need a domain.')
 
 
 def trained_part(settings: FitSettings) -> str:

@@ -35,8 +35,8 @@ def tiny(seed=0, method=None):
 
 
 def search(network, clips, decoding):
-    found = beam_search(network, *padded(clips, 32), torch.full((len(clips),), START), decoding, END, BANNED)
-    return [[token for token in row if token != END] for row in found.tolist()]
+    found, _ = beam_search(network, *padded(clips, 32), torch.full((len(clips),), START), decoding, END, BANNED)
+    return [[token for token in row if token != END] for row in found[:, 0].tolist()]
 
 
 CAPTIONS = st.lists(st.lists(st.integers(4, VOCABULARY - 1), min_size=1, max_size=7), min_size=1, max_size=4)

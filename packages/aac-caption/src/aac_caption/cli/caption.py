@@ -4,16 +4,21 @@ from pathlib import Path
 from typing import Any
 
 from petl_methods import InputError
-from petl_methods.experiment.files import Journal
+from petl_methods.experiment.files import Journal, RunFolder
 from petl_methods.experiment.hardware import Hardware
 
-from aac_caption.runs import run_folder, tuned_run
+from aac_caption.inference.timelines import check_timeline_file
+from aac_caption.inference.user_files import named_files
+from aac_caption.runs import reads_embeddings, run_folder, tuned_run
+from aac_caption.settings import check_decoding, check_n_best
 
 
 def caption(
     run: str,
     *paths: str,
     out: str | None = None,
+    window_seconds: float | None = None,
+    n_best: int | None = None,
     tuning: str | None = None,
     token: str | None = None,
     encoder: str | None = None,
@@ -27,27 +32,51 @@ def caption(
         run: The folder of a finished run.
         paths: Files, or folders of them. A run on precomputed embeddings reads .npy files.
         out: Write a DCASE CSV, with file_name and caption_predicted, in place of the terminal. Repeat an
-            interrupted command to go on.
+            interrupted command to go on. With times, a .vtt is WebVTT and a .txt is Audacity labels.
+        window_seconds: Caption each window of this length, and give the times. Repeats are joined.
+        n_best: Give up to this many different captions of each file, with their scores.
         tuning: A domain's tuning: its name in RUN/tunings, or its folder.
         token: For a run with control tokens: the corpus or domain whose style to use.
         encoder: Where the run's encoder, or its folder of precomputed embeddings, is now.
         decoding: Changes to the run's beam search, as in --decoding.beams 2.
-        overwrite: Replace that CSV if it exists.
+        overwrite: Replace that file if it exists.
         hardware: Only the accelerator applies.
     """
-    asked = {"run": run_folder(tuned_run(run, tuning)).identity(), "token": token, "decoding": str(decoding)}
-    journal = Journal([Path(out)], asked, overwrite) if out else None
+    folder = run_folder(tuned_run(run, tuning))
+    check_decoding(decoding or {})
+    if n_best is not None:
+        check_n_best(n_best)
+    if window_seconds is not None:
+        _check_windows(window_seconds, n_best, folder)
+    files, journal = named_files(paths, folder), None
+    if out:
+        check_timeline_file(Path(out), len(files), window_seconds is not None)
+        # Release 0.1's journals know "decoding" alone, so it also says what else would change the results.
+        extras = "".join(
+            f", {name} {value}" for name, value in (("window_seconds", window_seconds), ("n_best", n_best)) if value
+        )
+        asked = {"run": folder, "token": token, "decoding": f"{decoding}{extras}"}
+        journal = Journal([Path(out)], asked, overwrite, list(files.values()))
+    from aac_caption.inference.caption_jobs import CaptionJob
     from aac_caption.inference.captioner import Captioner
-    from aac_caption.inference.user_files import caption_files, caption_to_table, named_files
 
     captioner = Captioner(run, tuning=tuning, token=token, encoder=encoder, decoding=decoding, hardware=hardware)
-    files, captioned = named_files(paths, captioner.reads_embeddings), 0
+    job, results = CaptionJob(captioner, window_seconds, n_best), {}
     if out and journal:
-        captioned = caption_to_table(captioner, files, Path(out), journal)
-        print(f"{captioned:,} of {len(files):,} captions are in {out}.")
+        results = job.to_file(files, Path(out), journal)
+        print(f"The captions of {len(results):,} of {len(files):,} files are in {out}.")
     else:
-        for name, text in caption_files(captioner, files):
-            captioned += 1
-            print(f"{name if name.isprintable() else ascii(name)}: {text}")
-    if captioned < len(files):
-        raise InputError(f"{len(files) - captioned:,} of {len(files):,} files could not be read.")
+        for name, result in job.results(files):
+            results[name] = result
+            print(*job.lines(name, result), sep="\n")
+    if len(results) < len(files):
+        raise InputError(f"{len(files) - len(results):,} of {len(files):,} files could not be read.")
+
+
+def _check_windows(seconds: float, n_best: int | None, run: RunFolder) -> None:
+    if not 0.1 <= seconds <= 600:
+        raise InputError(f"--window_seconds must be from 0.1 to 600, not {seconds}.")
+    if n_best:
+        raise InputError("--n_best is for whole files. Leave out it or --window_seconds.")
+    if reads_embeddings(run):
+        raise InputError(f"{run.path} reads precomputed embeddings, which have no times. Leave out --window_seconds.")

@@ -8,10 +8,11 @@ from petl_methods.experiment.commands import Command, run_commands
 from aac_caption.cli.caption import caption
 from aac_caption.cli.evaluate import evaluate, fetch, score
 from aac_caption.cli.keywords import keywords
+from aac_caption.cli.store import store
 from aac_caption.cli.study import demo, study
 from aac_caption.cli.train import adapt, train
 
-_COMMANDS: tuple[Command, ...] = (train, adapt, caption, evaluate, study, demo, score, keywords, fetch)
+_COMMANDS: tuple[Command, ...] = (train, adapt, caption, evaluate, study, demo, score, keywords, fetch, store)
 COMMANDS = {command.__name__: command for command in _COMMANDS}
 _ADVICE: dict[type[Exception], str] = {
     AudioError: "",

@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from petl_methods import InputError
-from petl_methods.experiment.files import require_free
+from petl_methods.experiment.files import claim
 from petl_methods.experiment.hardware import Hardware
 
-from aac_caption.runs import tuned_run
+from aac_caption.corpora import tables_of
+from aac_caption.runs import run_folder, tuned_run
+from aac_caption.settings import check_decoding
 
 
 def evaluate(
@@ -35,7 +37,7 @@ def evaluate(
         run: The folder of a finished run.
         data: A folder of Clotho or AudioCaps, or a CSV with file_name and caption.
         split: train, validation or test (Clotho's evaluation).
-        audio: The folder of the audio, if it is not beside the captions.
+        audio: The folder of the audio, if it is neither beside the captions nor where the run had it.
         domain: Also score inside and outside this domain.
         metrics: Names joined by commas, "fast" for those that need no tools, or "all".
         shuffle: Give each clip another clip's embeddings: a control that shows how much the model listens.
@@ -48,19 +50,19 @@ def evaluate(
         json: Print JSON.
         hardware: Only the accelerator applies.
     """
-    if out:
-        require_free([Path(out)], overwrite)
-    tuned_run(run, tuning)
-    from aac_caption.inference.captioner import Captioner
-    from aac_caption.training.evaluation import write_captions
-    from aac_caption.training.terminal import scores_text
+    folder = run_folder(tuned_run(run, tuning))
+    check_decoding(decoding or {})
+    with claim(out, overwrite=overwrite, inputs=[*tables_of(data), *folder.files(), *run_folder(run).files(), domain]):
+        from aac_caption.inference.captioner import Captioner
+        from aac_caption.training.evaluation import write_captions
+        from aac_caption.training.terminal import scores_text
 
-    captioner = Captioner(run, tuning=tuning, token=token, encoder=encoder, decoding=decoding, hardware=hardware)
-    captions, scores = captioner.evaluate(
-        data, split=split, audio=audio, domain=domain, metrics=metrics, shuffle=shuffle, progress=True
-    )
-    if out:
-        write_captions(Path(out), captions, captions.values())
+        captioner = Captioner(run, tuning=tuning, token=token, encoder=encoder, decoding=decoding, hardware=hardware)
+        captions, scores = captioner.evaluate(
+            data, split=split, audio=audio, domain=domain, metrics=metrics, shuffle=shuffle, progress=True
+        )
+        if out:
+            write_captions(Path(out), captions, captions.values())
     print(json_format.dumps(scores, indent=2) if json else "\n".join([*scores["notes"], scores_text(scores)]))
 
 
@@ -100,25 +102,26 @@ def score(
     names = metric_names(metrics)
     if external and not domain:
         raise InputError("--external needs --domain, to say what the clips are outside of.")
-    if per_clip and Path(per_clip).exists() and not overwrite:
-        raise InputError(f"{per_clip} exists. Choose another name, or pass --overwrite.")
     corpus = read_corpus(references, audio=False)
     clips = wanted = corpus.split(split or (corpus.splits[0] if len(corpus.splits) == 1 else "test"))
     if not clips.clips[0].captions:
         raise InputError(f'The captions of the "{split}" clips are not published. Score another split.')
     if domain:
         wanted = load_domain(domain).part(clips, external=external)
-    card = score_files(
-        Path(candidates),
-        Path(baseline) if baseline else None,
-        clips,
-        wanted,
-        metrics=metrics,
-        allow_missing=allow_missing,
-    )
-    print(json_format.dumps(card.as_json(), indent=2) if json else card.as_text())
-    if per_clip:
-        card.write_per_clip(Path(per_clip))
+    with claim(
+        per_clip, overwrite=overwrite, inputs=[candidates, baseline, domain, *tables_of(references)], setting="per_clip"
+    ):
+        card = score_files(
+            Path(candidates),
+            Path(baseline) if baseline else None,
+            clips,
+            wanted,
+            metrics=metrics,
+            allow_missing=allow_missing,
+        )
+        print(json_format.dumps(card.as_json(), indent=2) if json else card.as_text())
+        if per_clip:
+            card.write_per_clip(Path(per_clip))
     if card.unavailable and metrics.lower() not in ("all", "fast"):
         raise InputError(f"{len(card.unavailable)} of the {len(names)} metrics asked for could not be computed.")
 

@@ -9,6 +9,7 @@ from typing import Protocol
 from petl_methods import InputError
 
 from aac_caption.corpora import audiocaps, clotho, plain
+from aac_caption.corpora.columns import split_tables
 from aac_caption.corpora.files import find_files
 from aac_caption.corpora.manifest import CaptionedClip, Manifest
 from aac_caption.corpora.names import some
@@ -57,6 +58,21 @@ def read_corpus(path: str | Path, *, audio: str | Path | bool = True) -> Manifes
     if audio is False:
         return manifest
     return _with_audio(manifest, READERS[kind].root(path) if audio is True else Path(audio).expanduser())
+
+
+def tables_of(path: str | Path) -> list[Path]:
+    """The files that reading this corpus opens, which no output may replace."""
+    path = Path(path).expanduser()
+    folder = path if path.is_dir() else path.parent
+    official = (table for place in clotho.PLACES for table in folder.glob(f"{place}clotho_*.csv"))
+    return [*split_tables(path), *official]
+
+
+def has_own_audio(path: Path) -> bool:
+    """Whether any clip of this corpus has its audio beside the captions."""
+    manifest = read_corpus(path, audio=False)
+    reader = next(reader for reader in READERS.values() if reader.recognises(path))
+    return bool(find_files(manifest, reader.root(path).absolute()))
 
 
 def _with_audio(manifest: Manifest, root: Path) -> Manifest:

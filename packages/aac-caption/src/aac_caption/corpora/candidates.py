@@ -46,8 +46,8 @@ def read_candidates(path: str | Path, references: Manifest, required: Manifest |
     faults = [
         f"{len(clips):,} {fault}: {some(clips)} ({fix})."
         for clips, fault, fix in [
-            (missing, "missing", "caption them, or pass --allow-missing"),
-            (extra, "extra", "check the references and --split, or remove them"),
+            (missing, "missing", "caption them, or pass `allow_missing`"),
+            (extra, "extra", "check the references and `split`, or remove them"),
             (repeated, "repeated", "keep one caption for each clip"),
         ]
         if clips

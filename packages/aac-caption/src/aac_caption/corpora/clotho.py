@@ -13,6 +13,7 @@ from aac_caption.corpora.names import ClipNames
 
 LAYOUT = "a folder with Clotho's clotho_captions_*.csv"
 
+PLACES = ("", "clotho_csv_files/", "CLOTHO_v*/clotho_csv_files/")
 _SPLITS = {"development": "train", "validation": "validation", "evaluation": "test"}
 _CAPTIONS = re.compile(rf"clotho_captions_({'|'.join(_SPLITS)})\.csv")
 
@@ -43,8 +44,7 @@ def root(path: Path) -> Path:
 def _caption_tables(path: Path) -> dict[str, Path]:
     files = [path]
     if path.is_dir():
-        places = ("", "clotho_csv_files/", "CLOTHO_v*/clotho_csv_files/")
-        files = next(filter(None, (sorted(path.glob(f"{place}clotho_captions_*.csv")) for place in places)), [])
+        files = next(filter(None, (sorted(path.glob(f"{place}clotho_captions_*.csv")) for place in PLACES)), [])
     if len(versions := sorted({str(file.parent.parent) for file in files})) > 1:
         raise InputError(f"{path} holds several versions of Clotho. Give one of them: {', '.join(versions)}.")
     return {match[1]: file for file in files if (match := _CAPTIONS.fullmatch(file.name))}

@@ -22,7 +22,7 @@ _FUNCTION_WORDS = re.compile(
     r"a|an|and|are|as|at|be|being|by|for|from|in|into|is|it|its|of|on|or|s|some|that|the|then|there|to|while|with"
 )
 # As verbs these mean something else: "a helicopter flies".
-_NOUNS_AND_VERBS = re.compile(r"flies|dove|(?:fly|duck|bug|pet|bear|seal|swallow|train|ship|jet|plane|wave|tap)s?")
+_NOUNS_AND_VERBS = re.compile(r"flies|(?:fly|dove|duck|bug|pet|bear|seal|swallow|train|ship|jet|plane|wave|tap)s?")
 # These stand for a built-in domain among keywords, but a caption says them of anything: "an engine purrs".
 _SHARED_SOUNDS = re.compile(r"driving|accelerating|(?:bark|chirp|coo|croak|honk|purr|squawk|tweet)(?:s|ing)?")
 _BEFORE_A_NOUN = re.compile(
@@ -32,8 +32,10 @@ _BEFORE_A_PLAIN_VERB = re.compile(r"\w+[^s]s|they|we|i|you|he|she|it|someone|peo
 
 
 def _is_verb(words: tuple[str, ...], index: int) -> bool:
-    """Judged by the word before: "flies buzz" and "a freight train" are nouns, "a plane flies" and "tires chirp" not."""
+    """Judged by the word before: "flies buzz" and "a freight train" are nouns, "a plane flies" is not."""
     if index == 0 or _BEFORE_A_NOUN.fullmatch(words[index - 1]):
+        return False
+    if words[index - 1] == "and" and words[index] in ("ducks", "bugs", "doves", "trains", "planes", "jets", "waves"):
         return False
     return words[index].endswith(("s", "ing")) or bool(_BEFORE_A_PLAIN_VERB.fullmatch(words[index - 1]))
 

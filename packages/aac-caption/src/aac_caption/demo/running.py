@@ -26,7 +26,7 @@ _EXAMPLES = 6
 def run_demo(out: Path, encoder: str, scenes: int) -> str:
     """Makes what `out` lacks, and returns the text to show."""
     if not _FEWEST_SCENES <= scenes <= _MOST_SCENES:
-        raise InputError(f"--scenes must be from {_FEWEST_SCENES} to {_MOST_SCENES:,}, not {scenes}.")
+        raise InputError(f"`scenes` must be from {_FEWEST_SCENES} to {_MOST_SCENES:,}, not {scenes}.")
     require_writable(out)
     generic, tuning = run_folder(out / "generic"), run_folder(out / "generic" / TUNINGS / DOMAIN)
     data = make_scenes(out / "scenes", scenes)
@@ -41,7 +41,7 @@ def run_demo(out: Path, encoder: str, scenes: int) -> str:
         logger.info("Training a generic captioner on synthetic scenes of animals and vehicles.")
         train(data, generic.path, settings, progress=True)
     elif differences(generic.record()["asked"], as_config(settings, data=data)):
-        raise InputError(f"{out} holds a demo with other options. Choose another --out.")
+        raise InputError(f"{out} holds a demo with other options. Choose another `out`.")
     if not tuning.is_finished:
         logger.info("Adapting it to the animals with LoRA.")
         changes = {"domain": DOMAIN, "method": "lora:targets=all", "epochs": 8, "batch_size": 24, "learning_rate": 3e-3}

@@ -1,12 +1,16 @@
-"""Captioning files with a finished run."""
+"""Captioning files and arrays with a finished run."""
 
+import logging
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias, TypeGuard, TypeVar
 
 import audiofeat
 import numpy as np
+from numpy.typing import ArrayLike
 from petl_methods import InputError
 from petl_methods.experiment.hardware import Hardware
 from petl_methods.experiment.settings import build_settings
@@ -15,11 +19,18 @@ from torch import Tensor
 
 from aac_caption.corpora import read_corpus
 from aac_caption.corpora.domains import load_domain
-from aac_caption.model.caption_model import CaptionModel
-from aac_caption.runs import absolute, tuned_run
-from aac_caption.settings import Decoding
+from aac_caption.inference.timelines import TimedCaption, joined
+from aac_caption.model.caption_model import CaptionModel, ScoredCaption
+from aac_caption.runs import absolute_encoder, tuned_run
+from aac_caption.settings import Decoding, check_n_best
 from aac_caption.training.evaluation import caption_examples, clips_at_once, scores_by_part
-from aac_caption.training.examples import domain_token, embedded, with_files
+from aac_caption.training.examples import audio_folder_of, audio_notes, domain_token, embedded, with_files
+
+logger = logging.getLogger(__name__)
+Audio: TypeAlias = str | Path | ArrayLike | Tensor
+T = TypeVar("T")
+_FAR_LONGER = 2.0
+_CLOTHO_SECONDS = 30
 
 
 class Captioner:
@@ -45,9 +56,12 @@ class Captioner:
         hardware: Hardware | None = None,
     ) -> None:
         self._placement = replace(Placement.of(hardware or Hardware()), bf16=False)
-        model = CaptionModel.load(tuned_run(run, tuning))
+        self._run = tuned_run(run, tuning)
+        model = CaptionModel.load(self._run)
         search = build_settings(Decoding, asdict(model.decoding), decoding or {})
-        moved: dict[str, Any] = {"folder" if model.encoder.folder else "name": absolute(encoder)} if encoder else {}
+        moved: dict[str, Any] = (
+            {"folder" if model.encoder.folder else "name": absolute_encoder(encoder)} if encoder else {}
+        )
         self._model = replace(model, encoder=replace(model.encoder, **moved), decoding=search)
         self._model.start_id(token)
         self._token = token
@@ -58,48 +72,102 @@ class Captioner:
         """Whether the run was trained on precomputed embeddings, and so reads `.npy` files and not audio."""
         return self._model.encoder.folder is not None
 
-    def _load_encoder(self, first: Path) -> audiofeat.Encoder:
+    def _encoder_for(self, audio: Audio) -> audiofeat.Encoder:
+        if self._encoder:
+            return self._encoder
         settings = self._model.encoder
-        if settings.folder and not Path(settings.folder).is_dir() and first.suffix == ".npy":
-            settings = replace(settings, folder=str(first.parent))  # Files that are named outright need no folder.
+        if settings.folder and not Path(settings.folder).is_dir() and _is_path(audio) and Path(audio).suffix == ".npy":
+            settings = replace(settings, folder=str(Path(audio).parent))  # Files named outright need no folder.
         try:
             encoder = audiofeat.load_encoder(settings, device=self._placement.device)
         except audiofeat.AudioError as error:
-            raise InputError(f"{str(error).rstrip('.')}. If it has moved, give its place with --encoder.") from error
+            raise InputError(f"{str(error).rstrip('.')}. If it has moved, give its place with `encoder`.") from error
         self._model.check_encoder(encoder.width, encoder.identity)
+        self._encoder = encoder
         return encoder
 
-    def __call__(self, path: str | Path) -> str:
-        """The caption of one file, of any length."""
-        return self.caption([path])[0]
+    def __call__(self, path: Audio, *, sample_rate: int | None = None) -> str:
+        """The caption of one file, or of an array or tensor of samples at `sample_rate`.
 
-    def caption(self, paths: Sequence[str | Path]) -> list[str]:
-        """A caption for each file. The first that cannot be read raises its `AudioError`."""
-        captions = []
-        for result in self.stream(paths):
-            if isinstance(result, audiofeat.AudioError):
-                raise result
-            captions.append(result)
-        return captions
+        Samples are (samples,), (samples, channels) or (channels, samples). A run on precomputed embeddings takes
+        (positions, width) in their place, and no rate.
+        """
+        return self.caption([path], sample_rate=sample_rate)[0]
 
-    def stream(self, paths: Sequence[str | Path]) -> Iterator[str | audiofeat.AudioError]:
-        """For each file in turn, its caption or why it cannot be read."""
-        if isinstance(paths, str):
-            raise InputError("give a list of files, or call the captioner itself with one.")
-        size = clips_at_once(self._model.decoding, self._placement.device)
-        for start in range(0, len(paths), size):
-            results = [self._embed(path) for path in paths[start : start + size]]
-            readable = [result for result in results if isinstance(result, Tensor)]
-            with self._placement.evaluating(self._model.network):
-                captions = iter(self._model.captions(readable, [self._token] * len(readable)) if readable else [])
-            yield from (next(captions) if isinstance(result, Tensor) else result for result in results)
+    def caption(self, paths: Sequence[Audio], *, sample_rate: int | None = None) -> list[str]:
+        """A caption for each file or array. The first that cannot be read raises its `AudioError`."""
+        return [_or_raise(result) for result in self.stream(paths, sample_rate=sample_rate)]
 
-    def _embed(self, path: str | Path) -> Tensor | audiofeat.AudioError:
-        encoder = self._encoder = self._encoder or self._load_encoder(Path(path))
+    def stream(self, paths: Sequence[Audio], *, sample_rate: int | None = None) -> Iterator[str | audiofeat.AudioError]:
+        """For each file or array in turn, its caption or why it cannot be read."""
+        for result in self._stream_ranked(paths, 1, sample_rate):
+            yield result if isinstance(result, audiofeat.AudioError) else result[0].caption
+
+    def n_best(self, audio: Audio, count: int = 4, *, sample_rate: int | None = None) -> list[ScoredCaption]:
+        """Up to `count` different captions, best first. A count above the run's beams widens the search to it."""
+        return _or_raise(next(self._stream_ranked([audio], count, sample_rate)))
+
+    def timeline(
+        self, audio: Audio, window_seconds: float, *, sample_rate: int | None = None
+    ) -> Iterator[TimedCaption]:
+        """A caption for each window of a recording, with repeats joined. A file of any length takes constant memory.
+
+        Windows touch, and a remainder of less than half a window is part of the last one.
+        """
+        windows = self._encoder_for(audio).embed_windows(audio, window_seconds, sample_rate)
+
+        def captioned() -> Iterator[TimedCaption]:
+            while batch := list(islice(windows, clips_at_once(self._model.decoding, self._placement.device))):
+                ranked = self._ranked(self._model, [embeddings for *_, embeddings in batch])
+                yield from (
+                    TimedCaption(start, end, best.caption)
+                    for (start, end, _), (best, *_) in zip(batch, ranked, strict=True)
+                )
+
+        return joined(captioned())
+
+    def _stream_ranked(
+        self, clips: Sequence[Audio], count: int, sample_rate: int | None = None
+    ) -> Iterator[list[ScoredCaption] | audiofeat.AudioError]:
+        if _is_path(clips) or (isinstance(clips, np.ndarray | Tensor) and clips.ndim < 2):
+            raise InputError("give a list of files or arrays, or call the captioner itself with one.")
+        check_n_best(count)
+        search = replace(self._model.decoding, beams=max(count, self._model.decoding.beams))
+        model, size = replace(self._model, decoding=search), clips_at_once(search, self._placement.device)
+        remaining = iter(clips)
+        while results := [self._embed(audio, sample_rate) for audio in islice(remaining, size)]:
+            ranked = iter(self._ranked(model, [result for result in results if isinstance(result, Tensor)]))
+            yield from (next(ranked)[:count] if isinstance(result, Tensor) else result for result in results)
+
+    def _ranked(self, model: CaptionModel, embeddings: list[Tensor]) -> list[list[ScoredCaption]]:
+        with self._placement.evaluating(model.network):
+            return model.ranked_captions(embeddings, [self._token] * len(embeddings)) if embeddings else []
+
+    def _embed(self, audio: Audio, sample_rate: int | None) -> Tensor | audiofeat.AudioError:
+        encoder = self._encoder_for(audio)
         try:
-            return encoder.embed_source(encoder.sources([path])[0])
+            if _is_path(audio):
+                embeddings = encoder.embed_source(encoder.sources([audio])[0])
+            else:
+                embeddings = encoder.embed_array(audio, sample_rate)
+            if not self.reads_embeddings:
+                self._note_if_long(audio, sample_rate)
         except audiofeat.AudioError as error:
             return error
+        return embeddings
+
+    def _note_if_long(self, audio: Audio, sample_rate: int | None) -> None:
+        model = self._model
+        # Release 0.1 kept no length, but a sequence has a position a second, up to its limit.
+        is_sequence = model.encoder.output == "sequence" and model.positions != model.encoder.positions
+        trained = model.seconds or (model.positions if is_sequence else _CLOTHO_SECONDS)
+        seconds = audiofeat.probe(audio).seconds if _is_path(audio) else max(np.shape(audio)) / (sample_rate or 1)
+        if seconds > _FAR_LONGER * trained:
+            logger.warning(
+                "%s lasts %.0f s, and this run learnt from clips of about %.3g s, so one caption will miss much of it. "
+                "`window_seconds` %.3g gives captions with their times.",
+                *(audio if _is_path(audio) else "The array", seconds, trained, trained),
+            )
 
     def evaluate(
         self,
@@ -117,6 +185,7 @@ class Captioner:
         `shuffle` gives every clip another clip's embeddings, which shows how much of a score is owed to listening.
         """
         model, chosen = self._model, load_domain(domain) if domain else None
+        audio = audio or audio_folder_of(self._run, data)
         corpus = read_corpus(data, audio=False if self.reads_embeddings else audio or True).split(split)
         clips, notes = with_files(corpus, model.encoder)
         if chosen:
@@ -139,4 +208,16 @@ class Captioner:
         with self._placement.evaluating(model.network):
             captions = caption_examples(model, examples)
         scores = scores_by_part(captions, clips.clips, chosen, metrics)
-        return {clip.name: text for clip, text in zip(clips, captions, strict=True)}, scores | {"notes": notes}
+        return {clip.name: text for clip, text in zip(clips, captions, strict=True)}, scores | {
+            "notes": notes + audio_notes(examples)
+        }
+
+
+def _is_path(audio: object) -> TypeGuard[str | Path]:
+    return isinstance(audio, str | os.PathLike)
+
+
+def _or_raise(result: T | audiofeat.AudioError) -> T:
+    if isinstance(result, audiofeat.AudioError):
+        raise result
+    return result

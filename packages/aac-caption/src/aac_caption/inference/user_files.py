@@ -1,23 +1,25 @@
-"""Captioning the files that a user names: what each is called in the output, and going on past bad ones."""
+"""The files that a user names: finding them, and what each is called in the output. Imports nothing heavy."""
 
-import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from audiofeat import find_audio
+from audiofeat import find_audio, is_audio
 from petl_methods import InputError
-from petl_methods.experiment.files import Journal
-from tqdm import tqdm
+from petl_methods.experiment.files import FileNames, RunFolder, read_table
 
-from aac_caption.inference.captioner import Captioner
-from aac_caption.training.evaluation import write_captions
-
-logger = logging.getLogger(__name__)
+from aac_caption.corpora import read_corpus
+from aac_caption.corpora.manifest import CaptionedClip, Manifest
+from aac_caption.runs import TEST_CAPTIONS, reads_embeddings
 
 
-def named_files(paths: Sequence[str], embeddings: bool) -> dict[str, Path]:
-    """Each file once, by its name or its path below the folder given; by its whole path where two would share that."""
+def named_files(paths: Sequence[str], run: RunFolder, references: Manifest | None = None) -> dict[str, Path]:
+    """Each file once, by its name or its path below the folder given; by its whole path where two would share that.
+
+    A file of embeddings goes by the name of its clip in the references, or else in the corpus of the run.
+    """
+    embeddings = reads_embeddings(run)
     found: dict[Path, tuple[str, Path]] = {}
     for path in (Path(path).expanduser() for path in paths):
         if path.is_dir():
@@ -31,31 +33,35 @@ def named_files(paths: Sequence[str], embeddings: bool) -> dict[str, Path]:
         for file in files:
             name = file.name if file is path else file.relative_to(path).as_posix()
             found.setdefault(file.absolute(), (name.removesuffix(".npy"), file))
-    uses = Counter(name for name, _ in found.values())
-    return {name if uses[name] == 1 else file.as_posix(): file for name, file in found.values()}
+    names = [name for name, _ in found.values()]
+    if embeddings:
+        names = _as_clips(names, references.clips if references else None, run)
+    uses = Counter(names)
+    return {
+        name if uses[name] == 1 else file.as_posix(): file
+        for name, (_, file) in zip(names, found.values(), strict=True)
+    }
 
 
-def caption_files(captioner: Captioner, files: dict[str, Path], progress: bool = False) -> Iterator[tuple[str, str]]:
-    """The name and caption of each file that can be read. The others are logged."""
-    results = tqdm(captioner.stream(list(files.values())), "Captioning", len(files), disable=None if progress else True)
-    for name, result in zip(files, results, strict=True):
-        if isinstance(result, str):
-            yield name, result
-        else:
-            logger.warning("%s", result)
+def _as_clips(names: list[str], clips: Sequence[CaptionedClip] | None, run: RunFolder) -> list[str]:
+    """A name that no clip has gets the suffix that all the clips have, if they have one."""
+    known = [(name, clip.name) for clip in clips for name in (clip.name, *clip.aliases)] if clips else _clips_of(run)
+    index, suffixes = FileNames(known, is_audio), {Path(name).suffix if is_audio(name) else "" for _, name in known}
+    suffix = suffixes.pop() if len(suffixes) == 1 else ""
+    matches = (index.matches(name) for name in names)
+    return [
+        match[0] if len(match) == 1 else name + ("" if is_audio(name) else suffix)
+        for name, match in zip(names, matches, strict=True)
+    ]
 
 
-def caption_to_table(captioner: Captioner, files: dict[str, Path], out: Path, journal: Journal) -> int:
-    """Captions what `journal` lacks, writes the DCASE CSV, and returns its number of rows."""
-    captions = {name: text for name, file in files.items() if (text := journal.result(file)) is not None}
-
-    def write() -> None:
-        names = [name for name in files if name in captions]
-        write_captions(out, names, (captions[name] for name in names))
-
-    with journal.running(write):
-        pending = {name: file for name, file in files.items() if name not in captions}
-        for name, text in caption_files(captioner, pending, progress=True):
-            captions[name] = text
-            journal.add(files[name], text)
-    return len(captions)
+def _clips_of(run: RunFolder) -> list[tuple[str, str]]:
+    """Each name or alias with its clip's name: in the run's corpus or, if that has moved, in its test captions."""
+    with suppress(InputError):
+        return [
+            (name, clip.name)
+            for clip in read_corpus(run.config()["data"], audio=False)
+            for name in (clip.name, *clip.aliases)
+        ]
+    table = run.path / TEST_CAPTIONS
+    return [(row["file_name"],) * 2 for row in read_table(table, ["file_name"]).rows] if table.is_file() else []

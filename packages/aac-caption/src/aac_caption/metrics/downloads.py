@@ -10,7 +10,7 @@ from pathlib import Path
 
 from petl_methods import InputError
 
-_OR_SOURCE = "or put the files in a folder and give it as --source."
+_OR_SOURCE = "or put the files in a folder and give it as `source`."
 
 
 def from_pycocoevalcap(scratch: Path) -> Path:

@@ -111,4 +111,4 @@ class Bundle:
             return genuine
         if namesakes and self.checksums[name]:
             raise InputError(f"{namesakes[0]} is not {self.name}'s {name}: its SHA-256 must be {self.checksums[name]}.")
-        raise InputError(f"{folder} has no {self.name}/{name}. Put it there, or fetch without --source.")
+        raise InputError(f"{folder} has no {self.name}/{name}. Put it there, or fetch without `source`.")

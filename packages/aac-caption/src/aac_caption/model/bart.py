@@ -23,7 +23,7 @@ def new_bart(asked: Architecture, tokenizer: PreTrainedTokenizerFast, dropout: f
     heads, feed_forward = asked.heads or max(1, width // _HEAD_WIDTH), asked.feed_forward or 4 * width
     encoder_layers, decoder_layers = asked.encoder_layers or 1, asked.decoder_layers or 6
     if width % heads:
-        raise InputError(f"{heads} heads do not divide the width, {width}. Change --model.heads or --model.width.")
+        raise InputError(f"{heads} heads do not divide the width, {width}. Change `model.heads` or `model.width`.")
     if (encoder_layers + decoder_layers) * width * (4 * width + 2 * feed_forward) > _MAX_PARAMETERS:
         raise InputError(f"that model would have over {_MAX_PARAMETERS:,.0f} parameters. Choose a smaller one.")
     sizes = {"d_model": width, "encoder_layers": encoder_layers, "decoder_layers": decoder_layers}
@@ -68,7 +68,7 @@ def _pretrained(asked: Architecture, name: str, tokenizer: PreTrainedTokenizerFa
     except Exception as error:  # A connection that drops raises the errors of whichever HTTP client the hub uses.
         raise InputError(
             f"the weights of {name} cannot be had ({one_line(error)[:200]}). Give a BART's hub name or folder, "
-            "or leave out --model.pretrained to train from scratch."
+            "or leave out `model.pretrained` to train from scratch."
         ) from error
     own = resolved_architecture(asked, config)
     for size in ("width", "heads", "feed_forward", "encoder_layers", "decoder_layers"):

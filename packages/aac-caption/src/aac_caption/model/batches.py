@@ -1,4 +1,4 @@
-"""Clips and their captions as tensors, padded only to the batch's longest."""
+"""Clips and their captions as tensors, padded only to the batch's longest unless shapes must repeat."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,6 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
+
+ROW_BUCKETS = 4
 
 
 class Batch(NamedTuple):
@@ -20,6 +22,7 @@ class Batch(NamedTuple):
         places: Each token's position in its own caption, (clips, n).
         real: Where the tokens that are not padding lie in `tokens.flatten()`.
         targets: The token that follows each of those.
+        weights: How much each of those counts in the loss.
     """
 
     embeddings: Tensor
@@ -28,6 +31,7 @@ class Batch(NamedTuple):
     places: Tensor
     real: Tensor
     targets: Tensor
+    weights: Tensor
 
 
 def caption_row(captions: Sequence[Sequence[int]]) -> np.ndarray:
@@ -50,4 +54,26 @@ def batch_of(embeddings: Sequence[Tensor], rows: Sequence[np.ndarray], positions
     grid = np.zeros((2, len(rows) * lengths.max()), dtype=np.int64)
     grid[:, real] = joined[:2]
     tokens, places = torch.from_numpy(grid).view(2, len(rows), -1)
-    return Batch(*padded(embeddings, positions), tokens, places, torch.from_numpy(real), torch.from_numpy(joined[2]))
+    return Batch(
+        *padded(embeddings, positions),
+        tokens,
+        places,
+        torch.from_numpy(real),
+        torch.from_numpy(joined[2]),
+        torch.ones(len(real)),
+    )
+
+
+def in_bucket(batch: Batch, positions: int, longest_row: int) -> Batch:
+    """The batch with the same loss in one of a few shapes, since each new shape costs a CUDA graph."""
+    clips, length = batch.tokens.shape
+    step = -(-longest_row // ROW_BUCKETS)
+    bucket, missing = -(-length // step) * step, positions - batch.audio_mask.shape[1]
+    real = batch.real // length * bucket + batch.real % length
+    # The number of real tokens differs in every batch, so all count, and padding has no weight.
+    targets, weights = (
+        each.new_zeros(clips * bucket).index_copy_(0, real, each) for each in (batch.targets, batch.weights)
+    )
+    tokens, places = (F.pad(each, (0, bucket - length)) for each in (batch.tokens, batch.places))
+    embeddings, audio_mask = F.pad(batch.embeddings, (0, 0, 0, missing)), F.pad(batch.audio_mask, (0, missing))
+    return Batch(embeddings, audio_mask, tokens, places, torch.arange(clips * bucket), targets, weights)

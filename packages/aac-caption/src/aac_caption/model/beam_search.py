@@ -22,16 +22,18 @@ def beam_search(
     decoding: Decoding,
     end: int,
     banned: Sequence[int],
-) -> Tensor:
-    """Each clip's best caption, (clips, max_tokens), filled up with the `end` token.
+) -> tuple[Tensor, Tensor]:
+    """Each clip's captions, best first, (clips, beams, max_tokens), and their scores, (clips, beams).
 
-    `first_tokens` is (clips,). No `banned` token is ever chosen; there must be at least one.
+    A caption is filled up with the `end` token. Its score is its log-probability over its length to the power of
+    `length_penalty`. `first_tokens` is (clips,).
+    No `banned` token is ever chosen; there must be at least one.
     """
     device, beams = embeddings.device, decoding.beams
     memory, cache = network.encode(embeddings, audio_mask), EncoderDecoderCache(DynamicCache(), DynamicCache())
     never = torch.tensor(banned, device=device)
-    best = first_tokens.new_full((len(first_tokens), decoding.max_tokens), end)
-    best_scores = torch.full((len(first_tokens),), -torch.inf, device=device)
+    best = first_tokens.new_full((len(first_tokens), beams, decoding.max_tokens), end)
+    best_scores = torch.full((len(first_tokens), beams), -torch.inf, device=device)
     # The rest has a row for each clip that is still being searched, and at first one beam.
     clips = torch.arange(len(first_tokens), device=device)
     endings = torch.zeros_like(clips)
@@ -56,11 +58,11 @@ def beam_search(
         tokens = torch.cat([tokens[rows, parents], words[..., None]], dim=2)
 
         ends = (words[:, :beams] == end) | (length == decoding.max_tokens)
-        ended, which = scores[:, :beams].masked_fill(~ends, -torch.inf).max(1)
-        ended /= length**decoding.length_penalty
-        is_better = ended > best_scores[clips]
-        best_scores[clips] = torch.where(is_better, ended, best_scores[clips])
-        best[clips, :length] = torch.where(is_better[:, None], tokens[rows[:, 0], which, 1:], best[clips, :length])
+        ended = scores[:, :beams].masked_fill(~ends, -torch.inf) / length**decoding.length_penalty
+        # A stable sort gives a tie to the caption that ended first.
+        ranked, order = torch.cat([best_scores[clips], ended], dim=1).sort(dim=1, descending=True, stable=True)
+        known = torch.cat([best[clips, :, :length], tokens[:, :beams, 1:]], dim=1)
+        best_scores[clips], best[clips, :, :length] = ranked[:, :beams], known[rows, order[:, :beams]]
         endings += ends.sum(1)
 
         scores, going = scores.masked_fill(words == end, -torch.inf).topk(beams)
@@ -72,7 +74,7 @@ def beam_search(
             clips, endings, tokens, scores = clips[left], endings[left], tokens[left], scores[left]
             token_mask, memory, audio_mask = token_mask[left], memory[left], audio_mask[left]
             cache.batch_select_indices(left)
-    return best
+    return best, best_scores
 
 
 def _repeating(tokens: Tensor, size: int, otherwise: int) -> Tensor:

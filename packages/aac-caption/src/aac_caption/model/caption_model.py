@@ -1,16 +1,18 @@
 """A trained model with all that it needs to caption embeddings, and its files in a run folder."""
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import petl_methods as petl
 import safetensors.torch
 import torch
 from audiofeat import EncoderSettings
 from petl_methods import InputError
-from petl_methods.experiment.files import replacing, write_json
+from petl_methods.experiment.files import record_written, replacing, write_json
 from petl_methods.experiment.settings import one_line
 from safetensors import SafetensorError
 from torch import Tensor
@@ -33,6 +35,13 @@ def control_token(name: str) -> str:
     return f"<|{name.lower()}|>"
 
 
+class ScoredCaption(NamedTuple):
+    """A caption with the score that beam search ranked it by: by default, its mean log-probability per token."""
+
+    caption: str
+    score: float
+
+
 @dataclass(frozen=True)
 class CaptionModel:
     """A network, its tokenizer, and what its inputs must be.
@@ -43,6 +52,7 @@ class CaptionModel:
         tokens: The corpora and domains that have a control token.
         default_token: The one that starts a caption unless another is chosen. None is the plain start token.
         base: The run whose weights lie under the network's tuning, if it has one.
+        seconds: The length of the longest training clips, where it is known.
     """
 
     network: Network
@@ -54,6 +64,7 @@ class CaptionModel:
     tokens: tuple[str, ...] = ()
     default_token: str | None = None
     base: Path | None = None
+    seconds: float | None = None
 
     def __post_init__(self) -> None:
         self.network.control_tokens = len(self.tokens)
@@ -88,13 +99,24 @@ class CaptionModel:
 
     def captions(self, embeddings: Sequence[Tensor], tokens: Sequence[str | None]) -> list[str]:
         """One batch, of (positions, width) for each clip. The network must be in eval mode."""
+        return [ranked[0].caption for ranked in self.ranked_captions(embeddings, tokens)]
+
+    def ranked_captions(self, embeddings: Sequence[Tensor], tokens: Sequence[str | None]) -> list[list[ScoredCaption]]:
+        """For each clip, the distinct captions that its beams ended in, best first."""
         device, end = self.network.mean.device, self.tokenizer.eos_token_id
         inputs, audio_mask = (tensor.to(device) for tensor in padded(embeddings, self.positions))
         first_tokens = torch.tensor([self.start_id(token) for token in tokens], device=device)
         special = self.tokenizer.get_added_vocab().values()
         banned = sorted(token for token in special if token != end and token < len(self.network.words))
-        found = beam_search(self.network, inputs, audio_mask, first_tokens, self.decoding, end, banned)
-        return [clean_caption(text) for text in self.tokenizer.backend_tokenizer.decode_batch(found.tolist())]
+        found, scores = beam_search(self.network, inputs, audio_mask, first_tokens, self.decoding, end, banned)
+        ranked = []
+        for of_clip, its_scores in zip(found.tolist(), scores.tolist(), strict=True):
+            distinct: dict[str, float] = {}
+            for text, score in zip(self.tokenizer.backend_tokenizer.decode_batch(of_clip), its_scores, strict=True):
+                if math.isfinite(score) or not distinct:
+                    distinct.setdefault(clean_caption(text), score)
+            ranked.append([ScoredCaption(*each) for each in distinct.items()])
+        return ranked
 
     def save(self, folder: Path) -> None:
         """The whole model or, if it has a `base`, only the tuning and the way from `folder` to that run."""
@@ -107,6 +129,7 @@ class CaptionModel:
             "decoding": asdict(self.decoding),
             "tokens": self.tokens,
             "default_token": self.default_token,
+            "seconds": self.seconds,
         }
         if self.base is not None:
             petl.save(self.network, folder / TUNING)
@@ -117,7 +140,7 @@ class CaptionModel:
             with replacing(folder / WEIGHTS) as temporary:
                 temporary.write_bytes(safetensors.torch.save({key: each.cpu() for key, each in tensors.items()}))
             try:
-                self.tokenizer.save_pretrained(folder / TOKENIZER)
+                record_written(*self.tokenizer.save_pretrained(folder / TOKENIZER))
             except Exception as error:  # The tokenizers library has no narrower type for a failed write.
                 raise InputError(f"{folder / TOKENIZER} could not be written: {one_line(error)}") from error
             card["bart"] = self.network.bart.config.to_diff_dict()
@@ -129,7 +152,7 @@ class CaptionModel:
         run = run_folder(folder)
         run.metrics()
         card = run.read_json(CARD)
-        if (version := card.get("format_version")) != FORMAT_VERSION:
+        if (version := card.get("format_version")) not in range(1, FORMAT_VERSION + 1):
             raise InputError(f"{run.path / CARD} has format {version}, and this reads {FORMAT_VERSION}. Upgrade.")
         try:
             base = (run.path.resolve() / card["base"]).resolve() if "base" in card else None
@@ -148,4 +171,4 @@ class CaptionModel:
             facts = card["encoder_identity"], card["positions"], decoding, tuple(card["tokens"]), card["default_token"]
         except (KeyError, TypeError, RuntimeError, SafetensorError, FileNotFoundError) as error:
             raise InputError(f"the model in {run.path} is damaged ({one_line(error)[:200]}). Copy it again.") from error
-        return cls(network.eval(), tokenizer, encoder, *facts, base)
+        return cls(network.eval(), tokenizer, encoder, *facts, base, card.get("seconds"))

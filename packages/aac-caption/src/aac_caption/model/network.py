@@ -96,16 +96,17 @@ class Network(nn.Module):
         places: Tensor,
         real: Tensor,
         targets: Tensor,
+        weights: Tensor,
         label_smoothing: float = 0.0,
     ) -> Tensor:
-        """The loss of a `Batch`, summed over its real tokens."""
+        """The loss of a `Batch`, summed over its real tokens by their weights."""
         index = torch.arange(tokens.shape[1], device=tokens.device)
         token_mask = (index <= index[:, None]) & (index >= (index - places)[..., None])
         hidden = self.decode(tokens, places, token_mask, self.encode(embeddings, audio_mask), audio_mask)
         hidden = hidden.flatten(0, 1).index_select(0, real)
-        loss = F.cross_entropy(self.logits(hidden).float(), targets, reduction="sum")
-        if not label_smoothing:
-            return loss
-        # Smoothing adds the target's logit less the mean logit, which needs no further pass over all the logits.
-        words = self.words
-        return loss + label_smoothing * (hidden * (F.embedding(targets, words) - words.mean(0))).sum()
+        losses = F.cross_entropy(self.logits(hidden).float(), targets, reduction="none")
+        if label_smoothing:
+            # Smoothing adds the target's logit less the mean logit, which needs no further pass over all the logits.
+            words = self.words
+            losses = losses + label_smoothing * (hidden * (F.embedding(targets, words) - words.mean(0))).sum(1)
+        return (losses * weights).sum()

@@ -40,7 +40,7 @@ def read_test_captions(trials: Sequence[Trial], test: Manifest) -> tuple[list[li
     names = captions[0][0].keys()
     for trial, of_seeds in zip(trials, captions, strict=True):
         if any(each.keys() != names for each in of_seeds):
-            raise InputError(f"{trial.method} was tested on other clips than {trials[0].method}. Choose another --out.")
+            raise InputError(f"{trial.method} was tested on other clips than {trials[0].method}. Choose another `out`.")
     return captions, test.where(lambda clip: clip.name in names)
 
 

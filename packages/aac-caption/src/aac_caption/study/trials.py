@@ -14,7 +14,7 @@ from petl_methods.experiment.settings import build_settings, flatten
 from petl_methods.experiment.study import Candidate, Job, StudyPlan, folder_name
 
 from aac_caption.corpora.domains import load_domain
-from aac_caption.runs import as_config, run_folder
+from aac_caption.runs import as_config, run_folder, settings_for
 from aac_caption.settings import AdaptSettings, TrainSettings
 
 PLAN_KEYS = ("domains", "adaptation")
@@ -49,8 +49,9 @@ class Trial:
         settings, run = replace(self.settings, seed=seed), self.runs[seed]
         paths: dict[str, str | Path] = {"run": self.after.path} if self.after else {}
         paths["data"] = self.data
+        _, asked = settings_for(run, settings, paths)
         start = partial(_start, list(paths.values()), run.path, settings, progress)
-        return Job(run, as_config(settings, **paths), start, (self.after,) if self.after else ())
+        return Job(run, asked, start, (self.after,) if self.after else (), as_config(type(settings)()))
 
 
 def _start(paths: list[str | Path], out: Path, settings: TrainSettings | AdaptSettings, progress: bool) -> None:
@@ -144,7 +145,7 @@ def _trials(
 
 def _corpus(name: object, corpora: Mapping[str, str | None]) -> str:
     if (path := corpora.get(str(name), str(name))) is None:
-        raise InputError(f"it needs a second corpus for {name}. Give one with --other.")
+        raise InputError(f"it needs a second corpus for {name}. Give one with `other`.")
     return path
 
 

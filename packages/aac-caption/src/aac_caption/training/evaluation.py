@@ -24,15 +24,17 @@ def clips_at_once(decoding: Decoding, device: torch.device) -> int:
     return _BEAMS_AT_ONCE[device.type] // decoding.beams
 
 
+def caption_batch(model: CaptionModel, batch: Sequence[Example]) -> list[str]:
+    return model.captions([each.embeddings() for each in batch], [each.token for each in batch])
+
+
 def caption_examples(model: CaptionModel, examples: Sequence[Example]) -> list[str]:
     """The same on every process of a distributed run, among which the work is shared."""
-
-    def caption(indices: np.ndarray) -> list[str]:
-        batch = [examples[index] for index in indices]
-        return model.captions([each.embeddings() for each in batch], [each.token for each in batch])
-
     size = clips_at_once(model.decoding, model.network.mean.device)
-    return [text for batch in map_batches(np.arange(len(examples)), size, caption) for text in batch]
+    batches = map_batches(
+        np.arange(len(examples)), size, lambda indices: caption_batch(model, [examples[i] for i in indices])
+    )
+    return [text for batch in batches for text in batch]
 
 
 def scores_by_part(

@@ -2,23 +2,30 @@
 
 import hashlib
 import json
+import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from audiofeat import Embeddings, EncoderSettings, cached_embeddings
 from petl_methods import InputError
 from torch import Tensor
 
-from aac_caption.corpora import read_corpus
+from aac_caption.corpora import has_own_audio, read_corpus
 from aac_caption.corpora.domains import Domain, load_domain
 from aac_caption.corpora.files import find_files
 from aac_caption.corpora.manifest import CaptionedClip, Manifest
 from aac_caption.corpora.names import some
 from aac_caption.model.tokenizer import clean_caption
+from aac_caption.runs import run_folder
 from aac_caption.settings import FitSettings, trained_part
+from aac_caption.training.leakage import repeated_clips
+
+logger = logging.getLogger(__name__)
+_NOTES_SHOWN = 10
 
 
 @dataclass(frozen=True)
@@ -40,13 +47,27 @@ def fingerprint(examples: Sequence[Example]) -> str:
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
 
+def clips_in_batch(examples: Sequence[Example], captions: float) -> int:
+    """How many of these clips have about that many captions."""
+    return max(1, round(captions * len(examples) / sum(len(each.clip.captions) for each in examples)))
+
+
+def audio_folder_of(run: Path, data: str | Path) -> str | None:
+    """The audio folder that `run` was given, if `data` is its corpus or has no audio beside it."""
+    config, data = run_folder(run).config(), Path(data).expanduser().resolve()
+    if not (config.get("audio") and Path(config["audio"]).is_dir()):
+        return None
+    is_same = config.get("data") == str(data)
+    return config["audio"] if is_same or not has_own_audio(data) else None
+
+
 def read_usable(data: str | Path, encoder: EncoderSettings, audio: str | None) -> tuple[Manifest, list[str]]:
     return with_files(read_corpus(data, audio=False if encoder.folder else audio or True), encoder)
 
 
 def with_files(corpus: Manifest, encoder: EncoderSettings) -> tuple[Manifest, list[str]]:
     """The captioned clips that have a file for the encoder, as their `audio`, and a note on those that have none."""
-    kind, option = "audio", "--audio"
+    kind, option = "audio", "`audio`"
     if encoder.folder:
         kind, option = f".npy file under {encoder.folder}", "that folder"
         files = find_files(corpus, Path(encoder.folder).expanduser().absolute(), suffix=".npy")
@@ -68,6 +89,13 @@ def embedded(
     """`options` are those of `cached_embeddings`."""
     store = cached_embeddings([str(clip.audio) for clip in corpus], encoder, **options)
     return [Example(clip, store, row, token_of(clip)) for row, clip in enumerate(corpus)]
+
+
+def audio_notes(examples: Sequence[Example]) -> list[str]:
+    """What reading said of the clips' files, such as that one is cut short: the first few, and how many there are."""
+    notes = [note for each in examples for note in each.store.notes.get(each.row, ())]
+    more = [f"There are {len(notes) - _NOTES_SHOWN:,} more such notes on the audio."] * (len(notes) > _NOTES_SHOWN)
+    return notes[:_NOTES_SHOWN] + more
 
 
 def domain_token(domain: Domain | None, clip: CaptionedClip) -> str | None:
@@ -103,6 +131,8 @@ class Corpora:
         self.tokens: list[str] = by_kind[settings.token]
         self.default_token = names[0] if settings.token == "corpus" else None
         self._check_sizes()
+        for note in self.notes:
+            logger.info("%s", note)
 
     @property
     def main(self) -> Manifest:
@@ -137,11 +167,24 @@ class Corpora:
         """Each corpus is embedded whole, so that runs on its domains share one cache."""
         main, *others = (embedded(corpus, self.encoder, self._token_of(corpus), **options) for corpus in self.manifests)
         chosen = [each for each in main if self._is_trained_on(each.clip)]
-        return Parts(
-            [each for examples in (chosen, *others) for each in examples if each.clip.split == "train"],
-            [each for each in chosen if each.clip.split == "validation"],
-            [each for each in main if each.clip.split == "test"],
+        train, validation = (
+            self._drawn([each for each in chosen if each.clip.split == split]) for split in ("train", "validation")
         )
+        train += [each for examples in others for each in examples if each.clip.split == "train"]
+        parts = Parts(train, validation, [each for each in main if each.clip.split == "test"])
+        repeated = repeated_clips(
+            {part: [(each.clip.name, each.embeddings) for each in of] for part, of in vars(parts).items()},
+            bool(self.encoder.folder),
+        )
+        for note in repeated:
+            logger.warning("%s", note)
+        self.notes += [*audio_notes([*main, *(each for examples in others for each in examples)]), *repeated]
+        return parts
+
+    def _drawn(self, examples: list[Example]) -> list[Example]:
+        """With one seed, a smaller draw is part of a larger one."""
+        order = np.random.default_rng(self.settings.seed).permutation(len(examples))
+        return [examples[index] for index in sorted(order[: self.settings.max_clips])]
 
     def _token_of(self, corpus: Manifest) -> Callable[[CaptionedClip], str | None]:
         if self.settings.token == "domain":

@@ -1,130 +1,131 @@
-"""What every run does with its model: check, fit, test and write the run folder."""
+"""What every run does with its model: fit, test and write the run folder."""
 
 import logging
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import petl_methods as petl
-from audiofeat import EncoderSettings
+from lightning.pytorch import Callback
+from lightning.pytorch.loggers import Logger
 from petl_methods.experiment.files import RunFolder, is_first_process
-from petl_methods.experiment.training import Placement, Progress, Recipe, fit
+from petl_methods.experiment.training import Placement, Progress, fit
 
 from aac_caption.corpora.candidates import read_candidates
-from aac_caption.metrics.scoring import unavailable_metrics
+from aac_caption.metrics.scoring import score_captions, unavailable_metrics
+from aac_caption.metrics.wording import wording_of
 from aac_caption.model.caption_model import CaptionModel
-from aac_caption.runs import TEST_CAPTIONS, as_config, run_folder
+from aac_caption.runs import TEST_CAPTIONS, as_config
 from aac_caption.settings import FitSettings
 from aac_caption.training.evaluation import caption_examples, scores_by_part, write_captions
-from aac_caption.training.examples import Corpora, Parts, fingerprint
+from aac_caption.training.examples import Corpora, Example, Parts, fingerprint
+from aac_caption.training.length import ended_too_soon
 from aac_caption.training.task import Captioning
 
 logger = logging.getLogger(__name__)
+_EXAMPLES = 4
 
 
+@dataclass(frozen=True)
 class TrainingRun:
-    def __init__(
-        self,
-        folder: RunFolder,
-        settings: FitSettings,
-        paths: dict[str, str | Path],
-        test: bool,
-        overwrite: bool,
-        progress: bool,
-    ) -> None:
-        self.folder, self.settings, self.paths = folder, settings, paths
-        self.test, self.overwrite, self.progress = test, overwrite, progress and is_first_process()
-        self.asked = as_config(settings, **paths)
-        folder.check_free(self.asked, overwrite)
-        self.placement = Placement.of(settings.hardware)
-        # Tests run in fp32, as `Captioner` does: in bf16 a caption could depend on the rest of its batch.
-        self.exact = replace(self.placement, bf16=False)
-        for name, reason in unavailable_metrics(settings.metrics).items():
+    """A run that has been asked for. Making one refuses, before any slow work, a folder that it could not use.
+
+    Attributes:
+        asked: The settings and `paths` as the folder records them.
+        paths: The command's positional arguments.
+    """
+
+    folder: RunFolder
+    settings: FitSettings
+    asked: dict[str, Any]
+    paths: dict[str, str | Path]
+    test: bool
+    overwrite: bool
+    progress: bool
+    lightning_logger: Literal["tensorboard"] | Logger | None
+    callbacks: Sequence[Callback]
+
+    def __post_init__(self) -> None:
+        self.folder.check_free(self.asked, self.overwrite)
+        for name, reason in unavailable_metrics(self.settings.metrics).items():
             logger.warning("%s will be left out of the scores. %s", name, reason)
 
-    def read(self, data: str | Path, encoder: EncoderSettings) -> Corpora:
-        corpora = Corpora(data, self.settings, encoder)
-        for note in corpora.notes:
-            logger.info("%s", note)
-        return corpora
-
-    def embed(self, corpora: Corpora) -> Parts:
-        return corpora.parts(progress=self.progress, device=self.placement.device)
-
-    def run(
-        self, model: CaptionModel, corpora: Corpora, parts: Parts, resolved: FitSettings, base: Path | None = None
-    ) -> dict[str, Any]:
-        """Trains `model`, which is the run `base` with methods attached if that is given, and returns its metrics."""
-        task = Captioning(model, parts, resolved)
+    def complete(self, task: Captioning, corpora: Corpora, base: RunFolder | None = None) -> dict[str, Any]:
+        """Trains the task's model, which is the run `base` with methods attached if that is given."""
+        model, parts, settings = task.captioner, task.parts, task.settings
+        placement = Placement.of(settings.hardware)
         metrics = {"corpus": corpora.main.name, "notes": corpora.notes} | _sizes(model, parts)
         if corpora.domain:
             metrics["domain"] = corpora.domain.name
         logger.info(
             "%s of %s parameters train on %s clips, on %s.",
             *(f"{count:,}" for count in (metrics["trainable_parameters"], metrics["total_parameters"], task.items)),
-            self.placement.describe(),
+            placement.describe(),
         )
         inputs: dict[str, Any] = {part: fingerprint(examples) for part, examples in vars(parts).items()}
         if base is not None:
-            inputs["run"] = run_folder(base).metrics()["training_seconds"]  # Tells a retrained run from the first.
-        with self.folder.claimed(self.asked, as_config(resolved, **self.paths), inputs, self.overwrite):
-            trained = self._fit(task, resolved)
-            metrics |= trained.cost(self.placement) | {"validation": self._validation_scores(task, trained)}
-            captions = None
-            if self.test and parts.test:
-                with self.exact.evaluating(model.network):
-                    captions = caption_examples(model, parts.test)
-                clips = [each.clip for each in parts.test]
-                metrics["test"] = scores_by_part(captions, clips, corpora.domain, resolved.metrics)
-                if base is not None:
-                    before = self._captions_before(run_folder(base), corpora, parts)
-                    metrics["before"] = scores_by_part(before, clips, corpora.domain, resolved.metrics)
-            if is_first_process():
+            inputs["run"] = base
+        with self.folder.claimed(self.asked, as_config(settings, **self.paths), inputs, self.overwrite):
+            trained = self._fit(task)
+            metrics["notes"] += ended_too_soon(trained.curves, trained.best)
+            captions = self._captions(model, parts.validation)
+            metrics |= trained.cost(placement) | _validation_results(trained, parts.validation, captions)
+            is_tested = self.test and bool(parts.test)
+            shown, before = parts.test if is_tested else parts.validation, None
+            if is_tested:
+                captions, clips = self._captions(model, shown), [each.clip for each in shown]
+                metrics["test"] = scores_by_part(captions, clips, corpora.domain, settings.metrics)
+            if base is not None:
+                before = self._captions_before(base, corpora, shown)
+                if is_tested:
+                    metrics["before"] = scores_by_part(before, clips, corpora.domain, settings.metrics)
+            if is_first_process(settings.hardware):
                 if base is not None and model.base is None:
                     petl.merge(model.network)
                 model.save(self.folder.path)
-                if captions is not None:
-                    write_captions(self.folder.path / TEST_CAPTIONS, (each.clip.name for each in parts.test), captions)
+                if is_tested:
+                    write_captions(self.folder.path / TEST_CAPTIONS, (each.clip.name for each in shown), captions)
                 trained.write_curves(self.folder.path)
                 self.folder.finish(metrics)
         return metrics
 
-    def _fit(self, task: Captioning, settings: FitSettings) -> Progress:
-        shared = ("epochs", "learning_rate", "weight_decay", "schedule", "clip_norm", "select", "patience")
-        recipe = Recipe(
-            **{name: value for name, value in asdict(settings).items() if name in (*shared, "validate_every", "seed")},
-            batch_size=task.clips_in_batch(task.parts.train),
-            decay_vectors=False,
-            warmup=0.05 if settings.schedule == "cosine" else 0.0,
-            stop_on=settings.select,
-        )
-        if settings.hardware.gradient_checkpointing:
-            bart = task.model.bart  # transformers has renamed the switch.
-            getattr(bart, "activation_checkpointing_enable", bart.gradient_checkpointing_enable)(
-                {"use_reentrant": False}
-            )
+    def _fit(self, task: Captioning) -> Progress:
         frozen = {tensor: tensor.data for tensor in task.model.parameters() if not tensor.requires_grad}
-        trained = fit(task, recipe, settings.hardware, self.folder.resume_file, self.progress)
+        options: dict[str, Any] = {"logger": self.lightning_logger, "callbacks": self.callbacks}
+        trained = fit(task, task.recipe(), self.settings.hardware, self.folder.resume_file, self.progress, **options)
         for tensor, values in frozen.items():  # Under bf16, `fit` rounded them.
             tensor.data = values.to(tensor.device)
         return trained
 
-    def _validation_scores(self, task: Captioning, trained: Progress) -> dict[str, float]:
-        best = trained.curves[trained.best]
-        if (cider_d := best.get("validation_cider_d")) is None:
-            with self.exact.evaluating(task.model):
-                cider_d = task.validation_cider_d()
-        return {"loss": best["validation_loss"], "cider_d": cider_d}
+    def _captions(self, model: CaptionModel, examples: Sequence[Example]) -> list[str]:
+        """In fp32, as `Captioner` gives them: in bf16 a caption could depend on the rest of its batch."""
+        with replace(Placement.of(self.settings.hardware), bf16=False).evaluating(model.network):
+            return caption_examples(model, examples)
 
-    def _captions_before(self, base: RunFolder, corpora: Corpora, parts: Parts) -> list[str]:
-        """What the run that is being adapted says of the test clips. It has often said so already."""
+    def _captions_before(self, base: RunFolder, corpora: Corpora, examples: Sequence[Example]) -> list[str]:
+        """What the run that is being adapted says of these clips. It has often said so already."""
         model = CaptionModel.load(base.path)
-        examples = [replace(each, token=each.token if each.token in model.tokens else None) for each in parts.test]
+        examples = [replace(each, token=each.token if each.token in model.tokens else None) for each in examples]
         if base.record()["inputs"]["test"] == fingerprint(examples) and (base.path / TEST_CAPTIONS).is_file():
             captions = read_candidates(base.path / TEST_CAPTIONS, corpora.main.split("test"))
             return [captions[each.clip.name] for each in examples]
-        with self.exact.evaluating(model.network):
-            return caption_examples(model, examples)
+        return self._captions(model, examples)
+
+
+def _validation_results(trained: Progress, examples: Sequence[Example], captions: Sequence[str]) -> dict[str, Any]:
+    best, references = trained.curves[trained.best], [each.clip.captions for each in examples]
+    if (cider_d := best.get("validation_cider_d")) is None:
+        cider_d = score_captions(captions, references, "cider_d").corpus["cider_d"]
+    spaced = range(0, len(examples), max(1, len(examples) // _EXAMPLES))[:_EXAMPLES]
+    return {
+        "steps": int(trained.curves[-1]["step"]),
+        "validation": {"loss": best["validation_loss"], "cider_d": cider_d},
+        "wording": wording_of(captions),
+        "examples": [
+            {"clip": examples[i].clip.name, "caption": captions[i], "reference": references[i][0]} for i in spaced
+        ],
+    }
 
 
 def _sizes(model: CaptionModel, parts: Parts) -> dict[str, Any]:

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 from petl_methods import InputError
-from petl_methods.experiment.training import map_batches
+from petl_methods.experiment.training import Recipe, map_batches
 from torch import Tensor
 
-from aac_caption.metrics.scoring import score_captions
-from aac_caption.model.batches import Batch, batch_of, caption_row
+from aac_caption.metrics.accumulating import CaptionMetric
+from aac_caption.model.batches import Batch, batch_of, caption_row, in_bucket
 from aac_caption.model.caption_model import CaptionModel
 from aac_caption.settings import MAX_CAPTION_TOKENS, FitSettings
 from aac_caption.training.augment import masked, mixed
-from aac_caption.training.evaluation import caption_examples
-from aac_caption.training.examples import Example, Parts
+from aac_caption.training.evaluation import caption_batch, clips_at_once
+from aac_caption.training.examples import Example, Parts, clips_in_batch
 
 
 class Captioning:
@@ -24,6 +24,11 @@ class Captioning:
         self.rows, self.validation_rows = self._rows(parts.train), self._rows(parts.validation)
         self.lengths = np.array([row.shape[1] for row in self.rows])
         self.mean = self.model.mean.clone()
+        if settings.hardware.gradient_checkpointing:
+            bart = self.model.bart  # transformers has renamed the switch.
+            getattr(bart, "activation_checkpointing_enable", bart.gradient_checkpointing_enable)(
+                {"use_reentrant": False}
+            )
 
     def _rows(self, examples: Sequence[Example]) -> list[np.ndarray]:
         texts = [caption for each in examples for caption in each.clip.captions]
@@ -40,11 +45,6 @@ class Captioning:
             rows.append(caption_row(captions))
         return rows
 
-    def clips_in_batch(self, examples: Sequence[Example], pieces: int = 1) -> int:
-        """How many of these clips have about `batch_size` captions, or one of that many `pieces` of it."""
-        captions = sum(len(each.clip.captions) for each in examples)
-        return max(1, round(self.settings.batch_size / pieces * len(examples) / captions))
-
     def _batch(self, examples: Sequence[Example], rows: Sequence[np.ndarray], indices: np.ndarray) -> Batch:
         embeddings = [examples[index].embeddings() for index in indices]
         return batch_of(embeddings, [rows[index] for index in indices], self.captioner.positions)
@@ -53,12 +53,14 @@ class Captioning:
         return float(self.lengths[indices].sum())
 
     def batch(self, indices: np.ndarray) -> tuple[Tensor, ...]:
-        embeddings, audio_mask, *rest = self._batch(self.parts.train, self.rows, indices)
+        batch = self._batch(self.parts.train, self.rows, indices)
         if self.settings.mixup:
-            embeddings = mixed(embeddings, audio_mask, self.settings.mixup)
-        if self.settings.masking:
-            embeddings = masked(embeddings, audio_mask, self.settings.masking, self.mean)
-        return embeddings, audio_mask, *rest
+            batch = batch._replace(embeddings=mixed(batch.embeddings, batch.audio_mask, self.settings.mixup))
+        if share := self.settings.masking:
+            batch = batch._replace(embeddings=masked(batch.embeddings, batch.audio_mask, share, self.mean))
+        if self.settings.hardware.compile == "graphs":
+            batch = in_bucket(batch, self.captioner.positions, int(self.lengths.max()))
+        return tuple(batch)
 
     def loss(self, *batch: Tensor) -> Tensor:
         return self.model(*batch, label_smoothing=self.settings.label_smoothing)
@@ -71,11 +73,30 @@ class Captioning:
             batch = self._batch(examples, rows, indices)
             return self.model(*(tensor.to(self.model.mean.device) for tensor in batch)).item()
 
-        size = self.clips_in_batch(examples, self.settings.hardware.accumulate)
+        size = clips_in_batch(examples, self.settings.batch_size / self.settings.hardware.accumulate)
         scores = {"loss": sum(map_batches(np.arange(len(rows)), size, loss)) / sum(row.shape[1] for row in rows)}
         return scores | ({"cider_d": self.validation_cider_d()} if self.settings.select == "cider_d" else {})
 
     def validation_cider_d(self) -> float:
-        references = [each.clip.captions for each in self.parts.validation]
-        captions = caption_examples(self.captioner, self.parts.validation)
-        return score_captions(captions, references, "cider_d").corpus["cider_d"]
+        examples, device = self.parts.validation, self.model.mean.device
+        metric = CaptionMetric("cider_d").to(device)
+
+        def add(indices: np.ndarray) -> None:
+            batch = [examples[index] for index in indices]
+            metric.update(
+                caption_batch(self.captioner, batch), [each.clip.captions for each in batch], indices.tolist()
+            )
+
+        map_batches(np.arange(len(examples)), clips_at_once(self.captioner.decoding, device), add)
+        return metric.compute().item()
+
+    def recipe(self) -> Recipe:
+        settings = self.settings
+        shared = ("epochs", "learning_rate", "weight_decay", "schedule", "clip_norm", "select", "patience")
+        return Recipe(
+            **{name: getattr(settings, name) for name in (*shared, "validate_every", "seed")},
+            batch_size=clips_in_batch(self.parts.train, settings.batch_size),
+            decay_vectors=False,
+            warmup=0.05 if settings.schedule == "cosine" else 0.0,
+            stop_on=settings.select,
+        )

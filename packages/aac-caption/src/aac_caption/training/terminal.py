@@ -29,10 +29,26 @@ def results_text(metrics: Mapping[str, Any]) -> str:
         f"Best at epoch {metrics['best_epoch']:.4g} of {metrics['epochs']:.4g}: "
         f"validation CIDEr-D {validation['cider_d']:.3f}, loss {validation['loss']:.3f}."
     ]
+    if "examples" in metrics:  # Release 0.1 kept none.
+        lines.append(
+            "Its captions there have {words_per_caption:.1f} words on average and {vocabulary:,} different ones, "
+            "and {unfinished:.1%} are unfinished. Some of them:".format_map(metrics["wording"])
+        )
+        for each in metrics["examples"]:
+            lines += [
+                f"  {printable(each['clip'])}",
+                f"    caption:   {each['caption']}",
+                f"    reference: {printable(each['reference'])}",
+            ]
     if "test" in metrics:
         domain = f', with the domain "{metrics["domain"]}"' if "domain" in metrics else ""
         lines += [f"Test scores{domain}:", scores_text(metrics["test"], metrics.get("before"))]
-    return "\n".join(lines)
+    return "\n".join([*lines, *(f"note: {note}" for note in metrics["notes"])])
+
+
+def printable(text: str) -> str:
+    """Users' text, without control characters for a terminal to obey."""
+    return text if text.isprintable() else ascii(text)
 
 
 def _number(value: float | None) -> str:

@@ -1,28 +1,36 @@
 """The two ways in which a run starts: as a new captioner, or from one that exists."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import petl_methods as petl
 import torch
-from audiofeat import EncoderSettings
+from audiofeat import EncoderSettings, probe
+from lightning.pytorch import Callback
+from lightning.pytorch.loggers import Logger
 from petl_methods import InputError
+from petl_methods.experiment.files import is_first_process
+from petl_methods.experiment.hardware import Hardware
+from petl_methods.experiment.training import Placement, TaskData, TaskModule
 
 from aac_caption.corpora import read_corpus
 from aac_caption.model.bart import new_bart, resolved_architecture
 from aac_caption.model.caption_model import CaptionModel, control_token
 from aac_caption.model.network import Network
 from aac_caption.model.tokenizer import build_tokenizer
-from aac_caption.runs import run_folder
+from aac_caption.runs import as_config, run_folder, settings_for
 from aac_caption.settings import AdaptSettings, FitSettings, TrainSettings
-from aac_caption.training.examples import Parts
+from aac_caption.training.examples import Corpora, Parts, audio_folder_of, clips_in_batch
+from aac_caption.training.length import with_enough_steps
 from aac_caption.training.run import TrainingRun
 from aac_caption.training.task import Captioning
 
 SettingsT = TypeVar("SettingsT", bound=FitSettings)
 _ADAPTIVE_START_CLIPS = 256
+_MEASURED_CLIPS = 200
 
 
 def train(
@@ -33,6 +41,8 @@ def train(
     test: bool = True,
     overwrite: bool = False,
     progress: bool = False,
+    logger: Literal["tensorboard"] | Logger | None = None,
+    callbacks: Sequence[Callback] = (),
 ) -> dict[str, Any]:
     """Trains a captioner on `data`, tests its best checkpoint, and returns the contents of `out`/metrics.json.
 
@@ -43,11 +53,26 @@ def train(
         test: False leaves the test split unseen, for tuning settings.
         overwrite: Replace the run that is in `out`, and the tunings inside it.
         progress: Show progress bars.
+        logger: Any of Lightning's, or "tensorboard", which writes to `out`/logs.
+        callbacks: Lightning's or your own.
     """
-    settings = settings or TrainSettings()
-    training = TrainingRun(run_folder(out), settings, {"data": data}, test, overwrite, progress)
-    encoder = EncoderSettings(**training.asked["encoder"])
-    corpora = training.read(data, encoder)
+    folder, paths = run_folder(out), {"data": data}
+    settings, asked = settings_for(folder, settings or TrainSettings(), paths, overwrite)
+    progress = progress and is_first_process(settings.hardware)
+    run = TrainingRun(folder, settings, asked, paths, test, overwrite, progress, logger, callbacks)
+    return run.complete(*_new_task(data, settings, progress))
+
+
+def lightning_modules(data: str | Path, settings: TrainSettings | None = None) -> tuple[TaskModule, TaskData]:
+    """The new captioner and the batches that `train` would fit, for a Trainer of your own. No run is written."""
+    task, _ = _new_task(data, settings or TrainSettings(), progress=False)
+    return TaskModule(task, task.recipe(), task.settings.hardware.compile), TaskData(task, task.recipe())
+
+
+def _new_task(data: str | Path, settings: TrainSettings, progress: bool) -> tuple[Captioning, Corpora]:
+    device = Placement.of(settings.hardware).device
+    encoder = EncoderSettings(**as_config(settings)["encoder"])
+    corpora = Corpora(data, settings, encoder)
     tokenizer = build_tokenizer(
         settings.tokenizer,
         *corpora.manifests,
@@ -57,19 +82,19 @@ def train(
     )
     torch.manual_seed(settings.seed)
     bart = new_bart(settings.model, tokenizer, settings.dropout)
-    parts = training.embed(corpora)
+    parts = corpora.parts(progress=progress, device=device)
     store = parts.train[0].store
     torch.manual_seed(settings.seed)  # Loading an encoder may draw random numbers.
     network = Network(bart, store.width)
     if settings.model.standardise:
         network.standardise_by(each.embeddings() for each in parts.train)
     facts = _positions(parts, network), settings.decoding, tuple(corpora.tokens), corpora.default_token
-    model = CaptionModel(network, tokenizer, encoder, store.identity, *facts)
+    model = CaptionModel(network, tokenizer, encoder, store.identity, *facts, seconds=_seconds(parts, encoder))
     from_scratch = settings.model.pretrained is None
-    resolved = _with_rates(settings, 5e-4 if from_scratch else 5e-5, 2.0 if from_scratch else 0.01)
-    return training.run(
-        model, corpora, parts, replace(resolved, model=resolved_architecture(settings.model, bart.config))
-    )
+    resolved = _resolved(settings, parts, 5e-4 if from_scratch else 5e-5, 2.0 if from_scratch else 0.01)
+    return Captioning(
+        model, parts, replace(resolved, model=resolved_architecture(settings.model, bart.config))
+    ), corpora
 
 
 def adapt(
@@ -81,28 +106,34 @@ def adapt(
     test: bool = True,
     overwrite: bool = False,
     progress: bool = False,
+    logger: Literal["tensorboard"] | Logger | None = None,
+    callbacks: Sequence[Callback] = (),
 ) -> dict[str, Any]:
     """Continues the finished `run` on `data` or a domain of it. The other arguments and the result are `train`'s.
 
     `full` and `freeze` write a whole model to `out`. Any other method writes only its own weights, and needs `run`.
     The result's `before` has the test scores of `run` itself.
     """
-    settings, base = settings or AdaptSettings(), run_folder(run).path
-    if base.resolve().is_relative_to(run_folder(out).path.resolve()):
-        raise InputError(f"{out} would replace the run that is being adapted. Choose another --out.")
-    training = TrainingRun(run_folder(out), settings, {"run": run, "data": data}, test, overwrite, progress)
+    base, folder, paths = run_folder(run).path, run_folder(out), {"run": run, "data": data}
+    if base.resolve().is_relative_to(folder.path.resolve()):
+        raise InputError(f"{out} would replace the run that is being adapted. Choose another `out`.")
+    settings, asked = settings_for(folder, settings or AdaptSettings(), paths, overwrite)
+    progress, device = progress and is_first_process(settings.hardware), Placement.of(settings.hardware).device
+    training = TrainingRun(folder, settings, asked, paths, test, overwrite, progress, logger, callbacks)
     methods = petl.parse(settings.method)
     is_whole = all(isinstance(method, petl.Full | petl.Freeze) for method in methods)
     model = CaptionModel.load(base, settings.dropout)
     if model.base is not None:
         raise InputError(f"{run} is a tuning, and tunings do not stack. Adapt {model.base}, which it tunes.")
     if settings.embeddings and not model.encoder.folder:
-        raise InputError(f"{run} encodes audio itself, with {model.encoder.name}. Leave out --embeddings.")
-    encoder = replace(model.encoder, folder=training.asked["embeddings"] or model.encoder.folder)
-    corpora = training.read(data, encoder)
+        raise InputError(f"{run} encodes audio itself, with {model.encoder.name}. Leave out `embeddings`.")
+    encoder = replace(model.encoder, folder=asked["embeddings"] or model.encoder.folder)
+    if not (settings.audio or encoder.folder):
+        settings = replace(settings, audio=audio_folder_of(base, data))
+    corpora = Corpora(data, settings, encoder)
     if not is_whole and (new := [name for name in corpora.tokens if name not in model.tokens]):
-        raise InputError(f'{settings.method} cannot learn the new token "{new[0]}". Use --method full or freeze.')
-    parts = training.embed(corpora)
+        raise InputError(f'{settings.method} cannot learn the new token "{new[0]}". Use `method` full or freeze.')
+    parts = corpora.parts(progress=progress, device=device)
     model.check_encoder(parts.train[0].store.width, parts.train[0].store.identity)
     model = replace(
         model.with_tokens(corpora.tokens),
@@ -111,21 +142,36 @@ def adapt(
         positions=max(model.positions, _positions(parts, model.network)) if is_whole else model.positions,
         default_token=corpora.default_token or model.default_token,
         base=None if is_whole else base,
+        seconds=max(model.seconds or 0, _seconds(parts, encoder) or 0) or None,
     )
 
     def run_example(network: Network) -> None:
         sample = parts.train[:: max(1, len(parts.train) // _ADAPTIVE_START_CLIPS)]
-        network(*Captioning(model, Parts(sample, sample, []), settings).batch(np.arange(len(sample))))
+        network(
+            *Captioning(model, Parts(sample, sample, []), replace(settings, hardware=Hardware())).batch(
+                np.arange(len(sample))
+            )
+        )
 
     torch.manual_seed(settings.seed)
     petl.attach(model.network, *methods, train=(), example=run_example)
     trains_bart = any(isinstance(method, petl.Full | petl.Freeze) for method in methods)
-    return training.run(model, corpora, parts, _with_rates(settings, 1e-4 if trains_bart else 1e-3, 0.01), base)
+    resolved = _resolved(settings, parts, 1e-4 if trains_bart else 1e-3, 0.01)
+    return training.complete(Captioning(model, parts, resolved), corpora, run_folder(base))
 
 
-def _with_rates(settings: SettingsT, learning_rate: float, weight_decay: float) -> SettingsT:
+def _resolved(settings: SettingsT, parts: Parts, learning_rate: float, weight_decay: float) -> SettingsT:
+    """With the rates that were left open, and enough steps."""
     decay = weight_decay if settings.weight_decay is None else settings.weight_decay
-    return replace(settings, learning_rate=settings.learning_rate or learning_rate, weight_decay=decay)
+    settings = replace(settings, learning_rate=settings.learning_rate or learning_rate, weight_decay=decay)
+    return with_enough_steps(settings, -(-len(parts.train) // clips_in_batch(parts.train, settings.batch_size)))
+
+
+def _seconds(parts: Parts, encoder: EncoderSettings) -> float | None:
+    """The longest of an even sample of the training clips."""
+    if encoder.folder:
+        return None
+    return max(probe(str(each.clip.audio)).seconds for each in parts.train[:: -(-len(parts.train) // _MEASURED_CLIPS)])
 
 
 def _positions(parts: Parts, network: Network) -> int:

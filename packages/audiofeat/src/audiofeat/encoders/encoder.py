@@ -2,10 +2,11 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from audiofeat.audio.files import StrPath
@@ -42,6 +43,19 @@ class Encoder(ABC):
     @abstractmethod
     def check_source(self, source: str) -> None:
         """Raise the `AudioError` that `embed_source` would, at a fraction of its cost."""
+
+    def embed_array(self, values: ArrayLike, sample_rate: int | None = None) -> Tensor:
+        """An array or tensor of what a source would hold, samples or embeddings -> float32 (positions, width)."""
+        raise AudioError(f'the encoder "{self.settings.name}" reads only files')
+
+    def embed_windows(
+        self, audio: StrPath | ArrayLike, seconds: float, sample_rate: int | None = None
+    ) -> Iterator[tuple[float, float, Tensor]]:
+        """The start, end and embeddings of each window of a file or an array, in constant memory.
+
+        Windows touch. A remainder of less than half a window is part of the last one.
+        """
+        raise AudioError(f'the encoder "{self.settings.name}" reads no audio, so it cannot tell when a sound occurs')
 
     def sources(self, paths: Sequence[StrPath]) -> list[str]:
         """The file that each clip's embeddings are made from."""

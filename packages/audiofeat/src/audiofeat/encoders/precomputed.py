@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from audiofeat.audio.files import AUDIO_SUFFIXES, StrPath
 from audiofeat.backbones.backbone import identity_of
 from audiofeat.backbones.checkpoints import first_line
 from audiofeat.encoders.encoder import Encoder, average_into
+from audiofeat.encoders.waveform import numbers_of
 from audiofeat.errors import AudioError
 from audiofeat.settings import EncoderSettings
 
@@ -75,7 +76,14 @@ class PrecomputedEncoder(Encoder):
         """Nothing to gain: reading a file is as quick as checking it."""
 
     def embed_source(self, source: str) -> Tensor:
-        array = _mapped(source)
+        return self._embed(_mapped(source), source)
+
+    def embed_array(self, values: ArrayLike, sample_rate: int | None = None) -> Tensor:
+        if sample_rate is not None:
+            raise AudioError("this encoder takes precomputed embeddings, not audio, so it has no use for a sample_rate")
+        return self._embed(_as_rows(numbers_of(values), "the array"), "the array")
+
+    def _embed(self, array: NDArray[np.generic], source: str) -> Tensor:
         if array.shape[1] != self.width:
             raise AudioError(
                 f"{source}: embeddings of width {array.shape[1]}, but {self._example} has {self.width} "
@@ -95,6 +103,10 @@ def _mapped(path: StrPath) -> NDArray[np.generic]:
         raise AudioError(f"{path}: {error.strerror}") from error
     except (ValueError, EOFError) as error:
         raise AudioError(f"{path}: not a whole .npy file of numbers ({first_line(error)})") from error
+    return _as_rows(array, path)
+
+
+def _as_rows(array: NDArray[np.generic], path: StrPath) -> NDArray[np.generic]:
     # Models often leave a batch axis of one in front.
     is_one_clip = array.ndim in (1, 2) or (array.ndim == 3 and len(array) == 1)
     if array.dtype.kind not in "fiub" or not is_one_clip or not array.size:

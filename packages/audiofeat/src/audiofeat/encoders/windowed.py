@@ -1,6 +1,7 @@
 """Encoders that run a backbone over windows of a clip, many windows at a time."""
 
 import io
+import os
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,16 +12,18 @@ import torch.nn.functional as F
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from audiofeat.audio.reading import stream_samples
+from audiofeat.audio.files import StrPath
+from audiofeat.audio.reading import Samples, stream_samples
 from audiofeat.backbones.backbone import Backbone, identity_of
 from audiofeat.encoders.encoder import Encoder, average_into
-from audiofeat.encoders.waveform import Waveform, decoded
+from audiofeat.encoders.waveform import Waveform, decoded, mono_samples, touching_windows
 from audiofeat.errors import AudioError
 from audiofeat.settings import Clip
 
 # A CPU's products reach full speed at a few seconds of audio; a GPU needs minutes.
 _CPU_BATCH_SECONDS = 10
 _GPU_BATCH_SECONDS = 240
+_SHORTEST_SECONDS, _LONGEST_SECONDS = 0.1, 600
 
 
 class WindowedEncoder(Encoder):
@@ -60,6 +63,27 @@ class WindowedEncoder(Encoder):
         if samples.ndim != 1 or not samples.size or not np.isfinite(samples).all():
             raise AudioError(f"samples must be finite, mono and not empty, got an array of shape {samples.shape}")
         return self._embed(Waveform(io.BytesIO(samples.tobytes())))
+
+    def embed_array(self, values: ArrayLike, sample_rate: int | None = None) -> Tensor:
+        return self._embed_centred(mono_samples(values, sample_rate, self.sample_rate, self.settings.channel))
+
+    def embed_windows(
+        self, audio: StrPath | ArrayLike, seconds: float, sample_rate: int | None = None
+    ) -> Iterator[tuple[float, float, Tensor]]:
+        if not _SHORTEST_SECONDS <= seconds <= _LONGEST_SECONDS:
+            raise AudioError(f"a window must be from {_SHORTEST_SECONDS} to {_LONGEST_SECONDS} seconds, got {seconds}")
+        rate, channel = self.sample_rate, self.settings.channel
+        if isinstance(audio, str | os.PathLike):
+            blocks = stream_samples(Clip(os.fspath(audio)), rate, channel)
+        else:
+            blocks = iter([mono_samples(audio, sample_rate, rate, channel)])
+        start = 0
+        for samples in touching_windows(blocks, round(seconds * rate)):
+            yield start / rate, (start + len(samples)) / rate, self._embed_centred(samples)
+            start += len(samples)
+
+    def _embed_centred(self, samples: Samples) -> Tensor:
+        return self.embed_samples(samples - np.float32(samples.mean(dtype=np.float64)))
 
     def _embed(self, waveform: Waveform) -> Tensor:
         with torch.no_grad(), torch.autocast(self.device.type, enabled=False):

@@ -1,0 +1,57 @@
+"""Captions with their times, and the files that other programs read them from."""
+
+import html
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from petl_methods import InputError
+from petl_methods.experiment.files import write_table, write_text
+
+_ONE_RECORDING = {".vtt": "WebVTT", ".txt": "Audacity labels"}
+
+
+class TimedCaption(NamedTuple):
+    """What is heard from `start` to `end`, in seconds."""
+
+    start: float
+    end: float
+    caption: str
+
+
+def joined(windows: Iterable[TimedCaption]) -> Iterator[TimedCaption]:
+    """Neighbours with the same caption as one."""
+    for _, (first, *rest) in groupby(windows, lambda window: window.caption):
+        yield first._replace(end=rest[-1].end) if rest else first
+
+
+def check_timeline_file(path: Path, recordings: int, has_times: bool) -> None:
+    kind = _ONE_RECORDING.get(path.suffix.lower())
+    if kind and has_times and recordings > 1:
+        raise InputError(f"{kind} can describe one recording, not {recordings:,}. Give one, or name a .csv as `out`.")
+    if path.suffix.lower() == ".vtt" and not has_times:
+        raise InputError("WebVTT needs times. Give `window_seconds`.")
+
+
+def write_timelines(path: Path, timelines: Mapping[str, Sequence[TimedCaption]]) -> None:
+    """As WebVTT for .vtt, as Audacity labels for .txt, and otherwise as a CSV, which alone names the recordings."""
+    spans = [span for timeline in timelines.values() for span in timeline]
+    if path.suffix.lower() == ".vtt":
+        cues = (f"\n{clock(start)} --> {clock(end)}\n{html.escape(caption)}\n" for start, end, caption in spans)
+        write_text(path, "WEBVTT\n" + "".join(cues))
+    elif path.suffix.lower() == ".txt":
+        write_text(path, "".join(f"{start:.6f}\t{end:.6f}\t{caption}\n" for start, end, caption in spans))
+    else:
+        rows = [
+            (name, round(start, 3), round(end, 3), caption)
+            for name, timeline in timelines.items()
+            for start, end, caption in timeline
+        ]
+        write_table(path, ("file_name", "start", "end", "caption_predicted"), rows)
+
+
+def clock(seconds: float) -> str:
+    """01:02:03.450"""
+    minutes, milliseconds = divmod(round(1000 * seconds), 60_000)
+    return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"
