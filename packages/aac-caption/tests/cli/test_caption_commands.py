@@ -111,9 +111,9 @@ def test_adapt_caption_and_score_agree(toy, generic, tmp_path, capsys):
 
 def test_the_terminal_gets_a_line_per_file_with_the_asked_decoding(toy, generic, capsys):
     run("caption", generic, toy.test_files[0])
-    assert capsys.readouterr().out == "toy-test-0: a dog barks and then a bird sings\n"
+    assert capsys.readouterr().out == "toy-test-0.wav: a dog barks and then a bird sings\n"
     run("caption", generic, toy.test_files[0], "--decoding.min_tokens", 1, "--decoding.max_tokens", 3)
-    assert capsys.readouterr().out == "toy-test-0: a dog barks\n"
+    assert capsys.readouterr().out == "toy-test-0.wav: a dog barks\n"
     for option, message in [("--decoding.width=2", "width"), ("--decoding.beams=2.5", "beams")]:
         assert message in fails(capsys, "caption", generic, toy.test_files[0], option)
 

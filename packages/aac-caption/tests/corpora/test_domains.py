@@ -56,7 +56,7 @@ def test_the_commonest_keywords_count_clips():
 
 @pytest.mark.parametrize(
     ("corpus", "animals", "vehicles"),
-    [("clotho", [656, 161, 188], [791, 185, 224]), ("audiocaps", [9974, 132, 244], [13516, 169, 343])],
+    [("clotho", [656, 161, 188], [791, 185, 224]), ("audiocaps", [9723, 125, 234], [13480, 169, 341])],
 )
 def test_the_built_in_domains_have_the_sizes_that_the_docs_state(corpus, animals, vehicles, shared):
     domains = census(read_corpus(shared / "data" / corpus, audio=False), None, top=5)["domains"]

@@ -39,6 +39,7 @@ def train(
             data, folder.path, settings, test=test, overwrite=overwrite, progress=True, logger=logger
         ),
         folder.path,
+        settings.hardware,
     )
 
 
@@ -71,6 +72,7 @@ def adapt(
             run, data, folder.path, settings, test=test, overwrite=overwrite, progress=True, logger=logger
         ),
         folder.path,
+        settings.hardware,
     )
 
 

@@ -10,7 +10,7 @@ from petl_methods.experiment.study import StudyPlan, folder_name
 from aac_caption.corpora.domains import Domain, load_domain
 from aac_caption.corpora.manifest import Manifest
 from aac_caption.settings import trained_part
-from aac_caption.study.results import Result, read_test_captions, result_of
+from aac_caption.study.results import Result, pooled_result, read_test_captions, result_of
 from aac_caption.study.trials import Trial, chosen_trials, domains_of
 
 _HEADLINES = {"spider": "SPIDEr", "cider_d": "CIDEr-D"}
@@ -26,12 +26,15 @@ def study_page(
     if unfinished := [_label(trial) for trial in trials if not trial.is_finished]:
         warnings.append(f"Left out, since not all of their runs have finished: {'; '.join(unfinished)}.")
     sections: list[Section] = []
+    comparisons: list[_Comparison] = []
     domains: Sequence[str | None] = domains_of(plan) or (None,)
     for domain in domains:
         if chosen := chosen_trials(trials, data, domain):
             comparison = _Comparison(chosen, plan.baseline, test, load_domain(domain) if domain else None, metrics)
             sections += [comparison.results(), comparison.other_scores(), *comparison.examples()]
             warnings += [f"{name} is left out. {reason}" for name, reason in comparison.unavailable().items()]
+            comparisons.append(comparison)
+    sections = _pooled([each for each in comparisons if each.headline], plan.baseline) + sections
     finished = [trial for trial in trials if trial.is_finished]
     records = [run.metrics() for trial in finished for run in trial.runs.values()]
     configs = [next(iter(trial.runs.values())).config() for trial in finished if trial.after is None]
@@ -117,6 +120,30 @@ class _Comparison:
         columns = ["Clip", *(self.trials[side].method for side in sides), "A reference"]
         text = "The baseline beside the method that is best on validation: first seed, evenly spaced test clips."
         return [self._section("Captions", "captions", text, columns, rows)]
+
+
+def _pooled(comparisons: Sequence[_Comparison], baseline: str) -> list[Section]:
+    """One domain's test clips are too few to resolve a small gain. Those of several may not be."""
+    captions = [dict(zip((trial.method for trial in each.trials), each.captions, strict=True)) for each in comparisons]
+    if len(captions) < 2 or not (methods := [name for name in captions[0] if all(name in each for each in captions)]):
+        return []
+    metric = "spider" if all(each.headline == "spider" for each in comparisons) else "cider_d"
+    results = {
+        name: pooled_result([(of[name], each.clips) for of, each in zip(captions, comparisons, strict=True)], metric)
+        for name in methods
+    }
+    baseline = baseline if baseline in results else methods[0]
+    rows = []
+    for name, result in results.items():
+        change = None if name == baseline else result.minus(results[baseline], metric)
+        rows.append([name, _mean(result, metric), *([_difference(change), change.verdict] if change else ["", ""])])
+    distinct = len({clip.name for each in comparisons for clip in each.clips})
+    text = (
+        f"The mean over the test clips of {len(comparisons)} domains, {distinct:,} different ones. Each is captioned by "
+        "its domain's model, and scored within that domain. Differences are paired, with 95% intervals."
+    )
+    table = ReportTable(["Method", _HEADLINES[metric], f"Minus {baseline}", "Verdict"], rows, "results-pooled_domains")
+    return [Section("Results: all domains pooled", text, table)]
 
 
 def _runs(trials: Sequence[Trial]) -> Section:

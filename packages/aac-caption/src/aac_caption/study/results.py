@@ -31,6 +31,23 @@ class Result:
         return paired_difference(*mine, *theirs)
 
 
+def pooled_result(by_domain: Sequence[tuple[Sequence[dict[str, str]], Manifest]], metric: str) -> Result:
+    """One method's mean score over several domains' clips, given for each domain its seeds' captions and its clips.
+
+    A clip that is in two domains counts in both, and is resampled as one.
+    """
+    places = {name: place for place, name in enumerate(sorted({clip.name for _, clips in by_domain for clip in clips}))}
+    seeds = max(len(captions) for captions, _ in by_domain)
+    sums, counts = np.zeros((seeds, len(places))), np.zeros(len(places))
+    for captions, clips in by_domain:
+        columns, references = [places[clip.name] for clip in clips], [clip.captions for clip in clips]
+        scores = (score_captions([of_seed[clip.name] for clip in clips], references, metric) for of_seed in captions)
+        sums[:, columns] += np.array([each.per_clip[metric] for each in scores])
+        counts[columns] += 1
+    weights = resample_weights(len(places))
+    return Result({metric: sums.sum(1) / counts.sum()}, {metric: sums @ weights.T / (weights @ counts)}, {})
+
+
 def read_test_captions(trials: Sequence[Trial], test: Manifest) -> tuple[list[list[dict[str, str]]], Manifest]:
     """For each trial and seed the captions by clip name, and the clips that have them, which must be the same."""
     optional = test.where(lambda _: False)
