@@ -4,8 +4,11 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import sonar_cls
 from corpus_layouts import SHARED, needs_shared, write_long_sound, write_sound, write_sounds
+from sonar_cls.audits import measuring
 from sonar_cls.audits.findings import audit_manifest as audit
+from sonar_cls.audits.levels import measure
 from sonar_cls.corpora import read_corpus
 from sonar_cls.splits.splitting import SplitSettings, make_split
 
@@ -116,3 +119,36 @@ def test_a_file_that_was_cut_short_is_listed(tmp_path, suffix, subtype):
 def test_sound_above_the_default_band_is_pointed_out(tmp_path, rate):
     write_sound(tmp_path / "bat" / "a.wav", rate=rate)
     assert ("raise --sample_rate" in audit(read_corpus(tmp_path)).as_text()) == (rate > 16000)
+
+
+@pytest.mark.parametrize("own_recordings", [False, True])
+def test_one_annotated_file_is_counted_as_one_file(tmp_path, own_recordings):
+    write_sound(tmp_path / "x.wav", 15)
+    rows = [f"x.wav,{'abcde'[n % 5]},{n},{n + 1},{n if own_recordings else ''}" for n in range(15)]
+    (tmp_path / "data.csv").write_text("\n".join(["path,label,start,end,recording", *rows]))
+    found = sonar_cls.audit(tmp_path / "data.csv", segment_seconds=1)
+    assert (found.total.files, found.total.clips, found.sample_rates) == (1, 15, {8000: 1})
+    assert found.total.recordings == (15 if own_recordings else 1)
+    assert ("5 / 5 / 5 stretches of 1 file" in found.as_text()) == own_recordings
+    assert ("Train and test both have stretches of 1 file" in found.as_text()) == own_recordings
+
+
+def test_rows_with_no_end_are_measured_to_the_end_from_one_reading(tmp_path, monkeypatch):
+    write_sound(tmp_path / "x.wav", samples=np.concatenate([NOISE * 0, NOISE / 10, NOISE * 0]))
+    (tmp_path / "data.csv").write_text("path,label,start\n" + "".join(f"x.wav,a,{n}\n" for n in range(3)))
+    spans = []
+    monkeypatch.setattr(measuring, "measure", lambda entry: spans.append(entry.span) or measure(entry))
+    found = sonar_cls.audit(tmp_path / "data.csv")
+    assert (found.total.seconds, found.silent, found.ends_early) == (3 + 2 + 1, ("x.wav (from 2 s)",), ())
+    assert spans == [(0, 1), (1, 2), (2, float("inf"))]
+    assert "2 rows will run to the end of the file" in found.notes[0]
+
+
+def test_repaired_and_cancelling_files_are_listed(tmp_path):
+    write_sound(tmp_path / "a" / "antiphase.wav", samples=np.stack([NOISE, -NOISE], axis=1) / 10)
+    stale = write_sound(tmp_path / "a" / "stale.wav", 2)
+    stale.write_bytes(write_sound(tmp_path / "a" / "whole.wav", 1).read_bytes()[:44] + stale.read_bytes()[44:])
+    found = sonar_cls.audit(tmp_path)
+    assert (found.cancelling, list(found.repaired), found.total.seconds) == (("a/antiphase.wav",), ["a/stale.wav"], 4)
+    for words in ("Repaired files: 1\n  a/stale.wav: ", "(pick one with --channel): 1\n  a/antiphase.wav"):
+        assert words in found.as_text()

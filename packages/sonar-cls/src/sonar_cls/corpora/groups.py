@@ -1,6 +1,7 @@
 """Which files share a source: as a table's column says, or as their names do."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -45,7 +46,7 @@ def noun_of(column: str | None) -> str:
 
 def identity(name: str, column: str | None = None) -> str:
     """The same for names that differ in case or spacing, or as a spreadsheet or pandas saves a number."""
-    text = tidy(name).casefold()
+    text = unicodedata.normalize("NFKC", tidy(name)).casefold()
     if (number := _SCIENTIFIC.fullmatch(text)) and len(number[1] or "") >= int(number[2]):
         text = f"{Decimal(text.replace(',', '.')):f}"
     if whole := _WHOLE_NUMBER_AS_FLOAT.fullmatch(text):

@@ -54,15 +54,15 @@ def read_times(path: Path, rows: Sequence[Mapping[str, str]], lines: Sequence[in
     if unfit := [column for column in roles.values() if _meaning(column)["unfit"]]:
         raise InputError(f'{path}: the column "{unfit[0]}" gives times in a unit that is not read. {_RENAME}')
     decimal_comma = _uses_decimal_comma(row[column] for row in rows for column in roles.values())
-    scales = {role: 1e-3 if _meaning(column)["ms"] else 1.0 for role, column in roles.items()}
+    readers = {role: _from_milliseconds if _meaning(column)["ms"] else _seconds for role, column in roles.items()}
     spans = []
     for row, line in zip(rows, lines, strict=True):
         times: dict[str, float] = {}
         for role, column in roles.items():
             if role == "duration" and ("end" in times or ("end" in roles and "start" not in times)):
                 continue
-            if (value := _seconds(row[column], f"{path}, line {line}: the {role}", decimal_comma)) is not None:
-                times[role] = to_microseconds(value * scales[role])
+            if (value := readers[role](row[column], f"{path}, line {line}: the {role}", decimal_comma)) is not None:
+                times[role] = value
         start = times.get("start", 0.0)
         end = to_microseconds(start + times["duration"]) if "duration" in times else times.get("end")
         if end is not None and end <= start:
@@ -155,6 +155,14 @@ def _uses_decimal_comma(cells: Iterable[str]) -> bool:
 def to_microseconds(seconds: float) -> float:
     """Rounded, so that a time equals itself however it was computed, typed or saved."""
     return round(seconds, 6)
+
+
+def _from_milliseconds(cell: str, what: str, decimal_comma: bool) -> float | None:
+    text = cell.strip().lower().removesuffix("ms").strip()
+    if _GROUPED_OR_DECIMAL.fullmatch(text):
+        raise InputError(f"{what} {text!r} could have a thousands separator. Write whole milliseconds without one.")
+    value = _seconds(text, what, decimal_comma)
+    return None if value is None else to_microseconds(value / 1000)
 
 
 def _seconds(cell: str, what: str, decimal_comma: bool) -> float | None:
