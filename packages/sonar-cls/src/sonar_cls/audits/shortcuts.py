@@ -77,7 +77,7 @@ def find_shortcuts(facts: Sequence[Facts]) -> Shortcuts | None:
         "level": _distances(np.round([each.level_db for each in facts])),
         "channels": _distances([each.channels for each in facts]) > 0,
     }
-    distances[TOGETHER] = sum(distances.values(), np.float32(0))
+    distances[TOGETHER] = np.sum(list(distances.values()), axis=0)
     chance = 1 / len(np.unique(labels[is_test]))
     scores, far_above = {}, []
     for fact, distance in distances.items():

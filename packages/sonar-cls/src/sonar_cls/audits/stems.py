@@ -81,7 +81,7 @@ def find_shared_stems(manifest: Manifest, split: Split | None, settings: SplitSe
         if option := _checked_option(manifest, grouping.pattern, settings):
             return _crossing(manifest, split, grouping, option)
     telling = (grouping for grouping in groupings if grouping.is_pure or grouping.kind == "date")
-    return _crossing(manifest, split, grouping, None) if (grouping := next(telling, None)) else None
+    return _crossing(manifest, split, best, None) if (best := next(telling, None)) else None
 
 
 def _likeliest_first(manifest: Manifest) -> Iterator[_Grouping]:
@@ -159,5 +159,5 @@ def _crossing(manifest: Manifest, split: Split | None, grouping: _Grouping, opti
     if not pairs:
         return None
     tested = len({entry.name for entry, part in zip(manifest.entries, parts, strict=True) if part == "test"})
-    counts = (tested, len(pairs)) if split else (None, None)
-    return SharedStems(grouping.pattern, grouping.kind, len(members), pairs[0], *counts, option)
+    files_tested, shared = (tested, len(pairs)) if split else (None, None)
+    return SharedStems(grouping.pattern, grouping.kind, len(members), pairs[0], files_tested, shared, option)

@@ -53,7 +53,7 @@ def read(path: Path, group_column: str | None = None) -> Manifest:
         where = f"{path}, line {line}"
         name = portable(file.removeprefix(root + os.sep).replace(os.sep, "/").lstrip("/"))
         part = read_part(row.get("split", ""), where)
-        entry = Entry(file, name, tidy(row["label"]), recording or name, vessel, *span, part)
+        entry = Entry(file, name, tidy(row["label"]), recording or name, vessel, span[0], span[1], part)
         # One clip in two parts is kept, for the audit to report as a leak.
         earlier, earlier_line = listed.setdefault((file, span, part), (entry, line))
         if earlier != entry:
