@@ -14,7 +14,7 @@ from sonar_cls.corpora.manifest import Manifest
 from sonar_cls.splits.splitting import Split
 from sonar_cls.wording import counted, some
 
-_UNEVEN_PADDING = 0.15
+_UNEVEN_PADDING = 0.05
 _STANDARD_ERRORS = 3.5
 _SLACK_SECONDS = 1e-3
 

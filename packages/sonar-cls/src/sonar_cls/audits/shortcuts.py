@@ -58,7 +58,7 @@ class Shortcuts:
         if not alone or self.scores[TOGETHER] > max(map(self.scores.__getitem__, alone)) + 0.05:
             scored.append(f"sample rate, length, level and channel count together score {self.scores[TOGETHER]:.0%}")
         return [
-            f"The classes can be told apart without listening: {', '.join(scored)} (balanced accuracy on the test "
+            f"The classes can be told apart without listening: {'; '.join(scored)} (balanced accuracy on the test "
             f"part; chance is {self.chance:.0%}). A model may learn how each class was recorded or cut. "
             "Judge its score against this one, or record every class in the same ways."
         ]
