@@ -82,6 +82,12 @@ def lowest(session: nox.Session) -> None:
 
 
 @nox.session(python=False, default=False)
+def gpu(session: nox.Session) -> None:
+    """Every GPU test and benchmark and both apps, with a report in gpu-report.md. See docs/gpus.md."""
+    session.run("python", "tests/gpu_report.py", *session.posargs)
+
+
+@nox.session(python=False, default=False)
 def build(session: nox.Session) -> None:
     """Every package's source distribution and wheel, in dist/."""
     session.run("uv", "build", "--quiet", "--all-packages", "--clear", "--out-dir=dist")
