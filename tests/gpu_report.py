@@ -25,7 +25,7 @@ LIBRARIES = ["torch", "triton", "lightning", "transformers", "peft", "numpy", "s
 LIBRARIES += ["pytest", "hypothesis"]
 # Every benchmark that has a CUDA mode is run. These are cut short.
 SHORTER = {
-    "speed.py": ["--repeats=5", "--no-compile"],
+    "speed.py": ["--repeats=3", "--no-compile"],
     "training_speed.py": ["--methods", "hpt", "lora", "--batch=32"],
     "caption_speed.py": ["--clips=16"],
 }

@@ -2,7 +2,7 @@ import pytest
 import torch
 from audiofeat import EncoderSettings, FeatureSettings, LogMel, cached_embeddings, load_backbone, load_encoder
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")]
 
 
 @pytest.mark.parametrize("front_end", ["paper", "kaldi"])

@@ -1,5 +1,8 @@
 """TaskModule and TaskData under a plain Trainer, and the limits of Lightning that docs/lightning.md lists."""
 
+import os
+import signal
+import sys
 from dataclasses import replace
 
 import pytest
@@ -11,7 +14,7 @@ from petl_methods.experiment.training import TaskData, TaskModule
 from torch.utils.data import DistributedSampler
 from toy_tasks import RECIPE, Regression, Tuning, assert_identical, by_hand
 
-pytestmark = pytest.mark.filterwarnings("ignore::lightning.fabric.utilities.warnings.PossibleUserWarning")
+pytestmark = pytest.mark.filterwarnings("ignore")  # A plain Trainer has much advice for so small a task.
 COSINE = replace(RECIPE, schedule="cosine", warmup=0.2, clip_norm=0.5)
 
 
@@ -91,3 +94,18 @@ def test_limit_the_steps_after_the_last_whole_interval_are_never_validated():
 def test_limit_the_distributed_sampler_counts_some_items_twice():
     shares = [list(DistributedSampler(range(9), 4, rank, shuffle=False)) for rank in range(4)]
     assert sum(map(len, shares)) == 12
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_limit_a_signal_exits_in_mid_step_and_saves_nothing(number, tmp_path):
+    pieces = []
+
+    def send(trainer, module, piece, index):
+        pieces.append(index)
+        if index == 2:
+            os.kill(os.getpid(), number)
+
+    with pytest.raises(SystemExit):
+        train(Tuning(), callbacks=[LambdaCallback(on_train_batch_start=send)], accumulate_grad_batches=2)
+    assert (pieces, list(tmp_path.rglob("*.ckpt"))) == ([0, 1, 2], [])
