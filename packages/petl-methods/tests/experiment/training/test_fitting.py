@@ -169,6 +169,15 @@ def test_tensorboard_gets_the_curves_even_in_the_second_task_of_a_slurm_job(tmp_
         fit(Tuning(), RECIPE, CPU, None, logger="wandb")
 
 
+def test_tensorboards_files_are_listed_as_the_runs_own_before_the_first_step(tmp_path, monkeypatch):
+    listed, at_start = set(), []
+    monkeypatch.setattr("petl_methods.atomic.WATCHERS", [lambda path, _: listed.add(path)])
+    watcher = LambdaCallback(on_train_start=lambda *_: at_start.extend(listed))
+    fit(Tuning(), RECIPE, CPU, tmp_path / "resume.pt", logger="tensorboard", callbacks=[watcher])
+    assert len(at_start) == 2
+    assert set(at_start) == set((tmp_path / "logs").iterdir())
+
+
 def test_gradients_accumulate_although_a_cuda_graph_reuses_their_memory(monkeypatch):
     memory = torch.empty(1, 3)
 

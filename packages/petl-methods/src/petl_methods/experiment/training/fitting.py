@@ -14,6 +14,7 @@ from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 from lightning.pytorch.loggers import Logger, TensorBoardLogger
 from lightning.pytorch.plugins.environments import ClusterEnvironment, LightningEnvironment, SLURMEnvironment
 
+from petl_methods.atomic import record_written
 from petl_methods.errors import InputError
 from petl_methods.experiment.hardware import Hardware
 from petl_methods.experiment.training.callbacks import Curves, Patience
@@ -96,8 +97,20 @@ def _logger(asked: str | Logger | None, folder: Path) -> Logger | bool:
         return asked or False
     if asked != "tensorboard":
         raise InputError(f'logger must be "tensorboard" or a Lightning logger, not "{asked}".')
-    # One folder for the run, so that a resumed run continues its curves.
-    return TensorBoardLogger(folder, name="", version="logs", default_hp_metric=False)
+    return _RunLogs(folder)
+
+
+class _RunLogs(TensorBoardLogger):
+    """One folder for the run, so that a resumed run continues its curves. Its files count among the run's."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder, name="", version="logs", default_hp_metric=False)
+
+    def save(self) -> None:
+        """Lightning calls this before the first step, so the files of a killed run are known too."""
+        super().save()
+        logs = Path(self.log_dir)
+        record_written(logs / self.NAME_HPARAMS_FILE, *logs.glob("events.out.tfevents.*"))
 
 
 def _cluster(hardware: Hardware) -> ClusterEnvironment | None:
