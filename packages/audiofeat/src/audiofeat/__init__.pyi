@@ -7,6 +7,7 @@ from .audio.reading import read_audio as read_audio
 from .audio.reading import stream_channels as stream_channels
 from .audio.recording import AudioInfo as AudioInfo
 from .audio.segments import stream_segments as stream_segments
+from .audio.windows import stream_windows as stream_windows
 from .audio.writing import write_wav as write_wav
 from .backbones.backbone import Backbone as Backbone
 from .backbones.loading import load_backbone as load_backbone
@@ -30,3 +31,5 @@ from .store.listing import StoreListing as StoreListing
 from .store.listing import list_store as list_store
 from .store.pruning import Pruning as Pruning
 from .store.pruning import prune_store as prune_store
+from .store.vectors import Vectors as Vectors
+from .store.vectors import cached_vectors as cached_vectors

@@ -1,6 +1,8 @@
 from .audits.auditing import audit as audit
+from .corpora.event import Event as Event
 from .inference.classifier import Classifier as Classifier
 from .inference.classifier import Timeline as Timeline
+from .inference.detector import Detector as Detector
 from .inference.evaluation import evaluate as evaluate
 from .settings import Augmentation as Augmentation
 from .settings import Hardware as Hardware
@@ -9,4 +11,5 @@ from .settings import TrainSettings as TrainSettings
 from .splits.splitting import SplitSettings as SplitSettings
 from .study.running import StudyOutcome as StudyOutcome
 from .study.running import run_study as run_study
+from .training.run import lightning_modules as lightning_modules
 from .training.run import train as train

@@ -10,6 +10,8 @@ from sonar_cls.settings import TrainSettings
 
 WEIGHTS = "weights"
 SPLIT = "split.csv"
+DECISIONS = "detector.json"
+CHOICE = "choice.json"
 PREDICTIONS = "test_predictions.npz"
 
 

@@ -6,20 +6,11 @@ from pathlib import Path
 
 import audiofeat
 import numpy as np
-import petl_methods as petl
 import torch
-from petl_methods import InputError
 from petl_methods.experiment.hardware import Hardware
-from petl_methods.experiment.settings import build_settings
-from petl_methods.experiment.training import Placement
-from torch import Tensor
 
-from sonar_cls.runs import WEIGHTS, run_folder
+from sonar_cls.inference.model import Model
 from sonar_cls.settings import TrainSettings, prediction_settings
-from sonar_cls.training.model import Network
-
-# Segments per batch: a CPU gains nothing from large ones.
-_BATCH = {"cpu": 16, "cuda": 128}
 
 
 @dataclass(frozen=True)
@@ -70,21 +61,10 @@ class Classifier:
     """
 
     def __init__(self, run: str | Path, *, backbone: str | None = None, hardware: Hardware | None = None) -> None:
-        folder = run_folder(run)
-        self.run: Path = folder.path
-        self.classes: tuple[str, ...] = tuple(folder.metrics()["classes"])
-        config = {key: value for key, value in folder.config().items() if key not in ("data", "hardware")}
-        self.settings: TrainSettings = build_settings(TrainSettings, config)
-        self._placement = Placement.of(hardware or Hardware())
-        self._batch_size = _BATCH[self._placement.device.type]
-        source = backbone or str(self.settings.backbone)
-        if backbone is None and Path(source).is_absolute() and not Path(source).exists():
-            raise InputError(f"{run} was trained on the backbone in {source}, which is gone. Give it with --backbone.")
-        pretrained = audiofeat.load_backbone(source, patch_stride=self.settings.patch_stride)
-        with torch.random.fork_rng(devices=[]):
-            self._network = Network(pretrained, len(self.classes), self.settings)
-        petl.load(self._network, folder.path / WEIGHTS)
-        self._network.skip_unused_tokens()
+        self._model = Model(run, "classify", backbone, hardware)
+        self.classes: tuple[str, ...] = self._model.classes
+        self.settings: TrainSettings = self._model.settings
+        self.run: Path = self._model.folder.path
 
     def predict(self, path: str | Path, *, hop_seconds: float | None = None, channel: int | None = None) -> Timeline:
         """Classifies a file of any length, in constant memory, in segments as long as those of training.
@@ -96,19 +76,13 @@ class Classifier:
         """
         shape = prediction_settings(self.settings, hop_seconds, channel)
         seconds = audiofeat.probe(path).seconds
-        log_mel = audiofeat.LogMel(shape).to(self._placement.device)
         segments = audiofeat.stream_segments(audiofeat.Clip(str(path)), shape)
         starts: list[float] = []
         rows: list[list[float]] = []
-        while batch := list(islice(segments, self._batch_size)):
+        while batch := list(islice(segments, self._model.batch_size)):
             starts += [start for start, _ in batch]
             waveforms = torch.from_numpy(np.stack([samples for _, samples in batch]))
             # As lists: small arrays kept between large ones fragment the heap, which then grows with the file.
-            rows += self._probabilities(log_mel(waveforms.to(self._placement.device))).tolist()
+            rows += self._model.logits(waveforms).softmax(dim=1).tolist()
         ends = np.minimum(np.add(starts, shape.segment_seconds), seconds)
         return Timeline(Path(path), self.classes, np.array(starts), ends, np.array(rows))
-
-    def _probabilities(self, features: Tensor) -> np.ndarray:
-        """Log-mel features (batch, bands, frames) -> (batch, classes)."""
-        with self._placement.evaluating(self._network):
-            return self._network(features.to(self._placement.device)).float().softmax(dim=1).cpu().numpy()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import torch
 from petl_methods import InputError
 from petl_methods.experiment.files import read_table, require_writable, write_json
 from petl_methods.experiment.training import map_batches
@@ -16,8 +17,11 @@ from sonar_cls.corpora.manifest import MAX_ENTRIES, Manifest
 from sonar_cls.inference.classifier import Classifier
 from sonar_cls.metrics import scores
 from sonar_cls.runs import SPLIT
+from sonar_cls.settings import feature_settings
 from sonar_cls.splits.splitting import SplitSettings, groups_of, make_split
-from sonar_cls.training.segments import Segments
+from sonar_cls.training.inputs import Store
+from sonar_cls.training.objectives import OBJECTIVES
+from sonar_cls.training.segments import Segments, clips_of
 from sonar_cls.wording import counted, some
 
 logger = logging.getLogger(__name__)
@@ -62,11 +66,17 @@ def evaluate(
     for leak in leaks:
         logger.warning("%s", leak)
     settings = replace(classifier.settings, skip_unreadable=skip_unreadable)
-    segments = Segments.cut(manifest, groups_of(manifest), classifier.classes, settings, progress)
-    if not len(rows := np.arange(len(segments.features))):
+    model, objective = classifier._model, OBJECTIVES["classify"]
+    clips, owners = clips_of(manifest.entries, shape := feature_settings(settings))
+    inputs = Store(clips, settings, model.placement, progress).inputs(model.network)
+    unread = Segments.none_yet(manifest.entries, groups_of(manifest), classifier.classes, objective)
+    segments = unread.as_stored(inputs, owners, shape.segment_seconds)
+    if not len(rows := np.arange(len(segments))):
         raise InputError(f"no file of {data} can be read.")
-    batches = map_batches(rows, classifier._batch_size, lambda each: classifier._probabilities(segments.features[each]))
-    predictions = segments.predictions(rows, np.concatenate(batches))
+    with model.placement.evaluating(model.network):
+        device = model.placement.device
+        batches = map_batches(rows, model.batch_size, lambda each: model.network(inputs[each].to(device)).float().cpu())
+    predictions = segments.predictions(rows, objective.probabilities(torch.cat(batches)).numpy())
     metrics = {
         "run": str(classifier.run),
         "synthetic": manifest.synthetic,

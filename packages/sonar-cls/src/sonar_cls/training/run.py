@@ -1,31 +1,34 @@
 """One training run, from a corpus on disk to a finished run folder."""
 
 import logging
+import time
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
-import audiofeat
-import numpy as np
 import petl_methods as petl
-import torch
-from petl_methods.experiment.files import is_first_process
-from petl_methods.experiment.training import Placement, Recipe, fit
+from petl_methods.experiment.files import RunFolder, is_first_process, write_json
+from petl_methods.experiment.settings import build_settings
+from petl_methods.experiment.training import Placement
 
-from sonar_cls.corpora import read_corpus
-from sonar_cls.metrics import scores
-from sonar_cls.runs import PREDICTIONS, SPLIT, WEIGHTS, as_config, run_folder
-from sonar_cls.settings import TrainSettings, feature_settings, resolved_batch_size, resolved_for_corpus
-from sonar_cls.splits import leakage
-from sonar_cls.splits.splitting import is_paper_split, make_split, save_split
-from sonar_cls.training.model import TRAINED_WHOLE, FixedNorm, Network
-from sonar_cls.training.segments import Segments
-from sonar_cls.training.task import Classification
+from sonar_cls.audits.cautions import warnings_for
+from sonar_cls.corpora.manifest import Manifest
+from sonar_cls.runs import CHOICE, SPLIT, WEIGHTS, as_config, run_folder
+from sonar_cls.settings import AUTO, TrainSettings, resolved_for_corpus
+from sonar_cls.splits.splitting import Split, is_paper_split, save_split
+from sonar_cls.training.automatic.choice import choose
+from sonar_cls.training.data import keeping_earlier_split, read_data, split_data
+from sonar_cls.training.preparation import Prepared, prepare
+from sonar_cls.training.results import RESULTS
+from sonar_cls.training.scales import with_detection_scale
 
-logger = logging.getLogger(__name__)
-_STATISTICS_BATCH = 32
-_ADAPTIVE_START_SEGMENTS = 32
-_FEW_GROUPS = 20
+if TYPE_CHECKING:
+    from lightning.pytorch import Callback
+    from lightning.pytorch.loggers import Logger
+    from petl_methods.experiment.training import TaskData, TaskModule
+
+log = logging.getLogger(__name__)
 
 
 def train(
@@ -35,64 +38,60 @@ def train(
     *,
     overwrite: bool = False,
     progress: bool = False,
+    logger: "Literal['tensorboard'] | Logger | None" = None,
+    callbacks: "Sequence[Callback]" = (),
 ) -> dict[str, Any]:
     """Trains on `data`, tests the best epoch, and returns the contents of `out`/metrics.json.
 
     Args:
-        data: A corpus folder, a folder of class folders, or a CSV.
+        data: A corpus folder, a folder of class folders, or a CSV. For detection, a folder of annotated recordings.
         out: The run folder. An unfinished run there with the same settings is resumed.
         settings: How to train.
-        overwrite: Replace the run that is in `out`.
+        overwrite: Replace the run that is in `out`. If the data has changed, its test set is kept.
         progress: Show progress bars.
+        logger: Also log the curves to TensorBoard, in `out`/logs, or to a Lightning logger.
+        callbacks: Lightning's. A frozen, pooled readout takes no steps, so it calls neither these nor a logger.
     """
     settings = settings or TrainSettings()
     run, asked = run_folder(out), as_config(data, settings)
     run.check_free(asked, overwrite)
-    methods, placement = petl.parse(settings.method), Placement.of(settings.hardware)
-    manifest = read_corpus(data, subfolders=settings.subfolders)
-    split = make_split(manifest, settings.split)
-    leaks = leakage.describe(leakage.find_leaks(manifest, split))
+    if settings.method != AUTO:
+        petl.parse(settings.method)
+    placement, progress = Placement.of(settings.hardware), progress and is_first_process()
+    manifest = read_data(data, settings)
+    settings = keeping_earlier_split(manifest, settings, run)
+    split = split_data(manifest, settings)
     for note in (*manifest.notes, split.description, *split.notes):
-        logger.info("%s", note)
+        log.info("%s", note)
+
+    began = time.perf_counter()
+    settings, choice = _earlier_choice(run, settings, overwrite) or _resolved(manifest, split, settings, progress)
+    leaks = warnings_for(manifest, split, settings)
     for leak in leaks:
-        logger.warning("%s", leak)
+        log.warning("%s", leak)
+    prepared = prepare(manifest, split, settings, progress)
+    settings, task, summary = prepared.settings, prepared.task, petl.summary(prepared.task.model)
+    log.info("%s, on %s.", str(summary).partition("\n")[0], placement.describe())
 
-    settings = resolved_for_corpus(settings, manifest)
-    shape = feature_settings(settings)
-    logger.info(
-        "The model hears segments of %g s, up to %s Hz. --segment_seconds and --sample_rate change that.",
-        shape.segment_seconds,
-        f"{shape.frequency_range[1]:,.0f}",
-    )
-    backbone = audiofeat.load_backbone(str(settings.backbone), patch_stride=settings.patch_stride)
-    backbone(torch.zeros(1, shape.bands, shape.frames))  # Refuses segments smaller than a patch before any are cut.
-    segments = Segments.cut(manifest, split.groups, manifest.classes, settings, progress and is_first_process())
-    rows = segments.rows_by_part(split)
-    recipe = _recipe(settings, methods, manifest.corpus, len(rows["train"]))
-    settings = replace(settings, batch_size=recipe.batch_size, learning_rate=recipe.learning_rate)
-    model = _tuned_network(backbone, segments, rows["train"], settings, methods)
-    task = Classification(model, segments, rows, settings, recipe.batch_size)
-    summary = petl.summary(model)
-    logger.info("%s, on %s.", str(summary).partition("\n")[0], placement.describe())
-
-    inputs = {"split": split.fingerprint, "segments": len(segments.features)}
+    inputs = {"split": split.fingerprint, "segments": len(task.segments)}
     with run.claimed(asked, as_config(data, settings), inputs, overwrite):
         if is_first_process():
             save_split(run.path / SPLIT, manifest, split)
-        trained = fit(task, recipe, settings.hardware, run.resume_file, progress)
-        validation, test = (
-            segments.predictions(rows[part], task.logits(part).softmax(dim=1).numpy())
-            for part in ("validation", "test")
-        )
-        caveats = []
-        if (groups := len(np.unique(test.groups))) < _FEW_GROUPS:
-            caveats.append(
-                f"The test part has only {groups} independent vessels or recordings, so intervals are rough or absent. "
-                "A study with split.folds tests on all of the data."
-            )
+            if choice:
+                write_json(run.path / CHOICE, choice)
+        cost = _fit(prepared, run, progress, logger, callbacks) or {
+            "training_seconds": time.perf_counter() - began,
+            "peak_memory_bytes": placement.peak_memory_bytes(),
+            "hardware": placement.describe(),
+        }
+        logits = {"validation": task.logits("validation") if prepared.held_out is None else prepared.held_out}
+        logits["test"] = task.logits("test")
+        results = RESULTS[settings.task](task.segments, task.rows, logits, settings)
         metrics = {
-            "method": "+".join(map(str, methods)),
+            "task": settings.task,
+            "method": "+".join(map(str, summary.methods)),
             "backbone": settings.backbone,
+            "readout": settings.readout,
             "corpus": manifest.corpus,
             "synthetic": manifest.synthetic,
             "classes": list(manifest.classes),
@@ -101,60 +100,81 @@ def train(
                 "description": split.description,
                 "fingerprint": split.fingerprint,
                 "is_papers": is_paper_split(manifest, split),
-                "segments": {part: len(each) for part, each in rows.items()},
+                "segments": {part: len(each) for part, each in task.segments.rows_by_part(split).items()},
             },
-            "notes": [*manifest.notes, *split.notes, *segments.notes],
-            "caveats": caveats,
+            "notes": [*manifest.notes, *split.notes, *prepared.notes],
+            "caveats": results.caveats,
             "leaks": leaks,
             "trainable_parameters": summary.trainable_parameters,
             "total_parameters": summary.total_parameters,
-            **trained.cost(placement),
-            "validation": {"loss": trained.curves[trained.best]["validation_loss"]} | scores.report(validation),
-            "test": scores.report(test),
+            **cost,
+            **({"auto": choice} if choice else {}),
+            "validation": {"loss": task.scores(logits["validation"], task.rows["validation"])["loss"]}
+            | results.validation,
+            "test": results.test,
         }
         if is_first_process():
-            petl.save(model, run.path / WEIGHTS)
-            test.save(run.path / PREDICTIONS)
-            test.write_csv(run.path / "test_predictions.csv")
-            trained.write_curves(run.path)
+            petl.save(task.model, run.path / WEIGHTS)
+            results.write(run.path)
             run.finish(metrics)
     return metrics
 
 
-def _recipe(settings: TrainSettings, methods: tuple[petl.Method, ...], corpus: str, items: int) -> Recipe:
-    trains_backbone = any(isinstance(method, petl.Full | petl.Freeze) for method in methods)
-    assert settings.epochs is not None
-    return Recipe(
-        epochs=settings.epochs,
-        batch_size=resolved_batch_size(settings, corpus, items),
-        learning_rate=settings.learning_rate or (1e-5 if trains_backbone else 1e-3),
-        weight_decay=settings.weight_decay,
-        schedule=settings.schedule,
-        warmup=0.05 if settings.schedule == "cosine" else 0.0,
-        select=settings.select,
-        patience=settings.patience,
-        seed=settings.seed,
-    )
+def lightning_modules(data: str | Path, settings: TrainSettings | None = None) -> "tuple[TaskModule, TaskData]":
+    """What `train` would fit, as a LightningModule and a LightningDataModule for a Trainer of your own.
+
+    Args:
+        data: As in `train`.
+        settings: As in `train`. The module's `model` is the network, and `petl_methods.save` saves it.
+    """
+    from petl_methods.experiment.training import TaskData, TaskModule
+
+    settings = settings or TrainSettings()
+    manifest = read_data(data, settings)
+    split = split_data(manifest, settings)
+    prepared = prepare(manifest, split, _resolved(manifest, split, settings, False)[0], False)
+    return TaskModule(prepared.task, prepared.recipe), TaskData(prepared.task, prepared.recipe)
 
 
-def _tuned_network(
-    backbone: audiofeat.Backbone,
-    segments: Segments,
-    training_rows: np.ndarray,
-    settings: TrainSettings,
-    methods: tuple[petl.Method, ...],
-) -> Network:
-    torch.manual_seed(settings.seed)
-    model = Network(backbone, len(segments.classes), settings)
-    if isinstance(model.normalise, FixedNorm):
-        starts = range(0, len(training_rows), _STATISTICS_BATCH)
-        model.normalise.fit(segments.features[training_rows[start : start + _STATISTICS_BATCH]] for start in starts)
-    sample = np.random.default_rng(settings.seed).permutation(training_rows)[:_ADAPTIVE_START_SEGMENTS]
+def _resolved(
+    manifest: Manifest, split: Split, settings: TrainSettings, progress: bool
+) -> tuple[TrainSettings, dict[str, Any] | None]:
+    """The settings with what the data decides filled in, and the account of an automatic choice."""
+    choice = None
+    if settings.method == AUTO:
+        settings, choice = choose(manifest, split, settings, progress)
+    if settings.task == "detect":
+        settings = with_detection_scale(manifest, split, settings)
+    return resolved_for_corpus(settings, manifest), choice
 
-    def run_example(network: Network) -> None:
-        network.normalise.train()  # An untrained BatchNorm has no statistics but the batch's.
-        network(segments.features[sample])
 
-    petl.attach(model, *methods, train=TRAINED_WHOLE, example=run_example)
-    model.skip_unused_tokens()
-    return model
+def _earlier_choice(
+    run: RunFolder, settings: TrainSettings, overwrite: bool
+) -> tuple[TrainSettings, dict[str, Any] | None] | None:
+    """A run that is resumed goes on with what was chosen for it, whatever would be chosen now."""
+    if overwrite or not (run.is_started and run.resume_file.exists()):
+        return None
+    config = {"level": "keep"} | {key: value for key, value in run.config().items() if key not in ("data", "hardware")}
+    choice = run.read_json(CHOICE) if settings.method == AUTO else None
+    return replace(build_settings(TrainSettings, config), hardware=settings.hardware), choice
+
+
+def _fit(
+    prepared: Prepared,
+    run: RunFolder,
+    progress: bool,
+    logger: "Literal['tensorboard'] | Logger | None",
+    callbacks: "Sequence[Callback]",
+) -> dict[str, Any] | None:
+    """What training cost; None if the model was fitted in closed form."""
+    if prepared.held_out is not None:
+        if logger or callbacks:
+            log.warning("This model is fitted in closed form, with no steps for a logger or a callback to see.")
+        return None
+    from petl_methods.experiment.training import fit  # Lightning is slow to import.
+
+    task, hardware = prepared.task, prepared.settings.hardware
+    trained = fit(task, prepared.recipe, hardware, run.resume_file, progress, logger=logger, callbacks=callbacks)
+    if is_first_process():
+        trained.write_curves(run.path)
+    return trained.cost(task.placement)

@@ -1,72 +1,151 @@
-"""A manifest's cached segments, with what is known of each."""
+"""The segments of a manifest, with what is known of each."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import audiofeat
 import numpy as np
+import torch
 from petl_methods import InputError
+from torch import Tensor
 
-from sonar_cls.corpora.manifest import Entry, Manifest
+from sonar_cls.corpora.manifest import PARTS, Entry
 from sonar_cls.metrics.predictions import Predictions
-from sonar_cls.settings import TrainSettings, feature_settings
 from sonar_cls.splits.splitting import Split
+from sonar_cls.training.objectives import Objective
+
+Stored = audiofeat.Features | audiofeat.Vectors
+
+
+def clips_of(entries: Sequence[Entry], shape: audiofeat.FeatureSettings) -> tuple[list[audiofeat.Clip], np.ndarray]:
+    """What is read, and the entry of each clip. Of a recording that was not reviewed, only the marked windows are."""
+    clips = [
+        (audiofeat.Clip(entry.path, *span), index)
+        for index, entry in enumerate(entries)
+        for span in ([(entry.start, entry.end)] if entry.is_reviewed else _marked_spans(entry, shape))
+    ]
+    return [clip for clip, _ in clips], np.array([index for _, index in clips], np.int64)
+
+
+def _marked_spans(entry: Entry, shape: audiofeat.FeatureSettings) -> list[tuple[float, float]]:
+    hop, spans = shape.hop_samples / shape.sample_rate, []
+    for event in sorted(entry.events or (), key=lambda event: event.start):
+        start = max(0, math.floor((event.start - shape.segment_seconds) / hop)) * hop
+        if spans and start <= spans[-1][1]:
+            spans[-1] = (spans[-1][0], max(spans[-1][1], event.end + shape.segment_seconds))
+        else:
+            spans.append((start, event.end + shape.segment_seconds))
+    return spans
 
 
 @dataclass(frozen=True)
 class Segments:
-    """`groups` has an item per entry of the manifest; `labels`, (segments,), indexes `classes`."""
+    """Segments in the order of their entries, and of time within each.
 
-    features: audiofeat.Features
+    Attributes:
+        entries: The manifest's.
+        groups: The independent unit of each entry.
+        entry_index: (segments,)
+        starts: (segments,) in seconds.
+        seconds: How long each lasts.
+        notes: Sentences about the files that were skipped.
+    """
+
     entries: Sequence[Entry]
     groups: Sequence[str]
     classes: tuple[str, ...]
-    labels: np.ndarray
+    objective: Objective
+    entry_index: np.ndarray
+    starts: np.ndarray
+    seconds: float
+    notes: tuple[str, ...] = ()
 
     @classmethod
-    def cut(
-        cls,
-        manifest: Manifest,
-        groups: Sequence[str],
-        classes: tuple[str, ...],
-        settings: TrainSettings,
-        progress: bool,
+    def none_yet(
+        cls, entries: Sequence[Entry], groups: Sequence[str], classes: tuple[str, ...], objective: Objective
     ) -> "Segments":
-        clips = [audiofeat.Clip(entry.path, entry.start, entry.end) for entry in manifest.entries]
-        features = audiofeat.cached_features(
-            clips, feature_settings(settings), progress=progress, skip_unreadable=settings.skip_unreadable
-        )
-        index = {label: position for position, label in enumerate(classes)}
-        labels = np.array([index[entry.label] for entry in manifest.entries])[features.clip_index]
-        return cls(features, manifest.entries, groups, classes, labels)
+        return cls(entries, groups, classes, objective, np.empty(0, np.int64), np.empty(0), 0.0)
 
-    @property
-    def notes(self) -> list[str]:
-        return [f"Skipped {reason}" for reason in dict.fromkeys(self.features.skipped.values())]
+    def as_stored(self, stored: Stored, owners: np.ndarray, seconds: float) -> "Segments":
+        """Those that the store made of some clips, each of which is of the entry in `owners`."""
+        notes = tuple(f"Skipped {reason}" for reason in dict.fromkeys(stored.skipped.values()))
+        index, starts = owners[stored.clip_index], stored.start_seconds
+        return replace(self, entry_index=index, starts=starts, seconds=seconds, notes=notes)
+
+    def as_planned(self, wanted: Sequence[bool], lengths: dict[str, float], seconds: float, hop: float) -> "Segments":
+        """Those that cutting the `wanted` entries would give, worked out from their files' `lengths` alone."""
+        starts = []
+        for entry, is_wanted in zip(self.entries, wanted, strict=True):
+            length = min(entry.span[1], lengths.get(entry.path, 0.0)) - entry.start
+            count = 1 + max(0, math.floor((length - seconds) / hop + 1e-9)) if is_wanted and length > 0 else 0
+            starts.append(entry.start + hop * np.arange(count))
+        index = np.repeat(np.arange(len(starts)), [len(each) for each in starts])
+        return replace(self, entry_index=index, starts=np.concatenate(starts), seconds=seconds)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def subset(self, rows: np.ndarray) -> "Segments":
+        return replace(self, entry_index=self.entry_index[rows], starts=self.starts[rows])
+
+    def by_entry(self) -> Iterator[tuple[int, slice]]:
+        """Each entry that has segments, with their rows."""
+        indices, firsts, counts = np.unique(self.entry_index, return_index=True, return_counts=True)
+        return ((int(i), slice(first, first + count)) for i, first, count in zip(indices, firsts, counts, strict=True))
+
+    @cached_property
+    def targets(self) -> Tensor:
+        """(segments, classes), as the objective gives them."""
+        targets = np.empty((len(self), len(self.classes)), np.float32)
+        for index, rows in self.by_entry():
+            targets[rows] = self.objective.targets(self.entries[index], self.classes, self.starts[rows], self.seconds)
+        return torch.from_numpy(targets)
+
+    @cached_property
+    def is_usable(self) -> np.ndarray:
+        """(segments,) whether training may learn from it: it holds a class, or is known to hold none."""
+        is_reviewed = torch.tensor([entry.is_reviewed for entry in self.entries])[self.entry_index]
+        is_zero = self.targets == 0
+        return (
+            (self.targets == 1).any(dim=1) | torch.where(is_reviewed, is_zero.all(dim=1), is_zero.any(dim=1))
+        ).numpy()
 
     def rows_by_part(self, split: Split) -> dict[str, np.ndarray]:
         """The segments of train, validation and test; an error if skipped files have emptied what is needed."""
-        rows = {
-            part: np.flatnonzero(np.array([each == part for each in split.parts])[self.features.clip_index])
-            for part in ("train", "validation", "test")
-        }
-        if empty := [part for part in rows if not len(rows[part])]:
+        parts = np.array([part or "" for part in split.parts])[self.entry_index]
+        rows = {part: np.flatnonzero(parts == part) for part in PARTS}
+        if empty := [part for part in PARTS if part in split.parts and not len(rows[part])]:
             raise InputError(f"no file of the {empty[0]} part can be read. Mend or remove the skipped files.")
-        if unheard := np.setdiff1d(range(len(self.classes)), self.labels[rows["train"]]).tolist():
+        if untrained := np.flatnonzero(~(self.targets[rows["train"]] == 1).any(dim=0).numpy()).tolist():
             raise InputError(
-                f'no readable file of class "{self.classes[unheard[0]]}" is in the train part. '
+                f'no readable file of class "{self.classes[untrained[0]]}" is in the train part. '
                 "Mend or remove the skipped files, or leave the class out."
             )
         return rows
 
     def predictions(self, rows: np.ndarray, probabilities: np.ndarray) -> Predictions:
-        clips = self.features.clip_index[rows]
+        """Of segments that have one label each."""
+        indices = self.entry_index[rows]
         return Predictions(
             classes=np.array(self.classes),
             probabilities=probabilities,
-            labels=self.labels[rows],
-            names=np.array([self.entries[clip].name for clip in clips]),
-            starts=self.features.start_seconds[rows],
-            recordings=np.array([self.entries[clip].recording for clip in clips]),
-            groups=np.array([self.groups[clip] for clip in clips]),
+            labels=self.targets[rows].argmax(dim=1).numpy(),
+            names=np.array([self.entries[index].name for index in indices]),
+            starts=self.starts[rows],
+            recordings=np.array([self.entries[index].recording for index in indices]),
+            groups=np.array([self.groups[index] for index in indices]),
         )
+
+
+def probed(entries: Sequence[Entry]) -> dict[str, audiofeat.AudioInfo]:
+    """The header of each file that has one. The others are named, or refused, when the audio is read."""
+    infos = {}
+    for path in dict.fromkeys(entry.path for entry in entries):
+        with suppress(audiofeat.AudioError):
+            infos[path] = audiofeat.probe(path)
+    if not infos:
+        audiofeat.probe(entries[0].path)
+    return infos

@@ -1,5 +1,6 @@
-"""The classifier's network: normalisation, a pretrained backbone, and a head."""
+"""The HPT paper's network: normalised log-mel features, one spectrogram backbone, and a head on its class token."""
 
+import math
 from collections.abc import Iterable
 
 import audiofeat
@@ -7,10 +8,10 @@ import petl_methods as petl
 import torch
 from torch import Tensor, nn
 
-from sonar_cls.settings import TrainSettings
+from sonar_cls.settings import TrainSettings, feature_settings
 from sonar_cls.training.augment import masked
 
-TRAINED_WHOLE = ("normalise", "head")
+_RANGE = {"paper": 80.0, "kaldi": 8 * math.log(10)}  # 80 dB, in each front end's unit.
 
 
 class FixedNorm(nn.Module):
@@ -42,13 +43,32 @@ class FixedNorm(nn.Module):
         return (features - self.mean) / self.deviation
 
 
-class Network(nn.Module):
+class SegmentNorm(nn.Module):
+    """Standardises each segment by itself, so that neither a recorder's gain nor the training part plays a part."""
+
+    def __init__(self, settings: TrainSettings) -> None:
+        super().__init__()
+        self.range, self.spread = _RANGE[settings.front_end], 2 if settings.front_end == "kaldi" else 1
+        self.flattens = settings.level == "flatten"
+
+    def forward(self, features: Tensor) -> Tensor:
+        features = features.maximum(features.amax((1, 2), keepdim=True) - self.range)
+        features = features - features.mean(2 if self.flattens else (1, 2), keepdim=True)
+        return features / (self.spread * features.std((1, 2), keepdim=True).clamp(min=self.range / 80))
+
+
+class TokenNetwork(nn.Module):
     """Log-mel features (batch, bands, frames) -> logits (batch, classes)."""
+
+    trained_whole = ("normalise", "head")
 
     def __init__(self, backbone: audiofeat.Backbone, classes: int, settings: TrainSettings) -> None:
         super().__init__()
+        self.prepare = audiofeat.LogMel(feature_settings(settings))
         self.normalise: nn.Module = (
-            FixedNorm(settings.bands, like_ast=settings.front_end == "kaldi")
+            SegmentNorm(settings)
+            if settings.level not in (None, "keep")
+            else FixedNorm(settings.bands, like_ast=settings.front_end == "kaldi")
             if settings.normalise == "fixed"
             else nn.BatchNorm1d(settings.bands)
         )
@@ -67,9 +87,8 @@ class Network(nn.Module):
     def embed(self, features: Tensor) -> Tensor:
         """The mean of the special tokens: (batch, width)."""
         features = self.normalise(features)
-        for dim, widest in ((1, self.augment.band_mask), (2, self.augment.time_mask)):
-            if self.training and widest:
-                features = masked(features, widest, dim)
+        if self.training:
+            features = masked(features, self.augment)
         tokens = self.backbone(features, patchout=self.augment.patchout, special_only=self.special_only)
         return self.backbone.final_norm(tokens[:, : self.backbone.special_tokens]).mean(dim=1)
 

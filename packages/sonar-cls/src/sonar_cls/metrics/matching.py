@@ -1,0 +1,108 @@
+"""Which detections hit an annotated event, and which are false alarms."""
+
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from sonar_cls.corpora.event import Event
+from sonar_cls.corpora.manifest import Entry
+
+Outcome = Literal["hit", "false alarm", "ignored", "missed"]
+
+
+@dataclass(frozen=True)
+class Passage:
+    """The part of an annotated recording, from `start` to `end` seconds, that a detector has heard."""
+
+    entry: Entry
+    group: str
+    start: float
+    end: float
+    detections: Sequence[Event]
+
+    @property
+    def hours(self) -> float:
+        """In which an alarm would be known to be false."""
+        return (self.end - self.start) / 3600 if self.entry.is_reviewed else 0.0
+
+
+@dataclass(frozen=True)
+class Match:
+    """A detection and what it turned out to be; or, if "missed", an event that nothing hit."""
+
+    passage: Passage
+    event: Event
+    outcome: Outcome
+
+
+def match(passages: Sequence[Passage], classes: Sequence[str]) -> list[Match]:
+    """A detection can hit an event of its class that it overlaps, and an event is hit at most once.
+
+    Detections are taken in order of score, and an earlier one moves to another event if that makes room. So at every
+    threshold there are as many hits as there can be. One that hits nothing is ignored if it overlaps time that is
+    marked unknown, or time that nobody reviewed.
+    """
+    matches = []
+    for passage in passages:
+        marked, found = defaultdict(list), defaultdict(list)
+        for event in passage.entry.events or ():
+            is_inside = passage.start <= (event.start + event.end) / 2 <= passage.end
+            status = event.status if is_inside or event.status == "absent" else "unknown"
+            marked[status, event.label if event.label in classes or status != "unknown" else None].append(event)
+        for detection in passage.detections:
+            found[detection.label].append(detection)
+        for label in classes:
+            detections = sorted(found[label], key=lambda each: (-(each.score or 0.0), each.start))
+            events = marked["present", label]
+            candidates = _overlapped(detections, events)
+            hit_by = _most_hits(candidates)
+            unknown = _overlapped(detections, marked["unknown", label] + marked["unknown", None])
+            rejected, hits = _overlapped(detections, marked["absent", label]), set(hit_by.values())
+            for index, detection in enumerate(detections):
+                is_known = not unknown[index] and (passage.entry.is_reviewed or rejected[index] or candidates[index])
+                outcome: Outcome = "hit" if index in hits else "false alarm" if is_known else "ignored"
+                matches.append(Match(passage, detection, outcome))
+            matches += [Match(passage, event, "missed") for index, event in enumerate(events) if index not in hit_by]
+    return matches
+
+
+def _overlapped(detections: Sequence[Event], events: Sequence[Event]) -> list[list[int]]:
+    """For each detection, the events that it overlaps. Touching counts only for a point."""
+    if not events:
+        return [[] for _ in detections]
+    order = np.argsort([event.start for event in events], kind="stable")
+    starts, ends = (np.array([getattr(events[index], name) for index in order]) for name in ("start", "end"))
+    latest_end, found = np.maximum.accumulate(ends), []
+    for detection in detections:
+        near = slice(np.searchsorted(latest_end, detection.start), np.searchsorted(starts, detection.end, "right"))
+        shared = np.minimum(ends[near], detection.end) - np.maximum(starts[near], detection.start)
+        has_point = (ends[near] == starts[near]) | (detection.start == detection.end)
+        found.append(order[near][(shared > 0) | ((shared == 0) & has_point)].tolist())
+    return found
+
+
+def _most_hits(candidates: Sequence[Sequence[int]]) -> dict[int, int]:
+    """The detection that hits each event, by augmenting paths."""
+    hit_by: dict[int, int] = {}
+    event_of: dict[int, int] = {}
+    full: set[int] = set()  # Events from which a search has failed, and so always will.
+    for detection in range(len(candidates)):
+        reached_from: dict[int, int] = {}
+        queue, free = deque([detection]), None
+        while queue and free is None:
+            for event in candidates[current := queue.popleft()]:
+                if event not in reached_from and event not in full:
+                    reached_from[event] = current
+                    if event not in hit_by:
+                        free = event
+                        break
+                    queue.append(hit_by[event])
+        if free is None:
+            full.update(reached_from)
+        while free is not None:
+            mover = hit_by[free] = reached_from[free]
+            event_of[mover], free = free, event_of.get(mover)
+    return hit_by

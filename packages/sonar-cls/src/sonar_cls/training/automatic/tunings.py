@@ -1,0 +1,71 @@
+"""Trying tunings on the chosen backbones, while the budget lasts."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sonar_cls.corpora.manifest import Manifest
+from sonar_cls.settings import TrainSettings, resolved_for_corpus
+from sonar_cls.splits.splitting import Split
+from sonar_cls.training.automatic.ledger import Ledger, Trial, lead
+from sonar_cls.training.automatic.sample import independent_units
+from sonar_cls.training.preparation import prepare
+
+_EPOCHS = 6
+_FIRST = (("lora", 1e-3), ("hpt-gated", 1e-2))
+_HPT_FORMS = ("hpt-gated:bins=8", "hpt-gated:bins=32", "hpt-gated:placement=sequential", "hpt-gated:shared=false")
+# A forward and a backward pass, with the weights' gradients mostly not needed.
+_PASSES = 2.5
+# The best epoch of the best of several tunings flatters itself, so one standard error would not be enough.
+CLEAR_LEAD = 2.0
+
+
+def best_tuning(
+    manifest: Manifest, split: Split, frozen: Trial, segments: int, ledger: Ledger, progress: bool
+) -> tuple[Trial, float] | None:
+    """The tuning with the lowest validation loss, and its lead over `frozen`. None if the budget allows none.
+
+    `segments` is how many the train and validation parts have.
+    """
+    settings = replace(frozen.settings, refit=False, epochs=frozen.settings.epochs or _EPOCHS)
+    assert settings.epochs is not None
+    cost = _PASSES * settings.epochs * segments * frozen.operations
+    # The run that would follow must fit too.
+    if not ledger.affords((len(_FIRST) + 1) * cost, "tunings"):
+        return None
+    ledger.left -= cost
+    untuned, units = _trial(manifest, split, settings, frozen.operations, ledger, progress)
+    trials: list[Trial] = []
+
+    def best_of(forms: list[tuple[str, float]]) -> TrainSettings:
+        for method, rate in forms:
+            if ledger.affords(cost, f"{method} at {rate:g}"):
+                ledger.left -= cost
+                tuned = replace(settings, method=method, learning_rate=settings.learning_rate or rate)
+                trials.append(_trial(manifest, split, tuned, frozen.operations, ledger, progress)[0])
+        return min(trials, key=lambda trial: trial.loss).settings
+
+    best = best_of(list(_FIRST))
+    if settings.learning_rate is None:
+        best = best_of([(best.method, float(f"{(best.learning_rate or 0) * factor:.1g}")) for factor in (0.3, 3)])
+    hpt = min((trial for trial in trials if trial.settings.method.startswith("hpt")), key=lambda trial: trial.loss)
+    best_of([(form, hpt.settings.learning_rate or 0) for form in _HPT_FORMS])
+    winner = min(trials, key=lambda trial: trial.loss)
+    return winner, lead(winner, untuned, units)
+
+
+def _trial(
+    manifest: Manifest, split: Split, settings: TrainSettings, operations: float, ledger: Ledger, progress: bool
+) -> tuple[Trial, np.ndarray]:
+    from petl_methods.experiment.training import fit  # Lightning is slow to import.
+
+    settings = replace(settings, select="loss")
+    alone = replace(settings, hardware=replace(settings.hardware, devices=1, nodes=1))
+    prepared = prepare(manifest, split, resolved_for_corpus(alone, manifest), progress)
+    task = prepared.task
+    rows = task.rows["validation"]
+    if prepared.held_out is None:
+        fit(task, prepared.recipe, alone.hardware, None, progress)
+    logits = task.logits("validation") if prepared.held_out is None else prepared.held_out
+    trial = Trial(settings, task.losses(logits, rows), task.scores(logits, rows)[task.objective.score], operations)
+    return ledger.record(trial, "validation"), independent_units(task.segments.subset(rows))

@@ -1,0 +1,102 @@
+"""What a network is fed, from the store: its input for each segment, or the embedding if nothing below it trains."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import audiofeat
+import numpy as np
+import torch
+from petl_methods.experiment.training import Placement
+from petl_methods.readouts import pooled
+from torch import Tensor
+
+from sonar_cls.settings import POOLINGS, TrainSettings, feature_settings
+from sonar_cls.training.networks import Network
+from sonar_cls.training.pooled_network import PooledNetwork
+from sonar_cls.training.segments import Stored
+from sonar_cls.training.token_network import TokenNetwork
+
+# A CPU's products reach full speed at about 2,000 tokens; a GPU needs far more.
+_BATCH_SAMPLES = {"cpu": 640_000, "cuda": 10_240_000}
+
+
+def batch_size(placement: Placement, shape: audiofeat.FeatureSettings) -> int:
+    return max(1, _BATCH_SAMPLES[placement.device.type] // shape.segment_samples)
+
+
+@dataclass(frozen=True)
+class Store:
+    """The store, as one run asks it for some clips."""
+
+    clips: Sequence[audiofeat.Clip]
+    settings: TrainSettings
+    placement: Placement
+    progress: bool
+
+    def inputs(self, network: Network) -> Stored:
+        if isinstance(network, PooledNetwork):
+            return self._vectors(lambda waveforms: waveforms, "samples", "segments' samples")
+        shape, skips = feature_settings(self.settings), self.settings.skip_unreadable
+        return audiofeat.cached_features(self.clips, shape, progress=self.progress, skip_unreadable=skips)
+
+    def token_embeddings(self, network: TokenNetwork) -> Stored:
+        """Of a frozen network. With the level ignored they depend on no split."""
+        settings = self.settings
+        statistics = [buffer.tolist() for buffer in network.normalise.buffers()]
+        facts = [settings.front_end, settings.bands, settings.max_frequency, settings.level, statistics]
+        return self._through(
+            network, network.backbone, lambda each: network.embed(network.prepare(each)), facts, "class"
+        )
+
+    def pooled_embeddings(self, backbone: audiofeat.Backbone) -> Stored:
+        """(segments, blocks * POOLINGS * width) of a frozen backbone."""
+        level = self.settings.level or "ignore"
+
+        def compute(waveforms: Tensor) -> Tensor:
+            return pooled(backbone.blocks(backbone.prepare(waveforms, level=level)), POOLINGS)
+
+        return self._through(backbone, backbone, compute, [level, POOLINGS], "pooled")
+
+    def _through(
+        self,
+        model: torch.nn.Module,
+        backbone: audiofeat.Backbone,
+        compute: Callable[[Tensor], Tensor],
+        facts: list[object],
+        kind: str,
+    ) -> Stored:
+        identity = f"{kind} {backbone.identity} {facts} {'bf16' if self.placement.bf16 else 'fp32'}"
+        title = f"{kind} tokens of {len(backbone.layers)} blocks, {backbone.width} wide"
+        with self.placement.evaluating(model):
+            return self._vectors(lambda waveforms: compute(waveforms.to(self.placement.device)), identity, title)
+
+    def _vectors(self, compute: Callable[[Tensor], Tensor], identity: str, title: str) -> Stored:
+        shape = feature_settings(self.settings)
+        return audiofeat.cached_vectors(
+            self.clips,
+            shape,
+            compute,
+            identity,
+            title=title,
+            batch_size=batch_size(self.placement, shape),
+            progress=self.progress,
+            skip_unreadable=self.settings.skip_unreadable,
+        )
+
+
+def some_poolings(stored: Tensor, width: int, poolings: Sequence[str], blocks: int | None = None) -> Tensor:
+    """Rows of `Store.pooled_embeddings` as a readout of these poolings, over the first blocks, would give them."""
+    by_block = stored.unflatten(1, (-1, len(POOLINGS), width))[:, :blocks]
+    return by_block[:, :, [POOLINGS.index(name) for name in poolings]].flatten(1)
+
+
+class PooledEmbeddings:
+    """What a frozen `PooledNetwork` embeds each segment as, read from the store a few rows at a time."""
+
+    def __init__(self, store: Store, network: PooledNetwork) -> None:
+        self._parts = [(store.pooled_embeddings(each), each.width) for each in network.backbones]
+        self._poolings = network.poolings
+        self.stored = self._parts[0][0]
+
+    def __getitem__(self, rows: np.ndarray) -> Tensor:
+        return torch.cat([some_poolings(stored[rows], width, self._poolings) for stored, width in self._parts], dim=1)

@@ -1,0 +1,209 @@
+"""Everything that comes before the first training step: the network, its inputs, its start and its recipe."""
+
+import logging
+from dataclasses import dataclass, replace
+
+import audiofeat
+import numpy as np
+import petl_methods as petl
+import torch
+from petl_methods.experiment.training import Placement, Recipe
+from torch import Tensor
+
+from sonar_cls.corpora.manifest import Manifest
+from sonar_cls.settings import (
+    AUDIOSET_BACKBONE,
+    TrainSettings,
+    feature_settings,
+    is_pooled,
+    resolved_batch_size,
+    selected_score,
+)
+from sonar_cls.splits.splitting import Split
+from sonar_cls.training.folds import cross_validation
+from sonar_cls.training.inputs import PooledEmbeddings, Store, batch_size
+from sonar_cls.training.networks import Network, build_network, is_frozen, load_backbones, resolved_for_backbones
+from sonar_cls.training.objectives import OBJECTIVES
+from sonar_cls.training.pooled_network import PooledNetwork
+from sonar_cls.training.readout_fit import fit_readout
+from sonar_cls.training.segments import Segments, clips_of
+from sonar_cls.training.task import Inputs, Labelling
+from sonar_cls.training.token_network import FixedNorm, TokenNetwork
+
+logger = logging.getLogger(__name__)
+_STATISTICS_BATCH = 32
+_ADAPTIVE_START_SEGMENTS = 32
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A run that is ready to train, with every automatic choice of `settings` filled in.
+
+    Attributes:
+        held_out: If the model is already fitted and takes no steps, its logits for `task.rows["validation"]`.
+        notes: Sentences about the model and the segments, for the results.
+    """
+
+    settings: TrainSettings
+    task: Labelling
+    recipe: Recipe
+    held_out: Tensor | None
+    notes: list[str]
+
+
+def prepare(manifest: Manifest, split: Split, settings: TrainSettings, progress: bool) -> Prepared:
+    """`settings` are already resolved for the corpus."""
+    backbones = load_backbones(str(settings.backbone), settings.patch_stride)
+    settings = resolved_for_backbones(settings, backbones)
+    torch.manual_seed(settings.seed)
+    network, shape = build_network(backbones, len(manifest.classes), settings), feature_settings(settings)
+    with torch.no_grad(), torch.random.fork_rng(devices=[]):
+        network.eval()(network.prepare(torch.zeros(1, shape.segment_samples)))  # Refuses a bad length before any work.
+    network.train()
+    logger.info("%s", _what_it_hears(settings, backbones))
+    notes = _front_end_notes(network, settings)
+    for note in notes:
+        logger.warning("%s", note)
+
+    clips, owners = clips_of(manifest.entries, shape)
+    store = Store(clips, settings, Placement.of(settings.hardware), progress)
+    start = _pooled_start if isinstance(network, PooledNetwork) else _token_start
+    unread = Segments.none_yet(manifest.entries, split.groups, manifest.classes, OBJECTIVES[settings.task])
+    begun = start(network, _Data(store, unread, owners, split))  # type: ignore[arg-type]
+    recipe = _recipe(settings, manifest, int(begun.segments.is_usable[begun.rows["train"]].sum()))
+    settings = replace(
+        settings, batch_size=recipe.batch_size, learning_rate=recipe.learning_rate, penalty=begun.penalty
+    )
+    task = Labelling(network, begun.inputs, begun.segments, begun.rows, settings)
+    return Prepared(settings, task, recipe, begun.held_out, [*notes, *begun.segments.notes, *begun.notes])
+
+
+@dataclass(frozen=True)
+class _Data:
+    store: Store
+    unread: Segments
+    owners: np.ndarray
+    split: Split
+
+    def segments(self, stored: audiofeat.Features | audiofeat.Vectors) -> tuple[Segments, dict[str, np.ndarray]]:
+        segments = self.unread.as_stored(stored, self.owners, feature_settings(self.store.settings).segment_seconds)
+        return segments, segments.rows_by_part(self.split)
+
+
+@dataclass(frozen=True)
+class _Start:
+    inputs: Inputs
+    segments: Segments
+    rows: dict[str, np.ndarray]
+    penalty: float | None = None
+    held_out: Tensor | None = None
+    notes: tuple[str, ...] = ()
+
+
+def _token_start(network: TokenNetwork, data: _Data) -> _Start:
+    settings = data.store.settings
+    needs_features = isinstance(network.normalise, FixedNorm) or not is_frozen(settings)
+    inputs = data.store.inputs(network) if needs_features else data.store.token_embeddings(network)
+    segments, rows = data.segments(inputs)
+    if isinstance(network.normalise, FixedNorm):
+        starts = range(0, len(rows["train"]), _STATISTICS_BATCH)
+        network.normalise.fit(inputs[rows["train"][start : start + _STATISTICS_BATCH]] for start in starts)
+    _attach(network, inputs, rows["train"], settings)
+    network.skip_unused_tokens()
+    if needs_features and is_frozen(settings):
+        inputs = data.store.token_embeddings(network)
+    return _Start(inputs, segments, rows)
+
+
+def _pooled_start(network: PooledNetwork, data: _Data) -> _Start:
+    """A tuning starts from the readout that is fitted to its untrained network."""
+    settings, placement = data.store.settings, data.store.placement
+    is_fitted = is_frozen(settings)
+    is_unchanged = all(method.starts_as_identity for method in petl.parse(settings.method))
+    embeddings = PooledEmbeddings(data.store, network) if is_fitted or is_unchanged else None
+    stored = embeddings.stored if embeddings and is_fitted else data.store.inputs(network)
+    inputs: Inputs = embeddings if embeddings and is_fitted else stored
+    segments, rows = data.segments(stored)
+    _attach(network, inputs, rows["train"], settings)
+
+    learning = np.union1d(rows["train"], rows["validation"])
+    folds, unit = cross_validation(segments, learning, settings.split.seed)
+    notes: tuple[str, ...] = ()
+    if settings.refit or (is_fitted and not len(rows["validation"])):
+        rows["validation"], validation = learning, None
+        notes = (f"Validation is {folds.max() + 1}-fold cross-validation over {unit}; the model learns from them all.",)
+    else:
+        if not len(rows["validation"]):
+            rows["train"], rows["validation"] = learning[folds > 0], learning[folds == 0]
+            notes = (f"Validation is one of {folds.max() + 1} folds of the {unit}.",)
+        validation = np.isin(learning, rows["validation"])
+    if embeddings is None:
+        table, size = (
+            torch.zeros(len(segments), len(network.head.mean)),
+            batch_size(placement, feature_settings(settings)),
+        )
+        with placement.evaluating(network):
+            for batch in (learning[start : start + size] for start in range(0, len(learning), size)):
+                table[batch] = network.embed(inputs[batch].to(placement.device)).cpu()
+    vectors = table.__getitem__ if embeddings is None else embeddings.__getitem__
+    head, penalty, held_out = fit_readout(
+        vectors, segments, learning, folds, validation, settings.penalty, settings.class_weights
+    )
+    network.head.load_state_dict(head.state_dict())
+    return _Start(inputs, segments, rows, penalty, held_out if is_fitted else None, notes)
+
+
+def _attach(network: Network, inputs: Inputs, training_rows: np.ndarray, settings: TrainSettings) -> None:
+    sample = np.random.default_rng(settings.seed).permutation(training_rows)[:_ADAPTIVE_START_SEGMENTS]
+
+    def run_example(network: Network) -> None:
+        if isinstance(network, TokenNetwork):
+            network.normalise.train()  # An untrained BatchNorm has no statistics but the batch's.
+        network(inputs[sample])
+
+    petl.attach(network.cpu(), settings.method, train=network.trained_whole, example=run_example)
+
+
+def _recipe(settings: TrainSettings, manifest: Manifest, items: int) -> Recipe:
+    trains_backbone = any(isinstance(method, petl.Full | petl.Freeze) for method in petl.parse(settings.method))
+    assert settings.epochs is not None
+    return Recipe(
+        epochs=settings.epochs,
+        batch_size=resolved_batch_size(settings, manifest, items),
+        learning_rate=settings.learning_rate or (1e-5 if trains_backbone else 1e-3),
+        weight_decay=settings.weight_decay,
+        schedule=settings.schedule,
+        warmup=0.05 if settings.schedule == "cosine" else 0.0,
+        select=selected_score(settings),
+        patience=settings.patience,
+        seed=settings.seed,
+    )
+
+
+def _what_it_hears(settings: TrainSettings, backbones: list[audiofeat.Backbone]) -> str:
+    shape = feature_settings(settings)
+    speed = backbones[0].sample_rate / shape.sample_rate
+    played = f", played at {speed:.3g} times their speed" if is_pooled(settings) and speed != 1 else ""
+    top = shape.frequency_range[1]
+    return f"The model hears segments of {shape.segment_seconds:g} s, up to {top:,.0f} Hz{played}."
+
+
+def _front_end_notes(network: Network, settings: TrainSettings) -> list[str]:
+    if isinstance(network, PooledNetwork):
+        is_lost = settings.level == "keep" and not any(each.keeps_level for each in network.backbones)
+        return [
+            f"The front end of {settings.backbone} removes the level, so it cannot count. Whisper's keeps it."
+        ] * is_lost
+    notes = []
+    # Kaldi's own 128 bands at 16 kHz have one, and the AudioSet AST was trained with it.
+    if (empty := network.prepare.empty_bands) > (settings.front_end == "kaldi"):
+        notes.append(
+            f"At {settings.sample_rate:,} Hz, {empty} of the {settings.bands} mel bands are too narrow to hold anything. "
+            "Lower bands, or use method auto, which slows the sound down instead."
+        )
+    if settings.backbone == AUDIOSET_BACKBONE and settings.front_end == "paper":
+        notes.append(
+            "As in the HPT paper, the AudioSet AST is given frames 32 ms apart with a deviation of 1, though it was "
+            "trained on 10 ms and 0.5. front_end kaldi gives it its own."
+        )
+    return notes

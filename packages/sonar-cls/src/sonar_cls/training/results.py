@@ -1,0 +1,116 @@
+"""What a run reports and stores of its validation and test parts."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from petl_methods.experiment.files import write_table
+from torch import Tensor
+
+from sonar_cls.metrics import scores
+from sonar_cls.metrics.decisions import Decisions
+from sonar_cls.metrics.events import event_report
+from sonar_cls.metrics.matching import Match, Passage, match
+from sonar_cls.metrics.peaks import EventShape
+from sonar_cls.metrics.windows import window_report
+from sonar_cls.runs import DECISIONS, PREDICTIONS
+from sonar_cls.settings import TrainSettings, feature_settings
+from sonar_cls.training.segments import Segments, probed
+from sonar_cls.wording import some
+
+_FEW_GROUPS = 20
+
+
+@dataclass(frozen=True)
+class Results:
+    """The parts' entries in metrics.json, sentences on how far to trust them, and what writes the other files."""
+
+    validation: dict[str, Any]
+    test: dict[str, Any] | None
+    caveats: list[str]
+    write: Callable[[Path], None]
+
+
+def classification_results(
+    segments: Segments, rows: dict[str, np.ndarray], logits: dict[str, Tensor], settings: TrainSettings
+) -> Results:
+    validation, test = (
+        segments.predictions(rows[part], segments.objective.probabilities(logits[part]).numpy())
+        for part in ("validation", "test")
+    )
+    caveats = []
+    if (groups := len(np.unique(test.groups))) < _FEW_GROUPS:
+        caveats.append(
+            f"The test part has only {groups} independent sources, too few to show how good the model is: intervals "
+            "are rough or absent, and another split could score very differently. A study with split.folds tests on "
+            "all of the data."
+        )
+
+    def write(folder: Path) -> None:
+        test.save(folder / PREDICTIONS)
+        test.write_csv(folder / "test_predictions.csv")
+
+    return Results(scores.report(validation), scores.report(test), caveats, write)
+
+
+def detection_results(
+    segments: Segments, rows: dict[str, np.ndarray], logits: dict[str, Tensor], settings: TrainSettings
+) -> Results:
+    shape, classes = feature_settings(settings), segments.classes
+    learnt = [segments.entries[index] for index in np.unique(segments.entry_index[rows["train"]])]
+    events = [event for entry in learnt for event in entry.events or () if event.status == "present"]
+    shapes = {label: EventShape.of(event for event in events if event.label == label) for label in classes}
+    decisions = Decisions(shape.segment_samples / shape.sample_rate, shape.hop_samples / shape.sample_rate, shapes)
+    parts = [part for part in ("validation", "test") if len(rows[part])]
+    passages = {part: list(_passages(segments.subset(rows[part]), logits[part], decisions)) for part in parts}
+    matches = {part: match(passages[part], classes) for part in parts}
+    decisions = decisions.validated(passages["validation"], matches["validation"])
+    reports = {
+        part: event_report(passages[part], matches[part], decisions.thresholds)
+        | {"windows": window_report(logits[part], segments.targets[rows[part]], classes)}
+        for part in parts
+    }
+    caveats = []
+    if unvalidated := [label for label, each in reports["validation"]["classes"].items() if not each["curve"]]:
+        caveats.append(f"Validation found no event of {some(unvalidated, 10)}, so the threshold is a guess of 0.5.")
+    if not decisions.hours:
+        caveats.append("Only marked events were reviewed, so these scores count no miss or false alarm elsewhere.")
+
+    def write(folder: Path) -> None:
+        decisions.save(folder / DECISIONS)
+        for part in parts:
+            write_matches(folder / f"{part}_events.csv", matches[part])
+
+    return Results(reports["validation"], reports.get("test"), caveats, write)
+
+
+def write_matches(path: Path, matches: Sequence[Match]) -> None:
+    """Every peak with what it turned out to be, and the events that no peak hit."""
+    rows = (
+        [each.passage.entry.path, each.event.start, each.event.end, each.event.label]
+        + [None if each.outcome == "missed" else each.event.score, each.outcome, each.passage.group]
+        for each in sorted(matches, key=lambda each: (each.passage.entry.name, each.event.start))
+    )
+    write_table(path, ["path", "start", "end", "label", "score", "outcome", "group"], rows)
+
+
+def _passages(segments: Segments, logits: Tensor, decisions: Decisions) -> Iterator[Passage]:
+    """One for each unbroken run of windows."""
+    infos = probed([segments.entries[index] for index, _ in segments.by_entry()])
+    for index, rows in segments.by_entry():
+        entry, starts = segments.entries[index], segments.starts[rows]
+        last = min(entry.span[1], infos[entry.path].seconds)
+        for run in np.split(np.arange(len(starts)), np.flatnonzero(np.diff(starts) > 1.5 * decisions.hop) + 1):
+            first, end = float(starts[run[0]]), float(starts[run[-1]]) + decisions.window
+            end = last if end + decisions.hop > last else end
+            found = decisions.events(logits[rows][run].numpy(), starts[run], end)
+            # Where the windows before or after are in another part, the overlap is shared between the two.
+            margin = (decisions.window - decisions.hop) / 2
+            start = entry.start if first < entry.start + decisions.hop / 2 else first + margin
+            yield Passage(entry, segments.groups[index], start, end if end == last else end - margin, found)
+
+
+# By `TrainSettings.task`.
+RESULTS = {"classify": classification_results, "detect": detection_results}
