@@ -23,7 +23,7 @@ import transformers
 from audiofeat.testing import write_tiny_backbone
 from petl_methods.experiment.training.devices import Placement
 from sonar_cls import Hardware, TrainSettings
-from sonar_cls.training.model import TRAINED_WHOLE, Network
+from sonar_cls.training.token_network import TokenNetwork
 from torch import nn
 
 SHAPES = {"deepship": (16000, 5, 64), "vtuad": (32000, 1, 256)}  # sample rate, seconds, batch
@@ -125,8 +125,8 @@ def contenders(arguments, backbone_folder, placement, shape):
         "peft": steps_of(with_peft, lambda: with_peft(input_values=features.mT).logits, labels, placement),
     }
     for method in arguments.methods:
-        network = Network(audiofeat.load_backbone(backbone_folder), CLASSES, TrainSettings())
-        petl.attach(network, method, train=TRAINED_WHOLE)
+        network = TokenNetwork(audiofeat.load_backbone(backbone_folder), CLASSES, TrainSettings())
+        petl.attach(network, method, train=TokenNetwork.trained_whole)
         network.skip_unused_tokens()
         placement.store_frozen_weights(network)
         call = network if arguments.compile is None else torch.compile(network, mode=arguments.compile)

@@ -145,14 +145,14 @@ class TrainSettings(WithPresets):
         is_auto = self.method.strip().lower() == AUTO or (self.task == "detect" and isinstance(self.method, _Unchosen))
         object.__setattr__(self, "method", AUTO if is_auto else str(self.method))
         if self.task != "detect" and (self.annotations or self.label_column):
-            raise InputError("annotations and label_column are for detection. Set task to detect too.")
+            raise InputError("`annotations` and `label_column` are for detection. Add `task` detect.")
         if self.readout is not None:
             names = [name.strip().lower() for name in self.readout.split("+")]
             if names != [TOKEN] and not set(names) <= set(POOLINGS):
-                raise InputError(f'readout is "{self.readout}"; give token, or any of {"+".join(POOLINGS)}.')
+                raise InputError(f'`readout` is "{self.readout}"; give token, or any of {"+".join(POOLINGS)}.')
             object.__setattr__(self, "readout", "+".join(name for name in (TOKEN, *POOLINGS) if name in names))
         if self.readout == TOKEN and (is_auto or self.task == "detect"):
-            raise InputError('"auto" and detection read every block, so leave readout out, or name its poolings.')
+            raise InputError('"auto" and detection read every block, so leave `readout` out, or name its poolings.')
 
 
 def is_pooled(settings: TrainSettings) -> bool:

@@ -9,7 +9,7 @@ from sonar_cls import Augmentation, TrainSettings
 from sonar_cls.presets import PRESETS
 from sonar_cls.study.published import published_accuracy
 from sonar_cls.training.augment import masked, mixed
-from sonar_cls.training.model import TRAINED_WHOLE, FixedNorm, Network
+from sonar_cls.training.token_network import FixedNorm, TokenNetwork
 
 
 @pytest.fixture(scope="module")
@@ -35,8 +35,8 @@ def ast_base(tmp_path_factory):
 )
 def test_the_papers_presets_train_its_exact_parameter_counts(ast_base, preset, classes, expected):
     chosen = TrainSettings.from_preset(f"paper-{preset}")
-    network = Network(ast_base, classes, chosen)
-    petl.attach(network, chosen.method, train=TRAINED_WHOLE)
+    network = TokenNetwork(ast_base, classes, chosen)
+    petl.attach(network, chosen.method, train=TokenNetwork.trained_whole)
     trainable = sum(parameter.numel() for parameter in network.parameters() if parameter.requires_grad)
     petl.detach(network)
     assert trainable == expected
@@ -63,8 +63,8 @@ def test_published_figures_appear_only_on_the_papers_corpus_and_split():
 @pytest.mark.parametrize("method", ["linear", "hpt", "hpt:sites=mlp", "adapter:sites=block", "ssf+lora"])
 def test_skipping_unused_tokens_leaves_the_logits_alone(backbone, method):
     torch.manual_seed(0)
-    network = Network(audiofeat.load_backbone(backbone), 3, TrainSettings(bands=32))
-    petl.attach(network, method, train=TRAINED_WHOLE)
+    network = TokenNetwork(audiofeat.load_backbone(backbone), 3, TrainSettings(bands=32))
+    petl.attach(network, method, train=TokenNetwork.trained_whole)
     for parameter in network.parameters():
         if parameter.requires_grad:
             parameter.data.normal_(0, 0.3)
@@ -86,7 +86,7 @@ def test_a_mask_hides_whole_stretches_and_never_over_half_of_a_short_clip(bands,
 
 
 def test_digital_silence_normalises_and_masks_without_nan(backbone):
-    network = Network(
+    network = TokenNetwork(
         audiofeat.load_backbone(backbone), 2, TrainSettings(bands=16, augment=Augmentation(time_mask=99, band_mask=99))
     )
     silence = torch.full((3, 16, 16), -100.0)

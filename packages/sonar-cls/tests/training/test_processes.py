@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 from sonar_cls import Augmentation, Hardware, InputError, train
 from sonar_cls.cli import main
 from sonar_cls.runs import as_config
-from sonar_cls.training.task import Classification
+from sonar_cls.training.task import Labelling
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
@@ -22,10 +22,10 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX sig
 KILLED = """
 import itertools, os, signal, sys
 from sonar_cls.cli import main
-from sonar_cls.training.task import Classification
+from sonar_cls.training.task import Labelling
 
-steps, batch = itertools.count(), Classification.batch
-Classification.batch = lambda *args: os.kill(os.getpid(), signal.SIGKILL) if next(steps) == 7 else batch(*args)
+steps, batch = itertools.count(), Labelling.batch
+Labelling.batch = lambda *args: os.kill(os.getpid(), signal.SIGKILL) if next(steps) == 7 else batch(*args)
 main(sys.argv[1:])
 """
 
@@ -56,9 +56,9 @@ def test_a_run_killed_in_mid_epoch_resumes_to_the_same_weights(tones, quick, tmp
 
 
 def test_ctrl_c_saves_the_step_that_it_falls_in(run, tones, quick, tmp_path, capsys, monkeypatch):
-    arguments, batch = command(tones, quick, tmp_path, "run"), Classification.batch
+    arguments, batch = command(tones, quick, tmp_path, "run"), Labelling.batch
     with monkeypatch.context() as patch:
-        patch.setattr(Classification, "batch", lambda *args: os.kill(os.getpid(), signal.SIGINT) or batch(*args))
+        patch.setattr(Labelling, "batch", lambda *args: os.kill(os.getpid(), signal.SIGINT) or batch(*args))
         with pytest.raises(SystemExit, match="130"):
             main(arguments)
     main(arguments)

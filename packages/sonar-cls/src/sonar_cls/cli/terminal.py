@@ -5,37 +5,90 @@ from typing import Any
 
 from petl_methods.experiment.reports import ReportTable
 
+from sonar_cls.metrics.events import EVENT_SCORE_TITLES
 from sonar_cls.metrics.scores import SCORE_TITLES
+from sonar_cls.wording import counted, some
 
 _CLASSES_SHOWN = 12
 
 
 def results_text(metrics: Mapping[str, Any]) -> str:
+    is_detection = metrics.get("task") == "detect"
+    lines = ["", *(_event_tables(metrics) if is_detection else [_clip_table(metrics)]), ""]
+    if "auto" in metrics:
+        lines.append(f"Chose {metrics['auto']['chosen']}. {metrics['auto']['reason']}")
+    if "method" in metrics:
+        score = "average_precision" if is_detection else "accuracy"
+        result = f"{metrics['validation'][score] or 0:.1%} {score.replace('_', ' ')}"
+        epoch = f"Epoch {metrics.get('best_epoch')} of {metrics.get('epochs')} was best on validation, with {result}."
+        outcome = epoch if "best_epoch" in metrics else f"Validation has {result}."
+        lines.append(f"{metrics['method']}, {metrics['trainable_parameters']:,} trained parameters. {outcome}")
+    warnings = (f"warning: {each}" for kind in ("leaks", "caveats") for each in metrics.get(kind, ()))
+    return "\n".join([*lines, metrics["split"]["description"], *metrics["notes"], *warnings])
+
+
+def _heading(metrics: Mapping[str, Any], part: str) -> str:
+    return f"Synthetic {part} data" if metrics["synthetic"] else part.capitalize()
+
+
+def _clip_table(metrics: Mapping[str, Any]) -> str:
     levels = (metrics["test"], metrics["test"]["per_recording"])
     rows = [
-        [title, *(_cell(level[name], level["intervals"][name]) for level in levels)]
+        [title, *(_figure(level[name], level["intervals"][name]) for level in levels)]
         for name, title in SCORE_TITLES.items()
     ]
     if len(metrics["test"]["recall"]) <= _CLASSES_SHOWN:
         rows += [
             [
-                f"recall of {name}",
-                *(_cell(level["recall"][name], level["intervals"]["recall"][name]) for level in levels),
+                f"recall of {some([name])}",
+                *(_figure(level["recall"][name], level["intervals"]["recall"][name]) for level in levels),
             ]
             for name in metrics["test"]["recall"]
         ]
-    heading = "Synthetic test data" if metrics["synthetic"] else "Test"
-    columns = [f"{heading}, % (95% interval)", f"{levels[0]['items']:,} segments", f"{levels[1]['items']:,} recordings"]
-    lines = ["", ReportTable(columns, rows).as_text(), ""]
-    if "best_epoch" in metrics:
-        lines.append(
-            f"{metrics['method']}, {metrics['trainable_parameters']:,} trained parameters. "
-            f"Epoch {metrics['best_epoch']} of {metrics['epochs']} was best on validation, "
-            f"with {metrics['validation']['accuracy']:.1%} accuracy."
-        )
-    notes = (note for kind in ("notes", "leaks", "caveats") for note in metrics.get(kind, ()))
-    return "\n".join([*lines, metrics["split"]["description"], *notes])
+    items, recordings = levels[1]["items"], levels[1].get("recordings", levels[1]["items"])
+    pooled = counted(recordings, "recording")
+    pooled = pooled if items == recordings else f"{counted(items, 'label')} in {pooled}"
+    columns = [f"{_heading(metrics, 'test')}, % (95% interval)", counted(levels[0]["items"], "segment"), pooled]
+    return ReportTable(columns, rows).as_text()
 
 
-def _cell(value: float, interval: list[float] | None) -> str:
-    return f"{100 * value:5.1f}" + (f" ({100 * interval[0]:.0f} to {100 * interval[1]:.0f})" if interval else "")
+def _event_tables(metrics: Mapping[str, Any]) -> list[str]:
+    parts = {part: metrics[part] for part in ("validation", "test") if metrics.get(part)}
+    rows = [
+        [
+            title,
+            *(_figure(each[name], each["intervals"][name], name != "false_alarms_per_hour") for each in parts.values()),
+        ]
+        for name, title in EVENT_SCORE_TITLES.items()
+    ]
+    if all("windows" in each for each in parts.values()):
+        precisions = (_figure(each["windows"]["average_precision"], None) for each in parts.values())
+        rows.append(["average precision per window", *precisions])
+    sizes = (
+        f"{_heading(metrics, part)}: {counted(each['events'], 'event')}, {each['hours']:.3g} h"
+        for part, each in parts.items()
+    )
+    part, last = list(parts.items())[-1]
+    by_class = [
+        [
+            some([name]),
+            f"{each['threshold']:.3f}",
+            *(f"{each[count]:,}" for count in ("events", "hits", "false_alarms")),
+            _figure(each["average_precision"], each["intervals"]["average_precision"]),
+        ]
+        for name, each in last["classes"].items()
+    ]
+    columns = [f"Class, in {part}", "threshold", "events", "found", "false alarms", "average precision"]
+    more = [f"and {len(by_class) - 2 * _CLASSES_SHOWN:,} more in metrics.json"] * (len(by_class) > 2 * _CLASSES_SHOWN)
+    return [
+        ReportTable(["Events, % (95% interval)", *sizes], rows).as_text(),
+        "",
+        ReportTable(columns, by_class[: 2 * _CLASSES_SHOWN]).as_text(),
+        *more,
+    ]
+
+
+def _figure(value: float | None, interval: list[float] | None, is_share: bool = True) -> str:
+    scale, digits = (100, 0) if is_share else (1, 1)
+    spread = f" ({scale * interval[0]:.{digits}f} to {scale * interval[1]:.{digits}f})" if interval else ""
+    return "    -" if value is None else f"{scale * value:5.1f}{spread}"

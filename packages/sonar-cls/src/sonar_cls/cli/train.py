@@ -1,6 +1,7 @@
 """`sonar-cls train`."""
 
 from pathlib import Path
+from typing import Literal
 
 import audiofeat
 from petl_methods.experiment.files import is_first_process
@@ -10,13 +11,22 @@ from sonar_cls.runs import as_config, run_folder
 from sonar_cls.settings import TrainSettings
 
 
-def train(data: str | None = None, *, out: str | None = None, overwrite: bool = False, settings: TrainSettings) -> None:
-    """Train a classifier, test it on recordings that it has not heard, and save the run.
+def train(
+    data: str | None = None,
+    *,
+    out: str | None = None,
+    overwrite: bool = False,
+    logger: Literal["tensorboard"] | None = None,
+    settings: TrainSettings,
+) -> None:
+    """Train a classifier or a detector, test it on other recordings, and save the run.
 
     Args:
-        data: A corpus folder, a folder of class folders, or a CSV. Without it, vessels are simulated.
+        data: A corpus folder, a folder of class folders, or a CSV; for detection, a folder of annotated recordings.
+            Without it, vessels are simulated.
         out: The run folder; by default runs/DATA-METHOD-seedN. An unfinished run there is resumed.
-        overwrite: Replace the run that is there.
+        overwrite: Replace the run that is there. If the data has changed, its test set is kept.
+        logger: Also log the curves for TensorBoard, in the run's logs folder.
     """
     if data is None:
         from sonar_cls.corpora.synthetic import simulate_vessels
@@ -29,6 +39,6 @@ def train(data: str | None = None, *, out: str | None = None, overwrite: bool = 
     from sonar_cls.cli.terminal import results_text
     from sonar_cls.training import run as training
 
-    metrics = training.train(data, run.path, settings, overwrite=overwrite, progress=True)
-    if is_first_process():
-        print(f"{results_text(metrics)}\nThe run is in {run.path}: metrics.json, curves.png, test_predictions.csv.")
+    metrics = training.train(data, run.path, settings, overwrite=overwrite, progress=True, logger=logger)
+    if is_first_process(settings.hardware):
+        print(f"{results_text(metrics)}\nThe run is in {run.path}.")

@@ -9,13 +9,14 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from petl_methods import InputError
-from petl_methods.experiment.files import read_table, require_writable, write_json
+from petl_methods.experiment.files import claim, read_table, write_json
 from petl_methods.experiment.training import map_batches
 
 from sonar_cls.corpora import read_corpus
 from sonar_cls.corpora.manifest import MAX_ENTRIES, Manifest
 from sonar_cls.inference.classifier import Classifier
 from sonar_cls.metrics import scores
+from sonar_cls.metrics.predictions import Predictions
 from sonar_cls.runs import SPLIT
 from sonar_cls.settings import feature_settings
 from sonar_cls.splits.splitting import SplitSettings, groups_of, make_split
@@ -35,6 +36,8 @@ def evaluate(
     rename: Mapping[str, str | None] | None = None,
     split: SplitSettings | None = None,
     subfolders: Literal["recording", "vessel", "ignore"] = "recording",
+    group_by: str | None = None,
+    group_column: str | None = None,
     skip_unreadable: bool = False,
     progress: bool = False,
 ) -> dict[str, Any]:
@@ -47,14 +50,30 @@ def evaluate(
         rename: The run's class for each of the data's that is named otherwise, or None to leave it out.
         split: Score only the test part of this split. By default all of the data is scored.
         subfolders: What a folder inside a class folder holds.
+        group_by: A regular expression whose match in a file's name is its group.
+        group_column: The CSV column that holds the groups, where several could.
         skip_unreadable: Leave out, and list, files that cannot be read.
         progress: Show a progress bar.
     """
-    if out is not None and (Path(out) / "metrics.json").exists():
-        raise InputError(f"{out} already holds results. Choose another --out.")
-    if out is not None:
-        require_writable(Path(out))
-    manifest = read_corpus(data, subfolders=subfolders)
+    outputs = [] if out is None else [Path(out) / name for name in ("metrics.json", "test_predictions.csv")]
+    with claim(*outputs, setting="out"):
+        manifest = read_corpus(data, subfolders=subfolders, group_by=group_by, group_column=group_column)
+        metrics, predictions = _scored(run, data, manifest, rename, split, skip_unreadable, progress)
+        if outputs:
+            predictions.write_csv(outputs[1])
+            write_json(outputs[0], metrics)
+    return metrics
+
+
+def _scored(
+    run: str | Path | Classifier,
+    data: str | Path,
+    manifest: Manifest,
+    rename: Mapping[str, str | None] | None,
+    split: SplitSettings | None,
+    skip_unreadable: bool,
+    progress: bool,
+) -> tuple[dict[str, Any], Predictions]:
     description = f"All of {data}."
     if split is not None:
         parts = make_split(manifest, split)
@@ -62,7 +81,7 @@ def evaluate(
         manifest, description = replace(manifest, entries=tested), f"The test part of {data}. {parts.description}"
     classifier = run if isinstance(run, Classifier) else Classifier(run)
     manifest = _relabelled(manifest, rename or {}, classifier.classes)
-    leaks = _heard_before(manifest, classifier.run / SPLIT)
+    leaks = _also_in_training(manifest, classifier.run / SPLIT)
     for leak in leaks:
         logger.warning("%s", leak)
     settings = replace(classifier.settings, skip_unreadable=skip_unreadable)
@@ -86,10 +105,7 @@ def evaluate(
         "leaks": leaks,
         "test": scores.report(predictions),
     }
-    if out is not None:
-        predictions.write_csv(Path(out) / "test_predictions.csv")
-        write_json(Path(out) / "metrics.json", metrics)
-    return metrics
+    return metrics, predictions
 
 
 def _relabelled(manifest: Manifest, rename: Mapping[str, str | None], classes: tuple[str, ...]) -> Manifest:
@@ -111,13 +127,13 @@ def _relabelled(manifest: Manifest, rename: Mapping[str, str | None], classes: t
     return replace(manifest, entries=entries, notes=(*manifest.notes, *notes))
 
 
-def _heard_before(manifest: Manifest, split_file: Path) -> list[str]:
+def _also_in_training(manifest: Manifest, split_file: Path) -> list[str]:
     """By name, since the run does not keep its audio."""
     rows = read_table(split_file, ["name", "vessel", "split"], max_rows=MAX_ENTRIES).rows
-    heard = [row for row in rows if row["split"] in ("train", "validation")]
+    learnt = [row for row in rows if row["split"] in ("train", "validation")]
     warnings = []
     for column, noun in (("name", "file"), ("vessel", "vessel")):
-        if both := sorted({row[column] for row in heard} & {getattr(entry, column) for entry in manifest.entries}):
+        if both := sorted({row[column] for row in learnt} & {getattr(entry, column) for entry in manifest.entries}):
             warnings.append(
                 f"The run trained or validated on {counted(len(both), noun)} of the same name ({some(both)}). "
                 "If they are the same, these scores are optimistic."

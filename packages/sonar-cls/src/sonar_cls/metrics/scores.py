@@ -72,7 +72,7 @@ def report(predictions: Predictions) -> dict[str, Any]:
 def _level(predictions: Predictions) -> dict[str, Any]:
     scores = score(predictions)
     groups = len(np.unique(predictions.groups))
-    heard = {str(predictions.classes[label]): label for label in np.unique(predictions.labels)}
+    tested = {str(predictions.classes[label]): label for label in np.unique(predictions.labels)}
 
     def interval_of(samples: np.ndarray, among_groups: int = groups) -> list[float] | None:
         return list(interval(samples)) if among_groups >= MIN_GROUPS else None
@@ -83,10 +83,11 @@ def _level(predictions: Predictions) -> dict[str, Any]:
 
     return {
         **{name: float(scores.values[name]) for name in SCORE_TITLES},
-        "recall": {name: float(scores.values["recall"][label]) for name, label in heard.items()},
+        "recall": {name: float(scores.values["recall"][label]) for name, label in tested.items()},
         "intervals": {name: interval_of(scores.resampled[name]) for name in SCORE_TITLES}
-        | {"recall": {name: recall_interval(label) for name, label in heard.items()}},
+        | {"recall": {name: recall_interval(label) for name, label in tested.items()}},
         "confusion": confusion(predictions).tolist(),
         "items": len(predictions.labels),
+        "recordings": len(np.unique(predictions.recordings)),
         "groups": groups,
     }

@@ -7,46 +7,48 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from petl_methods.experiment.hardware import Hardware
-from petl_methods.experiment.settings import build_settings
 from torch import Tensor
 
-from sonar_cls.corpora import read_corpus
-from sonar_cls.inference.classifier import Classifier
-from sonar_cls.runs import run_folder
-from sonar_cls.settings import TrainSettings
-from sonar_cls.splits.splitting import make_split
-from sonar_cls.training.segments import Segments
+from sonar_cls.inference.model import Model
+from sonar_cls.settings import feature_settings
+from sonar_cls.training.data import read_data, split_data
+from sonar_cls.training.inputs import Store
+from sonar_cls.training.segments import clips_of
+from sonar_cls.training.token_network import TokenNetwork
 
 SEGMENTS = 32
 
 
 def similarities(reference: Path, runs: list[Path], hardware: Hardware) -> list[list[float]]:
     """For each run and block, the cosine of its MLP's output with the reference's, averaged over test segments."""
-    config = run_folder(reference).config()
-    data = config.pop("data")
-    settings = build_settings(TrainSettings, config)
-    manifest = read_corpus(data, subfolders=settings.subfolders)
-    split = make_split(manifest, settings.split)
-    segments = Segments.cut(manifest, split.groups, manifest.classes, settings, progress=False)
-    features = segments.features[np.random.default_rng(0).permutation(segments.rows_by_part(split)["test"])[:SEGMENTS]]
     hardware = replace(hardware, devices=1)
-    expected = _mlp_outputs(Classifier(reference, hardware=hardware), features)
+    model = Model(reference, None, None, hardware)
+    manifest = read_data(model.folder.config()["data"], model.settings)
+    split, shape = split_data(manifest, model.settings), feature_settings(model.settings)
+    clips, owners = clips_of(manifest.entries, shape)
+    inputs = Store(clips, model.settings, model.placement, progress=False).inputs(model.network)
+    tested = np.flatnonzero([split.parts[index] == "test" for index in owners[inputs.clip_index]])
+    features = inputs[np.random.default_rng(0).permutation(tested)[:SEGMENTS]]
+    expected = _mlp_outputs(model, features)
     return [
         [
             F.cosine_similarity(ours, theirs).mean().item()
-            for ours, theirs in zip(_mlp_outputs(Classifier(run, hardware=hardware), features), expected, strict=True)
+            for ours, theirs in zip(_mlp_outputs(Model(run, None, None, hardware), features), expected, strict=True)
         ]
         for run in runs
     ]
 
 
-def _mlp_outputs(classifier: Classifier, features: Tensor) -> list[Tensor]:
+def _mlp_outputs(model: Model, features: Tensor) -> list[Tensor]:
     """(segments, tokens * width) for each block."""
     outputs: list[Tensor] = []
-    classifier._network.special_only = False
-    for layer in classifier._network.backbone.layers:
+    network = model.network
+    assert isinstance(network, TokenNetwork)
+    network.special_only = False
+    for layer in network.backbone.layers:
         layer.get_submodule("mlp").register_forward_hook(
             lambda _module, _inputs, output: outputs.append(output.flatten(1).to("cpu", torch.float32))
         )
-    classifier._probabilities(features)
+    with model.placement.evaluating(network):
+        network(features.to(model.placement.device))
     return outputs

@@ -41,8 +41,8 @@ def default_poolings(settings: TrainSettings) -> str:
 def refuse_token_settings(settings: TrainSettings) -> None:
     if changed := [name for name in _TOKEN_ONLY if getattr(settings, name) != getattr(TrainSettings(), name)]:
         raise InputError(
-            f"{changed[0]} applies only to the token readout, since under a pooled one each backbone has its own front "
-            "end. Leave it out; sample_rate sets the band."
+            f"`{changed[0]}` applies only to the token readout, since under a pooled one each backbone has its own "
+            "front end. Leave it out; `sample_rate` sets the band."
         )
 
 
@@ -51,16 +51,16 @@ def resolved_for_backbones(settings: TrainSettings, backbones: list[audiofeat.Ba
     has_token = len(backbones) == 1 and backbones[0].special_tokens > 0
     readout = settings.readout or (TOKEN if has_token and settings.task == "classify" else default_poolings(settings))
     if settings.refit and not (readout != TOKEN and is_frozen(settings)):
-        raise InputError("refit is for a pooled readout with method linear, since a tuning needs the validation part.")
+        raise InputError("`refit` is for a pooled readout with `method` linear. A tuning needs its validation part.")
     if readout != TOKEN:
         refuse_token_settings(settings)
         return replace(settings, readout=readout, level=settings.level or "ignore")
     if not has_token:
-        raise InputError(f"readout token needs one backbone that has a class token, unlike {settings.backbone}.")
+        raise InputError(f"`readout` token needs one backbone that has a class token, unlike {settings.backbone}.")
     if settings.penalty is not None:
-        raise InputError("penalty is for a pooled readout. Set readout to mean+deviation, or use weight_decay.")
+        raise InputError("`penalty` is for a pooled readout. Set `readout` to mean+deviation, or use `weight_decay`.")
     if settings.normalise == "batch" and settings.level not in (None, "keep"):
-        raise InputError(f"level {settings.level} standardises each segment, so it cannot go with normalise batch.")
+        raise InputError(f"`level` {settings.level} standardises each segment, so it cannot go with `normalise` batch.")
     assert settings.sample_rate is not None
     return replace(
         settings,

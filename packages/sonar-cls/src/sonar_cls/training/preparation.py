@@ -198,12 +198,12 @@ def _front_end_notes(network: Network, settings: TrainSettings) -> list[str]:
     # Kaldi's own 128 bands at 16 kHz have one, and the AudioSet AST was trained with it.
     if (empty := network.prepare.empty_bands) > (settings.front_end == "kaldi"):
         notes.append(
-            f"At {settings.sample_rate:,} Hz, {empty} of the {settings.bands} mel bands are too narrow to hold anything. "
-            "Lower bands, or use method auto, which slows the sound down instead."
+            f"At {settings.sample_rate:,} Hz, {empty} of the {settings.bands} mel bands are too narrow to hold "
+            "anything. Lower `bands`, or use `method` auto, which slows the sound down instead."
         )
     if settings.backbone == AUDIOSET_BACKBONE and settings.front_end == "paper":
         notes.append(
             "As in the HPT paper, the AudioSet AST is given frames 32 ms apart with a deviation of 1, though it was "
-            "trained on 10 ms and 0.5. front_end kaldi gives it its own."
+            "trained on 10 ms and 0.5. `front_end` kaldi gives it its own."
         )
     return notes

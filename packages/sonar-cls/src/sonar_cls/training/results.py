@@ -1,7 +1,7 @@
 """What a run reports and stores of its validation and test parts."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -89,9 +89,9 @@ def detection_results(
 def write_matches(path: Path, matches: Sequence[Match]) -> None:
     """Every peak with what it turned out to be, and the events that no peak hit."""
     rows = (
-        [each.passage.entry.path, each.event.start, each.event.end, each.event.label]
-        + [None if each.outcome == "missed" else each.event.score, each.outcome, each.passage.group]
+        (each.passage.entry.path, event.start, event.end, event.label, event.score, each.outcome, each.passage.group)
         for each in sorted(matches, key=lambda each: (each.passage.entry.name, each.event.start))
+        for event in [replace(each.event, score=None) if each.outcome == "missed" else each.event]
     )
     write_table(path, ["path", "start", "end", "label", "score", "outcome", "group"], rows)
 

@@ -57,7 +57,7 @@ def train(
     run.check_free(asked, overwrite)
     if settings.method != AUTO:
         petl.parse(settings.method)
-    placement, progress = Placement.of(settings.hardware), progress and is_first_process()
+    placement, progress = Placement.of(settings.hardware), progress and is_first_process(settings.hardware)
     manifest = read_data(data, settings)
     settings = keeping_earlier_split(manifest, settings, run)
     split = split_data(manifest, settings)
@@ -75,7 +75,7 @@ def train(
 
     inputs = {"split": split.fingerprint, "segments": len(task.segments)}
     with run.claimed(asked, as_config(data, settings), inputs, overwrite):
-        if is_first_process():
+        if is_first_process(settings.hardware):
             save_split(run.path / SPLIT, manifest, split)
             if choice:
                 write_json(run.path / CHOICE, choice)
@@ -113,7 +113,7 @@ def train(
             | results.validation,
             "test": results.test,
         }
-        if is_first_process():
+        if is_first_process(settings.hardware):
             petl.save(task.model, run.path / WEIGHTS)
             results.write(run.path)
             run.finish(metrics)
@@ -175,6 +175,6 @@ def _fit(
 
     task, hardware = prepared.task, prepared.settings.hardware
     trained = fit(task, prepared.recipe, hardware, run.resume_file, progress, logger=logger, callbacks=callbacks)
-    if is_first_process():
+    if is_first_process(hardware):
         trained.write_curves(run.path)
     return trained.cost(task.placement)

@@ -74,7 +74,8 @@ def choose(
     chosen = min(as_good, key=lambda trial: (trial.operations, trial.loss))
     reason = "It has the lowest loss, and nothing cheaper comes within a standard error of it."
     if chosen is not best:
-        reason = f"It cannot be told apart from the best ({best}), and costs {chosen.operations / best.operations:.1%} as much."
+        share = chosen.operations / best.operations
+        reason = f"It cannot be told apart from the best ({best}), and costs {share:.1%} as much."
     hop = (
         hop_of(settings, scale.seconds, chosen.settings.sample_rate)
         if settings.task == "detect"
@@ -85,7 +86,7 @@ def choose(
         tunable = replace(chosen, settings=replace(chosen.settings, augment=settings.augment))
         if tuning := best_tuning(manifest, split, tunable, len(planned), ledger, progress):
             chosen, reason = _with_tuning(chosen, reason, *tuning)
-    if (units := len(set(sample.segments.groups[i] for i in sample.segments.entry_index))) < _FEW_UNITS:
+    if (units := len({sample.segments.groups[i] for i in sample.segments.entry_index})) < _FEW_UNITS:
         reason += f" With {counted(units, 'independent source')} to judge by, another model may well do better."
     if settings.augment != chosen.settings.augment:
         reason += " A frozen model takes no augmentation."
