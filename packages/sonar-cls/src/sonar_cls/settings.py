@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Literal
 
+import yaml
 from audiofeat import FeatureSettings, backbone_names
 from petl_methods import InputError
 from petl_methods.experiment.hardware import Hardware
@@ -46,6 +47,9 @@ class Augmentation:
 
 class _Unchosen(str):
     """A default, as against the same word from the user."""
+
+
+yaml.representer.SafeRepresenter.add_representer(_Unchosen, yaml.representer.SafeRepresenter.represent_str)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -199,7 +203,7 @@ def resolved_batch_size(settings: TrainSettings, manifest: Manifest, training_se
 
 
 def feature_settings(resolved: TrainSettings) -> FeatureSettings:
-    values = {name: getattr(resolved, name) for name in FEATURE_NAMES}
+    values = {name: getattr(resolved, name) for name in FEATURE_NAMES if getattr(resolved, name) is not None}
     # Under a pooled readout each backbone has its own front end, and this one's short window limits nothing.
     return FeatureSettings(**values | ({"front_end": "kaldi"} if is_pooled(resolved) else {}))
 

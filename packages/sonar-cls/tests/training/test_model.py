@@ -78,7 +78,9 @@ def test_skipping_unused_tokens_leaves_the_logits_alone(backbone, method):
 @given(st.integers(1, 30), st.integers(1, 30), st.integers(1, 100), st.sampled_from([1, 2]))
 def test_a_mask_hides_whole_stretches_and_never_over_half_of_a_short_clip(bands, frames, widest, dim):
     torch.manual_seed(0)
-    kept = masked(torch.ones(16, bands, frames), widest, dim).mean(dim=3 - dim)
+    kept = masked(torch.ones(16, bands, frames), Augmentation(**{("band_mask", "time_mask")[dim - 1]: widest})).mean(
+        dim=3 - dim
+    )
     assert set(kept.unique().tolist()) <= {0, 1}
     hidden = (kept == 0).sum(dim=1)
     assert hidden.max() <= min(2 * widest, kept.shape[1] / 2)

@@ -11,6 +11,7 @@ import yaml
 from conftest import write_tone, write_tones
 from safetensors.torch import load_file
 from sonar_cls import Augmentation, Classifier, Hardware, InputError, TrainSettings, evaluate, train
+from sonar_cls.corpora.manifest import Manifest
 from sonar_cls.settings import feature_settings, resolved_batch_size
 
 
@@ -74,7 +75,9 @@ def test_a_reloaded_run_gives_the_probabilities_that_it_was_tested_with(tones, q
     )
 
 
-def test_a_linear_probe_on_cached_embeddings_equals_one_that_runs_the_backbone(tones, quick, tmp_path):
+@pytest.mark.parametrize("level", ["keep", "ignore"])
+def test_a_linear_probe_on_cached_embeddings_equals_one_that_runs_the_backbone(tones, quick, tmp_path, level):
+    quick = replace(quick, level=level)
     train(tones, tmp_path / "cached", replace(quick, method="linear"))
     # Too little patchout to drop a patch, but enough to rule the cache out.
     train(tones, tmp_path / "plain", replace(quick, method="linear", augment=Augmentation(patchout=1e-9)))
@@ -141,11 +144,14 @@ def test_a_long_file_gives_nine_overlapping_segments_and_the_manifest_is_saved(t
 
 
 @pytest.mark.parametrize(
-    ("choice", "corpus", "segments", "expected"),
-    [("auto", "deepship", 23088, 64), ("auto", "vtuad", 10**5, 256), ("auto", "csv", 240, 16), ("paper", "csv", 9, 64)],
+    ("choice", "papers", "segments", "expected"),
+    [("auto", 64, 23088, 64), ("auto", 256, 10**5, 256), ("auto", 64, 240, 16), ("paper", 64, 9, 64)],
 )
-def test_the_batch_shrinks_with_little_data_except_in_the_papers_recipe(choice, corpus, segments, expected):
-    assert resolved_batch_size(TrainSettings(batch_size=choice), corpus, segments) == expected
+def test_the_batch_shrinks_with_little_data_except_in_the_papers_recipe(choice, papers, segments, expected):
+    assert (
+        resolved_batch_size(TrainSettings(batch_size=choice), Manifest("csv", "", (), batch_size=papers), segments)
+        == expected
+    )
 
 
 def test_a_run_scores_another_corpus_whose_classes_are_renamed(run, tmp_path):

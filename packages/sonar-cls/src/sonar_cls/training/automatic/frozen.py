@@ -23,6 +23,8 @@ from sonar_cls.training.readout_fit import PENALTIES, cross_validated
 
 logger = logging.getLogger(__name__)
 
+_PLAINLY_WORSE = 3  # standard errors
+
 Depths = Sequence[tuple[str, int]]
 
 
@@ -65,7 +67,7 @@ class FrozenSearch:
         probe = [(first, self.candidates.depths(first)[1])]
         start = replace(self.settings, method="linear", refit=True, level=self.settings.level or "ignore")
         start = replace(start, readout=self.settings.readout or default_poolings(self.settings))
-        speeds = [trial for rate in rates if (trial := self._try(probe, replace(start, sample_rate=rate)))]
+        speeds = self._speeds(probe, start, rates)
         if not speeds:
             raise InputError(f"no backbone could be tried: {self.ledger.skipped[-1]}. Change segment_seconds.")
         best = self._best(speeds)
@@ -85,6 +87,17 @@ class FrozenSearch:
                     self._try(self._depths_of(best), replace(best.settings, readout=readout))
         self._try([(NO_BACKBONE, 1)], best.settings)
         return self.trials
+
+    def _speeds(self, probe: Depths, start: TrainSettings, rates: Sequence[int]) -> list[Trial]:
+        """Outwards from the likeliest rate, in each direction until one is plainly worse than the best so far."""
+        trials: list[Trial] = []
+        given_up: set[bool] = set()
+        for rate in rates:
+            if (rate > rates[0]) not in given_up and (trial := self._try(probe, replace(start, sample_rate=rate))):
+                trials.append(trial)
+                if lead(min(trials, key=lambda each: each.loss), trial, self.sample.units) > _PLAINLY_WORSE:
+                    given_up.add(rate > rates[0])
+        return trials
 
     def _best(self, trials: Sequence[Trial | None]) -> Trial:
         """The first, which is the likeliest beforehand, unless another is clearly better."""
