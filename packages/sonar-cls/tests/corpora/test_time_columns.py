@@ -47,6 +47,7 @@ def test_a_half_second_event_is_half_a_second_whatever_its_columns_are_called(sp
     [
         ("duration", "60"),
         ("duration_ms", "59990"),
+        ("duration", "NA"),
         ("length", "120"),
         ("time", "14:30"),
         ("from;to", "Vigo;Cangas"),
@@ -65,6 +66,7 @@ def test_columns_that_mark_no_stretch_leave_the_file_whole(spans, header, row):
         ("offset", ["6.5"], '"offset" could be where a sound starts or ends'),
         ("start;offset", ["6.5;7"], '"offset" could be'),
         ("end;duration", ["7;0.5"], "but no start"),
+        ("stop", ["3"], "has stop, but no start"),
         ("start;length", ["6.5;0.5"], '"length" seems to give times'),
         ("time_s", ["6.5"], '"time_s" seems to give times'),
         ("time", ["6.5", "9"], 'rows of one file differ in "time"'),
@@ -77,3 +79,8 @@ def test_columns_that_mark_no_stretch_leave_the_file_whole(spans, header, row):
 def test_times_that_could_mean_several_things_are_refused(spans, header, rows, message):
     with pytest.raises(InputError, match=message):
         spans(header, *rows)
+
+
+def test_time_columns_of_other_names_are_named_in_a_note(spans, tmp_path):
+    spans("tmin;tmax", "6.5;7")
+    assert read_corpus(tmp_path / "data.csv").notes == ("Each row's stretch of its file is read from tmin and tmax.",)

@@ -66,7 +66,8 @@ def read(path: Path, group_column: str | None = None) -> Manifest:
     _refuse_labels_that_differ_in_case(path, listed.values())
     if repeats := len(rows) - len(entries):
         notes.append(f"Left out {counted(repeats, 'repeated row')}.")
-    if (open_ended := _rows_running_over_later_ones(entries)) > 0:
+    notes += times.notes
+    if open_ended := _rows_running_over_later_ones(entries):
         notes.append(
             f"With a start and no end, {counted(open_ended, 'row')} will run to the end of the file, over later rows. "
             "If each marks one sound, add an end or a duration column."

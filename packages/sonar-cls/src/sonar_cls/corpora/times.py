@@ -44,6 +44,11 @@ class Times:
     columns: tuple[str, ...]
     lengths: str | None
 
+    @property
+    def notes(self) -> list[str]:
+        is_plain = set(self.columns) <= set(_PREFERRED)
+        return [] if is_plain else [f"Each row's stretch of its file is read from {' and '.join(self.columns)}."]
+
 
 def read_times(path: Path, rows: Sequence[Mapping[str, str]], lines: Sequence[int]) -> Times:
     """Empty cells mean the start and the end of the file."""
@@ -77,7 +82,11 @@ def require_whole_lengths(
     """A duration with no start either repeats the file's length, or is of a sound whose place is not given."""
     decimal_comma, meaning = _uses_decimal_comma(cells), _meaning(column)
     for cell, line, file in zip(cells, lines, files, strict=True):
-        if (stated := _seconds(cell, f"{path}, line {line}: the {column}", decimal_comma)) is None:
+        try:
+            stated = _seconds(cell, column, decimal_comma)
+        except InputError:
+            stated = None  # Such as "NA", which marks no stretch.
+        if stated is None:
             continue
         try:
             info = audiofeat.probe(file)
@@ -136,7 +145,8 @@ def _roles(path: Path, rows: Sequence[Mapping[str, str]]) -> dict[str, str]:
         # Otherwise a length may be a ship's, and a time the time of day.
         elif (has_unit and not found.keys() & {"start"}) or (found.keys() == {"start"} and word in ("length", "len")):
             raise InputError(f'{path}: the column "{name}" seems to give times, but not which. {_RENAME}')
-    if found.keys() == {"end", "duration"}:
+    # A lone "stop" or "tmax" is as likely a station or a temperature.
+    if found.keys() == {"end", "duration"} or (found.keys() == {"end"} and "end" not in found["end"]):
         raise InputError(f"{path} has {some(found.values())}, but no start. {_RENAME}")
     return {role: found[role] for role in ("start", "end", "duration") if role in found}
 
