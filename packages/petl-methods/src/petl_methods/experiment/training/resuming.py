@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import torch
-from lightning.pytorch import Trainer
+from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
 from petl_methods.experiment.training.progress import Progress
@@ -64,7 +64,7 @@ class Resumption(Checkpoint):
             return
         progress = self.progress
         states = progress.load(self.path, module.model, trainer.optimizers[0])
-        for callback in trainer.callbacks:
+        for callback in _callbacks(trainer):
             if callback.state_key in states:
                 callback.load_state_dict(states[callback.state_key])
         if trainer.is_global_zero:
@@ -106,12 +106,16 @@ class Resumption(Checkpoint):
             return
         self.progress.loss_sum, self.progress.loss_weight = module._loss_so_far()
         if trainer.is_global_zero:
-            states = {each.state_key: state for each in trainer.callbacks if (state := each.state_dict())}
+            states = {each.state_key: state for each in _callbacks(trainer) if (state := each.state_dict())}
             self.progress.save(self.path, module.model, trainer.optimizers[0], states)
         self.next_save = time.perf_counter() + self.seconds
         if leaving:
             trainer.strategy.barrier()  # A launcher kills the other processes once one has ended.
             _interrupt()
+
+
+def _callbacks(trainer: Trainer) -> list[Callback]:
+    return trainer.callbacks  # type: ignore[attr-defined]  # Documented, but set from outside the class.
 
 
 def _wind_forward(trainer: Trainer, step: int, steps_per_epoch: int) -> None:
