@@ -28,6 +28,7 @@ _PROTOCOLS = ("__call__", "__getitem__", "__iter__", "__len__")
 _RETURNED = {
     *("AudioInfo", "Backbone", "Embeddings", "Encoder", "Features"),
     *("Plan", "Summary", "Scores", "StudyOutcome", "Timeline"),
+    *("Candidate", "Difference", "StudyPlan"),
 }
 _Parameter = inspect.Parameter
 
