@@ -98,6 +98,17 @@ def test_each_study_hands_its_own_encoding_to_its_processes(tmp_path):
         assert run.metrics() == {"text": text}
 
 
+def test_a_run_that_another_worker_finishes_with_other_settings_is_refused(tmp_path):
+    run = RunFolder(tmp_path / "run", "test")
+    with ThreadPoolExecutor(1) as worker:
+        with FileLock(tmp_path / ".run.lock"), run.claimed({"epochs": 3}, {}, {}):
+            outcome = worker.submit(run_jobs, [Job(run, {"epochs": 4}, print)])
+            time.sleep(0.2)
+            run.finish({})
+        with pytest.raises(InputError, match="epochs was 3 and is now 4"):
+            outcome.result()
+
+
 def test_an_older_run_counts_as_having_the_default_of_a_newer_setting(tmp_path):
     with (run := RunFolder(tmp_path, "test")).claimed({"split": {"seed": 1}}, {}, {}):
         run.finish({})

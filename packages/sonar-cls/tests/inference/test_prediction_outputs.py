@@ -72,26 +72,36 @@ def test_a_second_survey_into_the_same_table_is_refused(predict, monkeypatch):
 
 def test_an_edited_annotation_is_replaced_only_when_asked(predict):
     predict("a", "--raven")
-    for path in (raven(1), Path("p_annotations", "notes.txt")):
-        path.write_text("edited")
+    raven(1).write_text(edited := raven(1).read_text().replace("\tlow\t", "\tedited\t"))
+    Path("p_annotations", "notes.txt").write_text("edited")
     for name in ("p.csv", "p_files.csv"):
         Path(name).unlink()
     assert predict("a", "--raven") == (1, f"error: {raven(1)} exists. Choose another --out, or pass --overwrite.\n")
-    assert raven(1).read_text() == "edited"
+    assert raven(1).read_text() == edited
     assert predict("a", "--raven", "--overwrite")[0] == 0
-    assert raven(1).read_text().startswith("Selection")
+    assert rows_of(raven(1), "\t")[0]["Annotation"] == "low"
     assert Path("p_annotations", "notes.txt").read_text() == "edited"
 
 
 def test_a_survey_that_goes_on_keeps_edits_and_replaces_what_it_was_asked_to(predict, monkeypatch):
     predict("a", "--raven")
-    raven(2).write_text("of the earlier survey")
+    raven(2).write_text(raven(2).read_text().replace("\tlow\t", "\tearlier\t"))
     before_classifying(monkeypatch, "2.wav", interrupt)
     predict("a", "--raven", "--overwrite")
     raven(1).write_text("edited")
     assert predict("a", "--raven")[0] == 0
     assert raven(1).read_text() == "edited"
-    assert raven(2).read_text().startswith("Selection")
+    assert rows_of(raven(2), "\t")[0]["Annotation"] == "low"
+
+
+def test_overwriting_spares_the_users_own_files_that_have_the_names_of_ours(predict):
+    command = ("b", "--raven", "--spectrogram", "--overwrite")
+    assert predict(*command)[0] == predict(*command)[0] == 0
+    for path in (Path("p_files.csv"), raven(3), Path("p_annotations", "3.png")):
+        path.write_text("Selection\tBegin Time (s)\tAnnotation\n")
+        assert predict(*command)[1].startswith(f"error: {path} was not written by such a job")
+        assert path.read_text().startswith("Selection\tBegin")
+        path.unlink()
 
 
 def test_a_name_too_long_for_its_annotation_is_named_and_the_rest_go_on(predict):

@@ -44,11 +44,11 @@ def predict(
     asked = {"run": run_folder(run), "hop_seconds": hop_seconds, "channel": channel}
     asked |= {"raven": raven, "audacity": audacity, "spectrogram": spectrogram}
     from sonar_cls.inference.classifier import Classifier
-    from sonar_cls.inference.surveys import Outputs, find_files, survey
+    from sonar_cls.inference.surveys import Outputs, find_files, is_own, survey
 
     files, outputs = find_files(paths), Outputs(Path(out), raven, audacity, spectrogram)
     tables = [outputs.segments, outputs.verdicts]
-    journal = Journal(tables, asked, overwrite, files, lambda file: [*outputs.about(files[file]).values()])
+    journal = Journal(tables, asked, overwrite, files, lambda file: [*outputs.about(files[file]).values()], is_own)
     classifier = Classifier(run, backbone=backbone, hardware=hardware)
     timelines, failures = survey(classifier, files, outputs, journal, hop_seconds, channel, progress=True)
     for timeline in timelines[:_VERDICTS_SHOWN]:

@@ -3,6 +3,7 @@
 import errno
 import logging
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,12 @@ from sonar_cls.wording import counted, some
 logger = logging.getLogger(__name__)
 
 _ENDINGS = {"raven": ".Table.1.selections.txt", "audacity": ".labels.txt", "spectrogram": ".png"}
+# What shows, near its start, that a file is ours, even once a spreadsheet or Raven has saved it again.
+_SIGNATURES = {
+    "_files.csv": rb"predicted\W+probability\W+segments",
+    _ENDINGS["raven"]: rb"\tAnnotation\tProbability",
+    _ENDINGS["spectrogram"]: rb"Software\0Matplotlib",
+}
 _NAME_ERRORS = (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ, errno.ENOTDIR, errno.EEXIST)
 
 
@@ -44,6 +51,13 @@ class Outputs:
     def about(self, name: Path) -> dict[str, Path]:
         """Each file that is asked for about the recording of that name."""
         return {kind: self.folder / f"{name}{ending}" for kind, ending in _ENDINGS.items() if getattr(self, kind)}
+
+
+def is_own(path: Path) -> bool:
+    """Whether `predict` wrote it. Audacity's labels have no header, so their name has to do."""
+    with path.open("rb") as file:
+        start = file.read(1024)
+    return all(re.search(signature, start) for ending, signature in _SIGNATURES.items() if path.name.endswith(ending))
 
 
 def find_files(paths: Sequence[str]) -> dict[Path, Path]:

@@ -12,7 +12,6 @@ from petl_methods.experiment.study import find_plan, read_plan, run_jobs
 
 from sonar_cls.corpora import read_corpus
 from sonar_cls.splits.splitting import make_split
-from sonar_cls.study.page import study_page
 from sonar_cls.study.results import MethodResult
 from sonar_cls.study.trials import chosen_trials, jobs_of, trials_of
 
@@ -60,6 +59,8 @@ def run_study(
         raise InputError(f"no method finished. The first failure was {folder}: {reason}")
     if study.baseline not in (result.name for result in results):
         study = replace(study, baseline=results[0].name)
+    from sonar_cls.study.page import study_page  # Slow to import, which a mistyped plan should not wait for.
+
     page, also = study_page(study, str(data), trials, results, failures, Path(out))
     assert page.sections[0].table is not None
     summary = "\n".join([*page.facts, *page.warnings, "", page.sections[0].table.as_text()])

@@ -32,6 +32,8 @@ class Journal:
         files: What the job goes through. A job that goes on may have more, but not drop one that is done.
         outputs_of: What the job writes about one file, if anything. Write those after `add`, and for a file that is
             done already write only those that are missing: the user may have edited the others.
+        is_own: Whether a file's content shows that such a job wrote it. Of the outputs only the main one, which the
+            user named, is replaced without that.
     """
 
     def __init__(
@@ -41,10 +43,11 @@ class Journal:
         overwrite: bool,
         files: Collection[Path] | None = None,
         outputs_of: Callable[[Path], Sequence[Path]] | None = None,
+        is_own: Callable[[Path], bool] | None = None,
     ) -> None:
         self._path = outputs[0].parent / f"{outputs[0].name}.unfinished"
         self._outputs, self._asked, self._overwrite = outputs, asked, overwrite
-        self._files = files
+        self._files, self._is_own = files, is_own
         self._made = {file: outputs_of(file) for file in files or ()} if outputs_of else {}
         self._results: dict[str, Any] = {}
         self._whole_bytes = 0
@@ -57,12 +60,13 @@ class Journal:
         inputs = [*(self._files or ()), *(file for run in runs for file in run.files())]
         with claim(*self._outputs, self._path, overwrite=True, inputs=inputs):
             self._results, self._whole_bytes = {}, 0
+            require_replaceable(self._outputs[1:], True, is_own=self._is_own)
             if self._path.exists() and not self._overwrite:
                 self._read()
             else:
                 require_replaceable(self._outputs, self._overwrite)
             planned = (path for file, paths in self._made.items() if self.result(file) is None for path in paths)
-            require_replaceable(planned, self._overwrite, inputs)
+            require_replaceable(planned, self._overwrite, inputs, is_own=self._is_own)
             yield
 
     def _read(self) -> None:

@@ -56,8 +56,13 @@ def require_free(tables: Collection[Path], overwrite: bool) -> None:
 
 
 def require_replaceable(
-    paths: Iterable[Path], overwrite: bool | None, inputs: Iterable[str | Path | None] = (), setting: str = "out"
+    paths: Iterable[Path],
+    overwrite: bool | None,
+    inputs: Iterable[str | Path | None] = (),
+    setting: str = "out",
+    is_own: Callable[[Path], bool] | None = None,
 ) -> None:
+    """`is_own` tells by its content whether a file that the user did not name is the product's."""
     # os.path, since pathlib raises on a name that is too long.
     existing = [path for path in paths if os.path.lexists(path)]
     read = set(map(_inode, filter(None, inputs))) - {None} if existing else set()
@@ -66,6 +71,8 @@ def require_replaceable(
             raise InputError(f"{path} is one of this job's inputs, and would be lost. Choose another `{setting}`.")
         if not (path.is_file() or (path.is_symlink() and not path.exists())):
             raise InputError(f"{path} is in the way, and is not a file. Choose another `{setting}`.")
+        if is_own and path.is_file() and not is_own(path):
+            raise InputError(f"{path} was not written by such a job, and is in its way. Choose another `{setting}`.")
     if existing and not overwrite:
         advice = "" if overwrite is None else ", or pass `overwrite`"
         raise InputError(f"{existing[0]} exists. Choose another `{setting}`{advice}.")

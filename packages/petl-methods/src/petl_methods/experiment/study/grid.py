@@ -86,6 +86,8 @@ def run_jobs(jobs: Sequence[Job], preload: Sequence[str] = (), common: _Errors =
         if len(waiting) == len(pending):
             time.sleep(_POLL_SECONDS)
         pending = waiting
+    for job in jobs:  # A worker that finished one of them meanwhile may have been given other settings.
+        _check(job)
     return failures
 
 
