@@ -178,6 +178,9 @@ def machine(work):
 
 def anonymous(text, work):
     places = {work: "<work>", ROOT: "<checkout>", sys.prefix: "<python>", sys.base_prefix: "<python>", Path.home(): "~"}
+    with suppress(ValueError):  # pytest gives paths from its working folder. On Windows they may be on another drive.
+        relative = {os.path.relpath(place, work): name for place, name in places.items()}
+        places |= {place: name for place, name in relative.items() if place.strip("./\\")}
     for place in sorted(places, key=lambda place: -len(str(place))):
         if Path(place).parent != Path(place):
             text = re.sub(rf"{re.escape(str(place))}(?![\w-])", places[place], text)

@@ -91,6 +91,7 @@ def test_the_report_names_no_user_host_or_home(tmp_path, monkeypatch):
     report = gpu_report.report({}, [Step("a", [str(tmp_path / "e")], output=output)], tmp_path)
     assert r"~/a <checkout>/b /tmp/torchinductor_<user> <host>:77 ~/c ~\d jdoes" in report
     assert "$ python <work>" in report
+    assert gpu_report.anonymous("1. ../../nfs/people/jane/a.py", Path("/tmp/work")) == "1. ~/a.py"
 
 
 def test_a_long_output_keeps_its_ends_and_a_progress_bar_its_last_state(tmp_path):
