@@ -12,9 +12,9 @@ import petl_methods as petl
 import pytest
 import torch
 from own_transformer import state_of
-from petl_methods.blocks import find_blocks
+from petl_methods.blocks.layouts import LAYOUTS
+from petl_methods.blocks.search import described_blocks
 from petl_methods.grammar import named_methods
-from petl_methods.layouts import LAYOUTS
 from safetensors.torch import load_file
 from tiny_transformers import MODELS, logits, loss, tiny
 
@@ -92,8 +92,8 @@ def logits_from_new_process(tmp_path_factory):
 
 
 def test_every_built_in_layout_has_a_model_here():
-    covered = {type(block.module).__name__ for name in MODELS for block in find_blocks(tiny(name))}
-    assert {kind for kind in LAYOUTS if isinstance(kind, str) and not kind.startswith(("Wav", "Hubert"))} <= covered
+    covered = {type(block.module).__name__ for name in MODELS for block in described_blocks(tiny(name))}
+    assert {kind for kind in LAYOUTS if isinstance(kind, str)} <= covered
 
 
 @cases()

@@ -30,7 +30,7 @@ def test_letter_case_and_spaces_do_not_matter(text, expected):
     [
         ("", "no method ''. Choose from .*adapter, .*hpt, hpt-gated, .*ssf"),
         ("hpt+lroa", "no method 'lroa'"),
-        ("lora:r=4", "no option 'r'. Its options are alpha, blocks, dropout, rank, shared, stream, targets"),
+        ("lora:r=4", "no option 'r'. Its options are alpha, blocks, dropout, modules, rank, shared, stream, targets"),
         ("linear:rank=4", "no option 'rank'. It takes none"),
         ("lora:targets=query,value", "'value' in .* is not option=value. Join the items of a list with \"/\""),
         ("lora:alpha=0,5", "'5' in .* is not option=value"),

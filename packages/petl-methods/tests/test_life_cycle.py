@@ -7,7 +7,7 @@ import petl_methods as petl
 import pytest
 import torch
 from own_transformer import OWN_LAYOUT, WIDTH, OwnBlock, OwnModel, own_batch, state_of, tuned
-from petl_methods.layouts import LAYOUTS
+from petl_methods.blocks.layouts import LAYOUTS
 from torch import nn
 from torch.testing import assert_close
 

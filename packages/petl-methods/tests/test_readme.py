@@ -7,8 +7,8 @@ import petl_methods as petl
 import pytest
 import test_contract as contract
 import torch
+from petl_methods.blocks.layouts import LAYOUTS
 from petl_methods.grammar import named_methods
-from petl_methods.layouts import LAYOUTS
 from petl_methods.method import METHODS
 from tiny_transformers import ENCODER, MODELS
 from transformers import ViTConfig, ViTForImageClassification

@@ -10,7 +10,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from own_transformer import OwnBlock, OwnModel, own_batch, perturb, state_of, tuned
-from petl_methods import fingerprint
+from petl_methods.storage import fingerprint
 from safetensors.torch import load_file
 
 BATCH = own_batch()
@@ -166,7 +166,7 @@ def flip_a_bit(folder):
         (lambda folder: (folder / "tuning.json").write_text("[]"), "tuning.json is damaged"),
         (lambda folder: (folder / "tuning.json").write_text("{}"), "it lacks 'format'"),
         (flip_a_bit, "tuning.safetensors is damaged"),
-        (edit_manifest(version=2, methods=None), "format version 2.*Upgrade"),
+        (edit_manifest(version=3, methods=None), "format version 3.*Upgrade"),
         (edit_manifest(methods=[{"name": "prefix", "options": {}}]), "there is no method 'prefix'"),
         (edit_manifest(methods=[{"name": "hpt", "options": {"bins": 8}}]), r"\(16,.*\) there and \(8,"),
         (edit_manifest(methods=[{"name": "hpt", "options": {"gated": True}}]), "gate is absent there"),

@@ -1,8 +1,8 @@
+from .blocks.layouts import Layout as Layout
+from .blocks.layouts import describe as describe
 from .errors import InputError as InputError
 from .errors import TuningError as TuningError
 from .grammar import parse as parse
-from .layouts import Layout as Layout
-from .layouts import describe as describe
 from .life_cycle import attach as attach
 from .life_cycle import detach as detach
 from .life_cycle import merge as merge
@@ -17,9 +17,10 @@ from .methods.hpt import HPT as HPT
 from .methods.linear_probe import LinearProbe as LinearProbe
 from .methods.lora import LoRA as LoRA
 from .methods.ssf import SSF as SSF
-from .peft_export import export_peft as export_peft
 from .plan import Plan as Plan
-from .storage import load as load
-from .storage import save as save
+from .storage.peft_export import export_peft as export_peft
+from .storage.trainer import TrainerMixin as TrainerMixin
+from .storage.tunings import load as load
+from .storage.tunings import save as save
 from .summaries import Summary as Summary
 from .summaries import summary as summary

@@ -6,7 +6,6 @@ they need, the padding mask too, from the calls inside the block, so gradient ch
 
 import inspect
 import threading
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -14,7 +13,9 @@ import torch
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
-from petl_methods.padding import padding_last, real_tokens
+from petl_methods.errors import TuningError
+from petl_methods.linear_layers import FOLDING
+from petl_methods.padding import is_causal, padding_last, real_tokens
 
 
 @dataclass(frozen=True)
@@ -82,43 +83,44 @@ class LayerEdit:
         return [self.layer.register_forward_hook(self, prepend=True)]
 
 
-class FoldingLinear(nn.Linear):
-    """What a Linear becomes while it is edited, if its block reads its weight and never calls it, as WavLM's does."""
-
-    folds: list[Any]
-
-    @property
-    def weight(self) -> Tensor:  # type: ignore[override]
-        return folded(self, self.folds)[0].to(self._parameters["weight"])
-
-    @property
-    def bias(self) -> Tensor | None:  # type: ignore[override]
-        bias = folded(self, self.folds)[1]
-        return None if bias is None else bias.to(self._parameters["weight"])
-
-
-def folded(layer: Any, edits: Sequence[Any]) -> tuple[Tensor, Tensor | None]:
-    """The layer's weight and bias after all its edits, in at least fp32 so that half precision rounds only once."""
-    weight, bias = layer._parameters["weight"], layer._parameters.get("bias")
-    dtype = torch.promote_types(weight.dtype, torch.float32)
-    weight, bias = weight.to(dtype), None if bias is None else bias.to(dtype)
-    with torch.autocast(weight.device.type, enabled=False):
-        for edit in edits:
-            weight, bias = edit.fold(weight, bias)
-    return weight, bias
-
-
 class WeightEdit(LayerEdit):
     """Folds `weights` into the layer's own each time that those are read. It is its own handle."""
 
     def install(self) -> list[Any]:
-        self.layer.__class__ = FoldingLinear
+        vars(self.layer).setdefault("unfolded_class", type(self.layer))
         vars(self.layer).setdefault("folds", []).insert(0, self.weights)
+        self.layer.__class__ = FOLDING[type(self.layer)]
         return [self]
 
     def remove(self) -> None:
-        self.layer.__class__ = nn.Linear
+        self.layer.__class__ = vars(self.layer).pop("unfolded_class", type(self.layer))
         vars(self.layer).pop("folds", None)
+
+
+class CausalWatch:
+    """Stops a method that mixes tokens if its block proves to be causal only by what the model passes to it."""
+
+    def __init__(self, block: nn.Module, refusal: str) -> None:
+        self.block = block
+        self.refusal = refusal
+        self.has_seen_a_mask = False
+
+    def __call__(self, block: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if kwargs.get("is_causal") is True:
+            raise TuningError(self.refusal)
+        # Reading a mask waits for the device and cannot be compiled, so one look has to do.
+        if self.has_seen_a_mask or torch.compiler.is_compiling():
+            return
+        x, *others = [value for value in (*args, *kwargs.values()) if isinstance(value, Tensor)]
+        batch, tokens = x.shape[:2]
+        for mask in others:
+            if tokens > 1 and mask.shape[-2:] == (tokens, tokens) and (mask.ndim > 2 or batch != tokens):
+                if is_causal(mask):
+                    raise TuningError(self.refusal)
+                self.has_seen_a_mask = True
+
+    def install(self) -> list[RemovableHandle]:
+        return [self.block.register_forward_pre_hook(self, with_kwargs=True)]
 
 
 class Branch:

@@ -1,5 +1,7 @@
 """Attaching methods to a model, and taking them off again."""
 
+import copy
+import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,11 +12,16 @@ from torch import nn
 from petl_methods.errors import TuningError
 from petl_methods.example_start import start_from_example
 from petl_methods.grammar import parse
-from petl_methods.hooks import Branch, folded, hooks_on
+from petl_methods.hooks import Branch, hooks_on
+from petl_methods.linear_layers import features, folded, own_weights
 from petl_methods.method import Method
 from petl_methods.tuning import CHILD, MARK, Tuning, require_tuning, unwrapped
+from petl_methods.unsupplied import unsupplied_layers, unsupplied_parameters
+
+logger = logging.getLogger(__name__)
 
 _HEADS = ("head", "classifier", "classification_head", "projector", "qa_outputs", "score")
+_MOST_NAMED = 8
 
 
 def attach(
@@ -26,7 +33,9 @@ def attach(
     """Add the methods to `model` in place, and freeze everything that they do not train.
 
     `train` names modules that train whole and are saved with their buffers. By default that is the model's head: its
-    children called head, classifier, classification_head, projector, qa_outputs or score.
+    children called head, classifier, classification_head, projector, qa_outputs or score, and any layer of
+    a transformers task model that its checkpoint did not supply. Unsupplied weights that stay frozen are named in a
+    warning, and saved too.
     `example(model)` runs one batch, for methods that start from data.
     """
     chosen = _distinct_methods(methods)
@@ -36,15 +45,26 @@ def attach(
     require_untuned(model)
     if train is None:
         train = [name for name, _ in model.named_children() if name in _HEADS]
+        in_heads = tuple(f"{name}." for name in train)
+        train += [name for name in unsupplied_layers(model) if not f"{name}.".startswith(in_heads)]
     tuning = Tuning(model, chosen, [train] if isinstance(train, str) else train)
     if not tuning.trained_names and not list(tuning.parameters()):
         raise TuningError(f'{"+".join(map(str, chosen))} would train nothing. Name the head, as in train=["head"].')
+    kept = [name for name in unsupplied_parameters(model) if name not in tuning.trained_names]
     tuning.install(model)
+    tuning.remember(model, kept)
     try:
         start_from_example(model, tuning, example)
     except BaseException:
         detach(model)
         raise
+    if kept:
+        logger.warning(
+            "The checkpoint did not supply %s%s. They stay frozen at their random start and are saved with the tuning. "
+            "To train a module, name it in train.",
+            ", ".join(kept[:_MOST_NAMED]),
+            f" and {len(kept) - _MOST_NAMED} more weights" if len(kept) > _MOST_NAMED else "",
+        )
 
 
 def detach(model: nn.Module) -> None:
@@ -67,17 +87,16 @@ def merge(model: nn.Module) -> None:
     users = Counter(parameter for module in model.modules() for parameter in module.parameters(recurse=False))
     for name, layer in model.named_modules():
         if layer in layers:
-            if not isinstance(layer, nn.Linear | nn.LayerNorm) or layer.weight is None:
+            if not (features(layer) or _is_plain_layer_norm(layer)):
                 raise TuningError(f"cannot merge into {name}: it is no Linear, or LayerNorm with weights.")
             if any(users[parameter] > 1 for parameter in layer.parameters()):
                 raise TuningError(f"cannot merge into {name}: its weights are tied to another layer's.")
-            if (folded(layer, layers[layer])[1] is None) != (layer.bias is None):
+            if (folded(layer, layers[layer])[1] is None) != (own_weights(layer)[1] is None):
                 raise TuningError(f"cannot merge into {name}: it has no bias to take the shift.")
     for layer, edits in layers.items():
-        weight, bias = folded(layer, edits)
-        layer._parameters["weight"].copy_(weight)
-        if bias is not None:
-            layer._parameters["bias"].copy_(bias)
+        for own, merged in zip(own_weights(layer), folded(layer, edits), strict=True):
+            if merged is not None:
+                own.copy_(merged)
     tuning.uninstall(model)
 
 
@@ -98,6 +117,19 @@ def require_untuned(model: nn.Module) -> None:
         )
     if hasattr(model, CHILD):
         raise TuningError(f'{type(model).__name__} has an attribute "{CHILD}", where the tuning is kept. Rename it.')
+
+
+def _is_plain_layer_norm(layer: nn.Module) -> bool:
+    """Whether a zero weight and bias give zeros. Some subclasses multiply by one plus their weight."""
+    if not isinstance(layer, nn.LayerNorm) or layer.weight is None:
+        return False
+    if type(layer).forward is nn.LayerNorm.forward:
+        return True
+    twin = copy.copy(layer)
+    twin._parameters = {name: nn.Parameter(torch.zeros_like(tensor)) for name, tensor in layer.named_parameters()}
+    twin._parameters.setdefault("bias", None)
+    x = torch.arange(layer.weight.numel()).to(layer.weight).view(1, 1, *layer.weight.shape)
+    return not type(layer).forward(twin, x).any()
 
 
 def _distinct_methods(given: Sequence[Method | str]) -> list[Method]:

@@ -1,24 +1,39 @@
 """What methods mean to do to a model, worked out in full before the model is touched."""
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import torch
 from torch import nn
 
-from petl_methods.blocks import SELF_ATTENTION_LAYERS, Block, Site, find_blocks
+from petl_methods.blocks.block import Block
+from petl_methods.blocks.layouts import FoundLayout
+from petl_methods.blocks.parts import Site
+from petl_methods.blocks.search import Search, find_blocks
 from petl_methods.errors import TuningError
-from petl_methods.hooks import Argument, Branch, LayerEdit, Tap, WeightEdit
-from petl_methods.layouts import LAYOUTS
+from petl_methods.hooks import Argument, Branch, CausalWatch, LayerEdit, Tap, WeightEdit
+from petl_methods.linear_layers import FOLDING
 from petl_methods.method import BlockMethod, Method
+
+logger = logging.getLogger(__name__)
 
 
 class Plan:
     """A method's `add_to` picks `blocks` and then calls `edit`, `branches_at` or `train`."""
 
-    def __init__(self, model: nn.Module, methods: Sequence[Method]) -> None:
+    def __init__(
+        self,
+        model: nn.Module,
+        methods: Sequence[Method],
+        whole_modules: Sequence[str] = (),
+        known_blocks: list[Block] | None = None,
+    ) -> None:
         self.model = model
+        self._whole_modules = whole_modules
+        self._known_blocks = known_blocks
+        self.watches: dict[str, CausalWatch] = {}
         self.weights: dict[str, nn.ModuleDict] = {}
         self.edits: list[LayerEdit] = []
         self.branches: list[Branch] = []
@@ -31,14 +46,33 @@ class Plan:
             self._label = method.name.replace("-", "_") + (f"_{uses[method.name]}" if uses[method.name] > 1 else "")
             method.add_to(self)
 
-    def all_blocks(self) -> list[Block]:
-        if blocks := find_blocks(self.model):
-            return blocks
-        known = ", ".join(kind if isinstance(kind, str) else kind.__name__ for kind in LAYOUTS)
-        raise TuningError(
-            f"{type(self.model).__name__} holds no known transformer block ({known}). "
-            "Describe its block with petl.describe."
+    @cached_property
+    def _search(self) -> Search:
+        return (
+            find_blocks(self.model, self._whole_modules) if self._known_blocks is None else Search(self._known_blocks)
         )
+
+    @cached_property
+    def _served_blocks(self) -> list[Block]:
+        blocks, unserved = self._search.blocks, self._search.unserved
+        first = "".join(
+            f" {name or 'It'}, a {type(self.model.get_submodule(name)).__name__}, cannot be read: {reason}."
+            for name, reason in list(unserved.items())[:1]
+        )
+        advice = f"{first} Describe its block with petl.describe, or name linear layers in LoRA's modules."
+        if not blocks:
+            raise TuningError(f"{type(self.model).__name__} holds no known transformer block.{advice}")
+        if unserved:
+            logger.warning("%d of %d blocks are left untuned.%s", len(unserved), len(unserved) + len(blocks), advice)
+        return blocks
+
+    @property
+    def _searched_blocks(self) -> list[Block]:
+        """The blocks, if any method asked for them."""
+        return self._search.blocks if "_search" in vars(self) else []
+
+    def all_blocks(self) -> list[Block]:
+        return list(self._served_blocks)
 
     def blocks(self, method: BlockMethod) -> list[Block]:
         """The blocks that the method's `stream` and `blocks` choose; never none."""
@@ -73,18 +107,35 @@ class Plan:
         `make` builds the weights. In a method that merges they have `fold(weight, bias) -> (weight, bias)`.
         """
         layer = block.layers([role])[role]
-        if isinstance(layer, nn.modules.linear.NonDynamicallyQuantizableLinear):
-            raise TuningError(
-                f"{self._method}: nn.MultiheadAttention never calls its out_proj, so {role} cannot be tuned. "
-                "Leave it out of the Layout."
-            )
         size = [tuple(parameter.shape) for parameter in layer.parameters()]
-        kind = (
-            WeightEdit
-            if type(block.module).__name__.startswith("WavLM") and role in SELF_ATTENTION_LAYERS
-            else LayerEdit
-        )
-        self.edits.append(kind(layer, self._weights(block, role, size, make, shared)))
+        self._edit(layer, role, self._weights(block.name, block.module, role, size, make, shared))
+
+    def _edit_layer(self, name: str, make: Callable[[], nn.Module]) -> None:
+        """`edit` for any linear layer of the model, in a block or not."""
+        layer = self.model.get_submodule(name)
+        holder, _, role = name.rpartition(".")
+        self._edit(layer, name, self._weights(holder, layer, role, None, make, shared=False))
+
+    def _edit(self, layer: nn.Module, label: str, weights: nn.Module) -> None:
+        if layer not in self._uncalled_layers:
+            if isinstance(layer, nn.modules.linear.NonDynamicallyQuantizableLinear):
+                raise TuningError(
+                    f"{self._method}: nn.MultiheadAttention never calls its out_proj, so {label} cannot be tuned. "
+                    "Leave it out of the Layout."
+                )
+            self.edits.append(LayerEdit(layer, weights))
+        elif type(layer) in FOLDING and hasattr(weights, "fold") and not getattr(weights, "dropout", 0):
+            self.edits.append(WeightEdit(layer, weights))
+        else:
+            raise TuningError(
+                f"{self._method}: this model reads the weights of {label} and never calls it. Only a method that "
+                "merges, with no dropout, can tune it."
+            )
+
+    @cached_property
+    def _uncalled_layers(self) -> set[nn.Module]:
+        found = [(block.module, block.layout) for block in self._search.blocks if isinstance(block.layout, FoundLayout)]
+        return {module.get_submodule(path) for module, layout in found for path in layout.uncalled}
 
     def branches_at(
         self,
@@ -107,7 +158,7 @@ class Plan:
             for block, (first, last) in spans:
                 source = None if sequential else self._tap(first, None, last)
                 mask = self._mask_tap(block, site, last) if mixes_tokens else None
-                weights = self._weights(block, site, block.width, partial(make, block.width), shared)
+                weights = self._weights(block.name, block.module, site, block.width, partial(make, block.width), shared)
                 self.branches.append(
                     Branch(
                         last,
@@ -120,19 +171,38 @@ class Plan:
                 )
 
     def _mask_tap(self, block: Block, site: Site, last: nn.Module) -> Tap | None:
+        refusal = (
+            f"{self._method} mixes all tokens, so on the causal block {block.name} it would show the model its "
+            "future tokens. Use stream=encoder, and another method on the decoder."
+        )
         if block.stream == "decoder":
-            raise TuningError(
-                f"{self._method} mixes all tokens, so on the causal block {block.name} it would show the model its "
-                "future tokens. Use stream=encoder, and another method on the decoder."
-            )
+            raise TuningError(refusal)
+        if isinstance(block.layout, FoundLayout):
+            self._require_whole_items(block.name, block.layout, site)
+            if block.layout.may_be_causal:
+                self.watches[block.name] = CausalWatch(block.module, refusal)
         if site == "mlp" and getattr(block.module, "chunk_size_feed_forward", False):
             raise TuningError(f"{self._method} needs all tokens at once. Set chunk_size_feed_forward to 0.")
         if block.layout.mask is None:
             return None
         attention = block.span("attention")
-        if attention is None or (site == "block" and Argument.of(block.module, block.layout.mask)):
+        is_for_block = attention is None or site == "block" or not Argument.of(attention[0], block.layout.mask)
+        if attention is None or (is_for_block and Argument.of(block.module, block.layout.mask)):
             return self._tap(block.module, block.layout.mask, last)
         return self._tap(attention[0], block.layout.mask, last)
+
+    def _require_whole_items(self, name: str, layout: FoundLayout, site: Site) -> None:
+        if site in layout.unbatched:
+            others = [other for other in ("attention", "mlp", "block") if other not in layout.unbatched]
+            raise TuningError(
+                f"{self._method} needs (batch, tokens, width) with all of an item's tokens, and the {site} of {name} "
+                f"takes windows or another order. Use {f'sites={others[0]}' if others else 'another method'}."
+            )
+        if not layout.is_padding_known:
+            raise TuningError(
+                f"{self._method} must leave padding out, and it is unclear how {name} is told of it. "
+                "Give its mask with petl.describe."
+            )
 
     def _tap(self, module: nn.Module, name: str | None, last: nn.Module) -> Tap:
         if (argument := Argument.of(module, name)) is None:
@@ -142,8 +212,10 @@ class Plan:
             )
         return Tap(module, argument, carried=module is not last)
 
-    def _weights(self, block: Block, role: str, size: object, make: Callable[[], nn.Module], shared: bool) -> nn.Module:
-        key = f"{'shared' if shared else block.name}_{role}".replace(".", "_").replace("-", "_")
+    def _weights(
+        self, name: str, owner: nn.Module, role: str, size: object, make: Callable[[], nn.Module], shared: bool
+    ) -> nn.Module:
+        key = f"{'shared' if shared else name}_{role}".replace(".", "_").replace("-", "_")
         # Only blocks in which the part has one size can share, so each further size gets weights of its own.
         sizes = self._sizes.setdefault((self._label, key), [])
         if size not in sizes:
@@ -152,7 +224,7 @@ class Plan:
             key += f"_{sizes.index(size) + 1}"
         weights = self.weights.setdefault(self._label, nn.ModuleDict())
         if key not in weights:
-            like = next(block.module.parameters())
+            like = next(owner.parameters())
             # Made on the CPU, so that a seed gives one start everywhere; never in half precision, which loses updates.
             weights[key] = make().to(like.device, torch.promote_types(like.dtype, torch.float32))
         return weights[key]

@@ -1,16 +1,22 @@
 """The record of a tuning, which lives inside the model as its child `petl`."""
 
+import logging
 from collections.abc import Sequence
+from functools import partial
 from types import MethodType
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
+from petl_methods.blocks.block import Block
 from petl_methods.errors import TuningError
-from petl_methods.hooks import Branch, LayerEdit, hooks_on
+from petl_methods.hooks import Branch, CausalWatch, LayerEdit, hooks_on
 from petl_methods.method import Method
 from petl_methods.plan import Plan
+
+logger = logging.getLogger(__name__)
 
 CHILD = "petl"
 # Set on every module of a tuned model, so that a part of it is known to be tuned too.
@@ -23,22 +29,31 @@ class Tuning(nn.Module):
     Building one changes nothing; `install` does.
     """
 
-    def __init__(self, model: nn.Module, methods: Sequence[Method], whole_modules: Sequence[str]) -> None:
+    def __init__(
+        self,
+        model: nn.Module,
+        methods: Sequence[Method],
+        whole_modules: Sequence[str],
+        known_blocks: list[Block] | None = None,
+    ) -> None:
         super().__init__()
         self.methods = tuple(methods)
         self.whole_modules = tuple(whole_modules)
-        plan = Plan(model, methods)
+        plan = Plan(model, methods, whole_modules, known_blocks)
         for name in whole_modules:
             plan.train(_own_module(model, name).parameters())
         for label, weights in plan.weights.items():
             self.add_module(label, weights)
         self.edits = plan.edits
         self.branches = plan.branches
+        self.watches = list(plan.watches.values())
+        self.blocks = plan._searched_blocks
         self.trained_names = [name for name, tensor in own_tensors(model).items() if tensor in plan.trained]
         self.buffer_names = _changing_buffers(model, whole_modules)
         self.originals: dict[str, Tensor] = {}
         self.required_grad: dict[str, bool] = {}
         self.handles: list[RemovableHandle] = []
+        self.unnested: list[nn.TransformerEncoder] = []
 
     def forward(self, x: Tensor) -> Tensor:
         """An nn.Sequential calls every child, this one too."""
@@ -53,7 +68,7 @@ class Tuning(nn.Module):
             # An optimiser steps whatever has a gradient, frozen or not.
             parameter.grad = None
         # Each goes to the front: they run in order, edits before branches, and before hooks that record outputs.
-        hooks: list[LayerEdit | Branch] = [*self.edits, *self.branches]
+        hooks: list[LayerEdit | Branch | CausalWatch] = [*self.edits, *self.branches, *self.watches]
         self.handles = [handle for hook in reversed(hooks) for handle in hook.install()]
         for module in model.modules():
             setattr(module, MARK, True)
@@ -61,6 +76,12 @@ class Tuning(nn.Module):
             # even another model's. It does notice a `forward` that is set on the instance.
             if hooks_on(module) and "forward" not in vars(module):
                 module.forward = module.forward
+            # torch's encoder would hand its layers nested tensors, in evaluation only.
+            if isinstance(module, nn.TransformerEncoder) and module.use_nested_tensor:
+                module.use_nested_tensor = False
+                self.unnested.append(module)
+        if hasattr(model, "save_pretrained") and "save_pretrained" not in vars(model) and list(self.parameters()):
+            vars(model)["save_pretrained"] = partial(_save_pretrained_with_a_warning, model)
         model.add_module(CHILD, self.train(model.training))
 
     def remember(self, model: nn.Module, names: Sequence[str]) -> None:
@@ -84,10 +105,22 @@ class Tuning(nn.Module):
                 vars(module).pop("forward", None)
         for handle in self.handles:
             handle.remove()
+        for encoder in self.unnested:
+            encoder.use_nested_tensor = True
+        if getattr(vars(model).get("save_pretrained"), "func", None) is _save_pretrained_with_a_warning:
+            del vars(model)["save_pretrained"]
         delattr(model, CHILD)
         for name, parameter in model.named_parameters():
             parameter.requires_grad_(self.required_grad.get(name, parameter.requires_grad))
             parameter.grad = None
+
+
+def _save_pretrained_with_a_warning(model: Any, *args: Any, **kwargs: Any) -> Any:
+    logger.warning(
+        "from_pretrained will load this folder without its tuning. Use petl.save, petl.merge before save_pretrained, "
+        "or petl.TrainerMixin with a Trainer."
+    )
+    return type(model).save_pretrained(model, *args, **kwargs)
 
 
 def unwrapped(model: nn.Module) -> nn.Module:

@@ -1,13 +1,15 @@
 """Training only biases (Ben Zaken et al., 2022)."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from torch import nn
-
-from petl_methods.blocks import MLP_LAYERS
+from petl_methods.blocks.parts import MLP_LAYERS
 from petl_methods.method import BlockMethod
-from petl_methods.plan import Plan
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from petl_methods.plan import Plan
 
 _LAYERS = {"query": ("query", "cross_query"), "mlp": MLP_LAYERS}
 
@@ -21,7 +23,7 @@ class BitFit(BlockMethod):
 
     biases: tuple[Literal["all", "query", "mlp"], ...] = ("all",)
 
-    def add_to(self, plan: Plan) -> None:
+    def add_to(self, plan: "Plan") -> None:
         for kind in self.biases:
             modules: list[nn.Module]
             if kind != "all":

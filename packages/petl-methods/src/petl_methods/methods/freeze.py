@@ -1,13 +1,15 @@
 """Fine-tuning with some roles frozen."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from torch import nn
-
-from petl_methods.blocks import ATTENTION_LAYERS, CROSS_ATTENTION_LAYERS, MLP_LAYERS, SELF_ATTENTION_LAYERS
+from petl_methods.blocks.parts import ATTENTION_LAYERS, CROSS_ATTENTION_LAYERS, MLP_LAYERS, SELF_ATTENTION_LAYERS
 from petl_methods.method import Method
-from petl_methods.plan import Plan
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from petl_methods.plan import Plan
 
 Role = Literal[
     "nothing", "attention", "mlp", "encoder", "encoder-attention", "encoder-mlp",
@@ -35,7 +37,7 @@ class Freeze(Method):
 
     roles: tuple[Role, ...] = ("attention",)
 
-    def add_to(self, plan: Plan) -> None:
+    def add_to(self, plan: "Plan") -> None:
         frozen: set[nn.Parameter] = set()
         for role in self.roles:
             if role != "nothing":
@@ -45,7 +47,7 @@ class Freeze(Method):
         plan.train(parameter for parameter in plan.model.parameters() if parameter not in frozen)
 
 
-def _parameters(plan: Plan, role: str) -> set[nn.Parameter]:
+def _parameters(plan: "Plan", role: str) -> "set[nn.Parameter]":
     stream, _, part = role.partition("-") if role not in _LAYERS else ("", "", role)
     blocks = [block for block in plan.all_blocks() if stream in ("", block.stream)]
     if part:

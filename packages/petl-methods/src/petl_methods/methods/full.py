@@ -1,9 +1,12 @@
 """Full fine-tuning."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from petl_methods.method import BlockMethod
-from petl_methods.plan import Plan
+
+if TYPE_CHECKING:
+    from petl_methods.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -13,6 +16,6 @@ class Full(BlockMethod):
     name = "full"
     merges = True
 
-    def add_to(self, plan: Plan) -> None:
+    def add_to(self, plan: "Plan") -> None:
         for module in [block.module for block in plan.blocks(self)] if self.is_limited else [plan.model]:
             plan.train(module.parameters())

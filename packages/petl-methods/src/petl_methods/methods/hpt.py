@@ -1,17 +1,14 @@
 """Histogram-based parameter-efficient tuning (Mohammadi et al., arXiv 2504.15214)."""
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-import torch
-from histlayer import HistogramLayer
-from histlayer.binning import BINNINGS
-from torch import Tensor, nn
-
-from petl_methods.blocks import Site
+from petl_methods.blocks.parts import Site
 from petl_methods.errors import TuningError
 from petl_methods.method import BlockMethod, Stream
-from petl_methods.plan import Plan
+
+if TYPE_CHECKING:
+    from petl_methods.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -36,6 +33,10 @@ class HPT(BlockMethod):
 
     def check(self) -> None:
         self.require_positive("bins", "eps")
+        if self.binning == HPT.binning:
+            return
+        from histlayer.binning import BINNINGS
+
         if self.binning not in BINNINGS:
             raise TuningError(f"hpt: binning must be one of {', '.join(BINNINGS)}, not {self.binning!r}.")
 
@@ -43,31 +44,21 @@ class HPT(BlockMethod):
     def starts_as_identity(self) -> bool:
         return self.gated
 
-    def add_to(self, plan: Plan) -> None:
+    def add_to(self, plan: "Plan") -> None:
+        from petl_methods.weights.histogram_summary import HistogramSummary
+
         plan.branches_at(
             plan.blocks(self),
             self.sites,
-            lambda width: HistogramSummary(width, self),
+            lambda width: HistogramSummary(
+                width,
+                self.bins,
+                eps=self.eps,
+                binning=self.binning,
+                gated=self.gated,
+                adaptive=self.start == "adaptive",
+            ),
             shared=self.shared,
             sequential=self.placement == "sequential",
             mixes_tokens=True,
         )
-
-
-class HistogramSummary(nn.Module):
-    def __init__(self, width: int, method: HPT) -> None:
-        super().__init__()
-        if width % method.bins:
-            fitting = ", ".join(str(bins) for bins in range(2, 65) if width % bins == 0)
-            raise TuningError(f"hpt: {method.bins} bins do not divide the model's width, {width}. These do: {fitting}.")
-        self.histogram = HistogramLayer(width, method.bins, eps=method.eps, binning=method.binning)
-        self.gate = nn.Parameter(torch.zeros(width)) if method.gated else None
-        self.wants_example = method.start == "adaptive"
-
-    def forward(self, x: Tensor, lengths: Tensor | None) -> Tensor:
-        """(batch, tokens, width) -> (batch, 1, width)"""
-        summary = self.histogram(x, lengths)
-        return (summary if self.gate is None else summary * self.gate)[:, None]
-
-    def start_from(self, tokens: Tensor) -> None:
-        self.histogram.fit_bins(tokens[None])

@@ -1,9 +1,12 @@
 """The linear probe."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from petl_methods.method import Method
-from petl_methods.plan import Plan
+
+if TYPE_CHECKING:
+    from petl_methods.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -13,5 +16,5 @@ class LinearProbe(Method):
     name = "linear"
     merges = True
 
-    def add_to(self, plan: Plan) -> None:
+    def add_to(self, plan: "Plan") -> None:
         pass

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,16 +13,20 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from petl_methods import fingerprint
 from petl_methods.atomic import replacing, write_json
+from petl_methods.blocks.block import Block
+from petl_methods.blocks.layouts import FoundLayout, Layout
+from petl_methods.blocks.search import described_blocks
 from petl_methods.errors import TuningError
 from petl_methods.grammar import build
 from petl_methods.life_cycle import require_untuned
 from petl_methods.method import Method
+from petl_methods.storage import fingerprint, peft_export
+from petl_methods.storage.peft_import import read_peft
 from petl_methods.tuning import CHILD, Tuning, find_tuning, own_tensors, require_tuning, unwrapped
 
 FORMAT = "petl-tuning"
-VERSION = 1
+VERSION = 2
 MANIFEST = "tuning.json"
 WEIGHTS = "tuning.safetensors"
 _FINGERPRINT = f"{CHILD}:fingerprint"
@@ -31,6 +37,8 @@ class _Saved:
     folder: Path
     methods: tuple[Method, ...]
     whole_modules: tuple[str, ...]
+    # None in version 1, whose blocks were all described.
+    layouts: dict[str, Layout] | None
     backbone_class: str
     structure: str
     measures: Tensor
@@ -53,6 +61,7 @@ def save(model: nn.Module, folder: str | PathLike[str]) -> None:
         "version": VERSION,
         "methods": [{"name": method.name, "options": asdict(method)} for method in tuning.methods],
         "train": tuning.whole_modules,
+        "blocks": _block_records(tuning.blocks),
         "backbone": {"class": type(model).__name__, "structure": fingerprint.structure(frozen)},
         "weights_sha256": hashlib.sha256(content).hexdigest(),
     }
@@ -64,29 +73,33 @@ def save(model: nn.Module, folder: str | PathLike[str]) -> None:
 
 @torch.no_grad()
 def load(model: nn.Module, folder: str | PathLike[str]) -> None:
-    """Put a saved tuning on `model`, in place of any that it has. Everything is checked before anything changes.
+    """Put a saved tuning, or a LoRA of peft's, on `model` in place of any that it has. Everything is checked first.
 
     If the same methods are already attached, their parameters are filled in place, so optimisers and compiled graphs
     stay valid.
     """
-    saved = _read(Path(folder))
+    folder = Path(folder)
     model, current = find_tuning(model) or (unwrapped(model), None)
     if current is None:
         require_untuned(model)
-    if current is not None and (current.methods, current.whole_modules) == (saved.methods, saved.whole_modules):
-        tuning = current
-    else:
-        # The random start is overwritten, so it must not move the caller's random numbers.
-        with torch.random.fork_rng(devices=[]):
-            try:
-                tuning = Tuning(model, saved.methods, saved.whole_modules)
-            except TuningError as error:
-                raise TuningError(f"{saved.folder} does not fit this model: {error}") from None
     own = own_tensors(model)
-    targets = own | _method_tensors(tuning)
-    _check_shapes(saved, targets, required=[*_method_tensors(tuning), *tuning.trained_names, *tuning.buffer_names])
-    untuned = own | (current.originals if current is not None else {})
-    _check_backbone(saved, {name: tensor for name, tensor in untuned.items() if name not in saved.tensors})
+    if (folder / peft_export.CONFIG).is_file() and not (folder / MANIFEST).exists():
+        lora = read_peft(model, folder)
+        blocks = current.blocks if current is not None and current.blocks else None
+        tuning = _unstarted(model, folder, lora.methods, lora.whole_modules, blocks)
+        tensors = lora.tensors(model, tuning)
+        _check_shapes(folder, tensors, own | _method_tensors(tuning), list(_method_tensors(tuning)), "model")
+    else:
+        saved = _read(folder)
+        tensors = saved.tensors
+        if current is not None and _is_same_tuning(current, saved):
+            tuning = current
+        else:
+            tuning = _unstarted(model, folder, saved.methods, saved.whole_modules, _blocks_of(model, saved))
+        required = [*_method_tensors(tuning), *tuning.trained_names, *tuning.buffer_names]
+        _check_shapes(folder, tensors, own | _method_tensors(tuning), required, saved.backbone_class)
+        untuned = own | (current.originals if current is not None else {})
+        _check_backbone(saved, {name: tensor for name, tensor in untuned.items() if name not in tensors})
 
     if current is not None:
         current.restore(model)
@@ -94,9 +107,67 @@ def load(model: nn.Module, folder: str | PathLike[str]) -> None:
         if current is not None:
             current.uninstall(model)
         tuning.install(model)
-    tuning.remember(model, [name for name in saved.tensors if name in own])
-    for name, tensor in saved.tensors.items():
+    tuning.remember(model, [name for name in tensors if name in own])
+    targets = own | _method_tensors(tuning)
+    for name, tensor in tensors.items():
         targets[name].copy_(tensor)
+
+
+def saved_methods(folder: Path) -> tuple[Method, ...]:
+    return _read(folder).methods
+
+
+def _is_same_tuning(tuning: Tuning, saved: _Saved) -> bool:
+    names = {name for name in saved.tensors if name.startswith(f"{CHILD}.")}
+    here = (tuning.methods, tuning.whole_modules, set(_method_tensors(tuning)))
+    layouts = {block.name: block.layout for block in tuning.blocks}
+    return here == (saved.methods, saved.whole_modules, names) and saved.layouts in (None, layouts)
+
+
+def _unstarted(
+    model: nn.Module, folder: Path, methods: Sequence[Method], whole_modules: Sequence[str], blocks: list[Block] | None
+) -> Tuning:
+    # The random start is overwritten, so it must not move the caller's random numbers.
+    with torch.random.fork_rng(devices=[]):
+        try:
+            return Tuning(model, methods, whole_modules, blocks)
+        except TuningError as error:
+            raise TuningError(f"{folder} does not fit this model: {error}") from None
+
+
+def _block_records(blocks: Sequence[Block]) -> list[dict[str, Any]]:
+    """Each distinct layout with its blocks, so that loading depends neither on a description nor on a search."""
+    names = defaultdict(list)
+    for block in blocks:
+        names[block.layout].append(block.name)
+    return [
+        {
+            "names": paths,
+            "found": isinstance(layout, FoundLayout),
+            "layout": {f.name: getattr(layout, f.name) for f in fields(layout) if getattr(layout, f.name) != f.default},
+        }
+        for layout, paths in names.items()
+    ]
+
+
+def _layouts_from(records: list[dict[str, Any]]) -> dict[str, Layout]:
+    layouts = {}
+    for record in records:
+        parts: Any = {key: tuple(part) if isinstance(part, list) else part for key, part in record["layout"].items()}
+        layouts |= dict.fromkeys(record["names"], (FoundLayout if record["found"] else Layout)(**parts))
+    return layouts
+
+
+def _blocks_of(model: nn.Module, saved: _Saved) -> list[Block]:
+    if saved.layouts is None:
+        return described_blocks(model)
+    modules = dict(model.named_modules())
+    if absent := [name for name in saved.layouts if name not in modules]:
+        raise TuningError(
+            f"{saved.folder} does not fit this model: it has no block {absent[0]}. "
+            f"Load it onto the {saved.backbone_class} that it was trained on."
+        )
+    return [Block(name, module, saved.layouts[name]) for name, module in modules.items() if name in saved.layouts]
 
 
 def _method_tensors(tuning: Tuning) -> dict[str, Tensor]:
@@ -118,27 +189,32 @@ def _read(folder: Path) -> _Saved:
             )
         methods = tuple(build(method["name"], method["options"]) for method in manifest["methods"])
         whole_modules = tuple(map(str, manifest["train"]))
+        layouts = None if manifest["version"] == 1 else _layouts_from(manifest["blocks"])
         backbone_class, structure = manifest["backbone"]["class"], manifest["backbone"]["structure"]
         digest = manifest["weights_sha256"]
     except TuningError as error:
         raise TuningError(f"{folder / MANIFEST}: {error}") from None
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise TuningError(f"{folder / MANIFEST} is damaged ({reason}). Copy or save it again.") from None
     content = (folder / WEIGHTS).read_bytes()
     if hashlib.sha256(content).hexdigest() != digest:
         raise TuningError(f"{folder / WEIGHTS} is damaged, or belongs to another {MANIFEST}. Copy or save it again.")
     tensors = safetensors.torch.load(content)
-    return _Saved(folder, methods, whole_modules, backbone_class, structure, tensors.pop(_FINGERPRINT), tensors)
+    return _Saved(
+        folder, methods, whole_modules, layouts, backbone_class, structure, tensors.pop(_FINGERPRINT), tensors
+    )
 
 
-def _check_shapes(saved: _Saved, targets: dict[str, Any], required: list[str]) -> None:
-    for name in [*saved.tensors, *required]:
-        there, here = (tuple(side[name].shape) if name in side else "absent" for side in (saved.tensors, targets))
+def _check_shapes(
+    folder: Path, tensors: dict[str, Tensor], targets: dict[str, Any], required: list[str], backbone_class: str
+) -> None:
+    for name in [*tensors, *required]:
+        there, here = (tuple(side[name].shape) if name in side else "absent" for side in (tensors, targets))
         if there != here:
             raise TuningError(
-                f"{saved.folder} does not fit this model: {name} is {there} there and {here} here. "
-                f"Load it onto the {saved.backbone_class} that it was trained on."
+                f"{folder} does not fit this model: {name} is {there} there and {here} here. "
+                f"Load it onto the {backbone_class} that it was trained on."
             )
 
 

@@ -1,4 +1,4 @@
-"""Finding a model's transformer blocks, and their parts by role."""
+"""A transformer block, and its parts by role."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,15 +6,10 @@ from typing import Literal
 
 from torch import nn
 
+from petl_methods.blocks.layouts import FoundLayout, Layout
+from petl_methods.blocks.parts import Site
 from petl_methods.errors import TuningError
-from petl_methods.layouts import Layout, layout_of
-
-Site = Literal["attention", "cross-attention", "mlp", "block"]
-
-SELF_ATTENTION_LAYERS = ("query", "key", "value", "qkv", "output")
-CROSS_ATTENTION_LAYERS = ("cross_query", "cross_key", "cross_value", "cross_output")
-ATTENTION_LAYERS = SELF_ATTENTION_LAYERS + CROSS_ATTENTION_LAYERS
-MLP_LAYERS = ("mlp_in", "mlp_out")
+from petl_methods.linear_layers import features
 
 
 @dataclass(frozen=True)
@@ -39,13 +34,18 @@ class Block:
     @property
     def width(self) -> int:
         for layer in self.layers(("query", "qkv", "mlp_in")).values():
-            if isinstance(layer, nn.Linear):
-                return layer.in_features
+            if size := features(layer):
+                return size[0]
         raise TuningError(f"the width of {self.name} is unknown: give its Layout a linear query, qkv or mlp_in.")
+
+    def out_features(self, role: str) -> int:
+        """The size of the output of a linear layer, of whichever class, or of a norm."""
+        size = features(self.layers([role])[role])
+        return self.width if size is None else size[1]
 
     def layers(self, roles: Iterable[str]) -> dict[str, nn.Module]:
         """Those of the single-layer roles (fields of `Layout`) that this block has."""
-        found = {role: self._part(role, getattr(self.layout, role)) for role in roles}
+        found = {role: self._part(role, self._path(role)) for role in roles}
         return {role: layer for role, layer in found.items() if layer is not None}
 
     def span(self, site: Site) -> tuple[nn.Module, nn.Module] | None:
@@ -56,6 +56,10 @@ class Block:
         paths = getattr(self.layout, role)
         first, last = (self._part(role, path) for path in (paths if isinstance(paths, tuple) else (paths, paths)))
         return None if first is None or last is None else (first, last)
+
+    def _path(self, role: str) -> str | None:
+        # A role that no layout can have is an error, and one that only a found layout can have is absent.
+        return getattr(self.layout, role, getattr(FoundLayout, role))
 
     def _part(self, role: str, path: str | None) -> nn.Module | None:
         if path is None:
@@ -70,7 +74,3 @@ class Block:
                 f'{type(self.module).__name__} has no module "{path}", which its Layout gives as {role}. '
                 "Correct the table with petl.describe."
             ) from None
-
-
-def find_blocks(model: nn.Module) -> list[Block]:
-    return [Block(name, module, layout) for name, module in model.named_modules() if (layout := layout_of(module))]

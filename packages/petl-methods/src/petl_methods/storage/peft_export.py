@@ -1,5 +1,6 @@
 """Writing a LoRA tuning in the format of Hugging Face's peft."""
 
+import logging
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,17 @@ from torch import Tensor, nn
 
 from petl_methods.atomic import replacing, write_json
 from petl_methods.errors import TuningError
-from petl_methods.methods.lora import LowRank
+from petl_methods.hooks import WeightEdit
+from petl_methods.linear_layers import is_transposed
 from petl_methods.tuning import Tuning, own_tensors, require_tuning
+from petl_methods.unsupplied import unsupplied_parameters
+from petl_methods.weights.low_rank import LowRank
 
-_PREFIX = "base_model.model."
+logger = logging.getLogger(__name__)
+
+PREFIX = "base_model.model."
+CONFIG = "adapter_config.json"
+WEIGHTS = "adapter_model.safetensors"
 
 
 def export_peft(model: nn.Module, folder: str | PathLike[str]) -> None:
@@ -32,13 +40,14 @@ def export_peft(model: nn.Module, folder: str | PathLike[str]) -> None:
         "r": first.rank,
         "lora_alpha": first.alpha,
         "lora_dropout": first.dropout,
+        "fan_in_fan_out": any(is_transposed(edit.layer) for edit in tuning.edits),
         "rank_pattern": {f"^{name}": other.rank for name, other in factors.items() if other.rank != first.rank},
         "alpha_pattern": {f"^{name}": other.alpha for name, other in factors.items() if other.alpha != first.alpha},
     }
-    copies = {_PREFIX + name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
-    with replacing(Path(folder) / "adapter_model.safetensors") as temporary:
+    copies = {PREFIX + name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
+    with replacing(Path(folder) / WEIGHTS) as temporary:
         temporary.write_bytes(safetensors.torch.save(copies, metadata={"format": "pt"}))
-        write_json(Path(folder) / "adapter_config.json", config)
+        write_json(Path(folder) / CONFIG, config)
 
 
 def _factors_by_layer(model: nn.Module, tuning: Tuning) -> dict[str, LowRank]:
@@ -46,6 +55,8 @@ def _factors_by_layer(model: nn.Module, tuning: Tuning) -> dict[str, LowRank]:
         methods = "+".join(map(str, tuning.methods))
         raise TuningError(f"peft's format holds only LoRA, and this tuning is {methods}. Use petl.save.")
     names = {module: name for name, module in model.named_modules()}
+    if uncalled := [names[edit.layer] for edit in tuning.edits if isinstance(edit, WeightEdit)]:
+        raise TuningError(f"this model never calls {uncalled[0]}, so peft would ignore its LoRA. Use petl.save.")
     factors = {names[edit.layer]: edit.weights for edit in tuning.edits if isinstance(edit.weights, LowRank)}
     if len(factors) < len(tuning.edits):
         raise TuningError("peft's format holds one LoRA per layer, and these overlap. Use petl.save.")
@@ -57,7 +68,13 @@ def _whole_module_tensors(model: nn.Module, tuning: Tuning) -> dict[str, Tensor]
     for name in tuning.whole_modules:
         tensors |= model.get_submodule(name).state_dict(prefix=f"{name}.", keep_vars=True)
     exported = set(tensors.values())
+    unsupplied = set(unsupplied_parameters(model))
     for name, tensor in own_tensors(model).items():
+        if name in unsupplied and not tensor.requires_grad:
+            logger.warning(
+                "Neither the checkpoint nor peft's format holds %s, so it will be random at each load.", name
+            )
+            continue
         moved = name in tuning.originals and not torch.equal(tensor.cpu(), tuning.originals[name].to(tensor.dtype))
         if (tensor.requires_grad or moved) and tensor not in exported:
             raise TuningError(f"{name} trains too, and peft's format would lose it. Name its module in train.")

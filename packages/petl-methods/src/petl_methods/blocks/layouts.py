@@ -1,8 +1,12 @@
-"""Where each model keeps its sublayers: one small table per class of block."""
+"""Where a block keeps its sublayers, and the tables that describe some classes of block."""
+
+from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from torch import nn
+if TYPE_CHECKING:
+    from torch import nn
 
 # One module that takes the sublayer's input and returns its output, or the first and the last of several.
 Span = str | tuple[str, str]
@@ -26,6 +30,7 @@ class Layout:
 
     mlp: Span | None = None
     mlp_in: str | None = None
+    mlp_gate: str | None = None
     mlp_out: str | None = None
     mlp_norm: str | None = None
 
@@ -39,6 +44,29 @@ class Layout:
     mask: str | None = "attention_mask"
     mask_marks_padding: bool = False
     causal: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class FoundLayout(Layout):
+    """A layout that was read from a run, with what else a run can show."""
+
+    key_value: str | None = None
+    cross_qkv: str | None = None
+    cross_key_value: str | None = None
+
+    # The first of a conformer's two MLPs.
+    early_mlp_in: str | None = None
+    early_mlp_gate: str | None = None
+    early_mlp_out: str | None = None
+    early_mlp_norm: str | None = None
+
+    # Layers whose weights the block reads without calling them.
+    uncalled: tuple[str, ...] = ()
+    # Sites whose input is not (batch, tokens, width) with all of an item's tokens.
+    unbatched: tuple[str, ...] = ()
+    is_padding_known: bool = True
+    # It ran without the model around it, which may yet hand it a causal mask.
+    may_be_causal: bool = False
 
 
 _VIT = Layout(
@@ -97,20 +125,8 @@ _BART_DECODER = replace(
     causal=True,
 )
 
-_WAV2VEC2 = Layout(
-    attention="attention",
-    query="attention.q_proj",
-    key="attention.k_proj",
-    value="attention.v_proj",
-    output="attention.out_proj",
-    attention_norm="layer_norm",
-    mlp="feed_forward",
-    mlp_in="feed_forward.intermediate_dense",
-    mlp_out="feed_forward.output_dense",
-    mlp_norm="final_layer_norm",
-)
-
 # By class name, so that transformers need not be imported.
+# A run would find the same, but tunings of format version 1 record no layouts and rely on these.
 LAYOUTS: dict[type[nn.Module] | str, Layout] = {
     "ASTLayer": _VIT,
     "ViTLayer": _VIT,
@@ -119,11 +135,6 @@ LAYOUTS: dict[type[nn.Module] | str, Layout] = {
     "BartDecoderLayer": _BART_DECODER,
     "WhisperEncoderLayer": _BART_ENCODER,
     "WhisperDecoderLayer": _BART_DECODER,
-    **{
-        f"{family}EncoderLayer{kind}": _WAV2VEC2
-        for family in ("Wav2Vec2", "Hubert", "WavLM")
-        for kind in ("", "StableLayerNorm")
-    },
 }
 
 

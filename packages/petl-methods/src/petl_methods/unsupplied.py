@@ -1,0 +1,55 @@
+"""Weights of a transformers model that its checkpoint did not supply, and that so differ at every load."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from torch import nn
+
+
+def unsupplied_parameters(model: nn.Module) -> list[str]:
+    """The names of those that were missing, had another shape, or were added or resized since."""
+    missing: set[nn.Parameter] = set()
+    for _, pretrained in _pretrained_models(model):
+        missing.update(parameter for parameter in pretrained.parameters() if not _was_loaded(parameter))
+        if _has_new_words(pretrained):
+            tables = (part for part in pretrained.modules() if isinstance(part, nn.Embedding))
+            missing.update(table.weight for table in tables if len(table.weight) == pretrained.config.vocab_size)
+    return [name for name, parameter in model.named_parameters() if parameter in missing]
+
+
+def unsupplied_layers(model: nn.Module) -> list[str]:
+    """The layers with such weights, in models that have a head. A bare backbone's, as its pooler, may go unused."""
+    missing = set(map(model.get_parameter, unsupplied_parameters(model)))
+    return [
+        name
+        for path, pretrained in _pretrained_models(model)
+        if pretrained.base_model is not pretrained
+        for name, module in pretrained.named_modules(prefix=path)
+        if not list(module.children()) and not missing.isdisjoint(module.parameters())
+    ]
+
+
+def _pretrained_models(model: nn.Module) -> Iterator[tuple[str, Any]]:
+    """The outermost transformers models that hold weights from a checkpoint."""
+    inside: set[nn.Module] = set()
+    for name, module in model.named_modules():
+        if module not in inside and hasattr(module, "base_model_prefix") and any(map(_was_loaded, module.parameters())):
+            inside.update(module.modules())
+            yield name, module
+
+
+def _was_loaded(parameter: nn.Parameter) -> bool:
+    # from_pretrained sets this on what it read, to keep it from being initialised.
+    return getattr(parameter, "_is_hf_initialized", False)
+
+
+def _has_new_words(pretrained: Any) -> bool:
+    """Resizing the embeddings leaves no mark on them, so the size is compared with the checkpoint's own."""
+    config = pretrained.config
+    if not pretrained.name_or_path or not hasattr(config, "vocab_size"):
+        return False
+    try:
+        original, _ = config.get_config_dict(pretrained.name_or_path, local_files_only=True)
+    except (OSError, ValueError):  # The checkpoint's folder may be gone by now.
+        return False
+    return config.vocab_size > original.get("vocab_size", config.vocab_size)
