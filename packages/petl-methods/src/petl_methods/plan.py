@@ -64,6 +64,14 @@ class Plan:
             raise TuningError(f"{type(self.model).__name__} holds no known transformer block.{advice}")
         if unserved:
             logger.warning("%d of %d blocks are left untuned.%s", len(unserved), len(unserved) + len(blocks), advice)
+        lacking = [block.name for block in blocks if isinstance(block.layout, FoundLayout) and not block.layout.mlp_out]
+        if lacking and self._known_blocks is None:
+            logger.warning(
+                "%d of %d blocks, such as %s, have no plain MLP: experts, perhaps. Only their attention is a target.",
+                len(lacking),
+                len(blocks),
+                lacking[0],
+            )
         return blocks
 
     @property

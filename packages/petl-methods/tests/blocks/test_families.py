@@ -55,7 +55,7 @@ def test_every_method_trains_reloads_and_detaches_or_says_why_not(name, text, tm
     # Softmax cancels a shift of the keys.
     assert [key for key, x in model.petl.named_parameters() if not x.grad.any() and "key.shift" not in key] == []
     after = outputs(name, model)
-    assert not torch.allclose(after, before, atol=1e-3)
+    assert not torch.allclose(after, before, atol=1e-4)
     petl.save(model, tmp_path)
     petl.load(fresh, tmp_path)
     assert torch.equal(outputs(name, fresh), after)

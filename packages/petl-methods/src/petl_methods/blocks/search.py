@@ -80,8 +80,9 @@ class _Runner:
                 found = {path: layout for path, layout in reading.layouts.items() if _holds(name, path)}
                 if found and not problems:
                     return found, None
-                if name in reading.ran:
-                    reason = reason or next(iter(problems), "it has no softmax self-attention between linear layers")
+                if name in reading.ran and not problems:
+                    return {}, "it has no softmax attention between linear layers of its input"
+                reason = reason or next(iter(problems), None)
         return {}, reason or f"it does not run on made-up inputs ({self.errors.get(name, 'it takes none')})"
 
     def _roots(self, name: str) -> list[str]:
@@ -113,7 +114,7 @@ class _Runner:
                         reading.problems[block.call.path] = str(problem)
                     reading.is_padded |= not block.seen_keys.all()
                 readings.append(reading)
-                if reading.is_padded and not reading.problems:
+                if (reading.is_padded or not reading.layouts) and not reading.problems:
                     break
         return readings
 

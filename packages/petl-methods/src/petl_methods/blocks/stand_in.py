@@ -19,7 +19,7 @@ from petl_methods.linear_layers import features
 
 CONSTANT = 0.01
 BATCH = 2
-_TOKENS, _ENCODER_TOKENS, _SAMPLES, _PIXELS = 7, 5, 4000, 224
+_TOKENS, _ENCODER_TOKENS, _SAMPLES, _FRAMES, _PIXELS = 7, 5, 4000, 64, 224
 _ENCODER_STATES = ("encoder_hidden_states", "memory", "context")
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks")
 
@@ -88,6 +88,8 @@ def _data(module: nn.Module, names: list[str], widths: list[int]) -> Iterator[tu
         yield names[0], torch.ones(BATCH, getattr(config, "num_channels", 3), *sides)
     elif names[0] == "input_values":
         yield names[0], torch.ones(BATCH, _SAMPLES)
+    elif names[0] == "input_features" and (bands := getattr(config, "num_mel_bins", None)):
+        yield from ((names[0], torch.ones(*batch, _FRAMES, bands)) for batch in ((BATCH,), (BATCH, 1)))
     else:
         yield from ((names[0], torch.ones(BATCH, _TOKENS, width)) for width in widths)
         if any(isinstance(child, nn.Embedding) for child in module.children()):
