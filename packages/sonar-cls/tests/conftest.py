@@ -3,8 +3,9 @@ import os
 import numpy as np
 import pytest
 import soundfile
-from audiofeat.testing import write_tiny_backbone
+from audiofeat.testing import write_tiny_backbone, write_tiny_whisper
 from sonar_cls import Hardware, TrainSettings, train
+from sonar_cls.annotations.synthetic_calls import simulate_calls
 
 TONES = {"high": 3000, "low": 300, "middle": 1200}
 
@@ -58,4 +59,27 @@ def quick(backbone):
 def run(tones, quick, tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
     train(tones, folder, quick)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def whisper(tmp_path_factory):
+    return str(write_tiny_whisper(tmp_path_factory.mktemp("whisper")))
+
+
+@pytest.fixture(scope="session")
+def calls(tmp_path_factory):
+    """Six days' recordings of a minute, each with three loud calls of each of two kinds, and Raven tables."""
+    return simulate_calls(tmp_path_factory.mktemp("calls"), seconds=60, loudness=8)
+
+
+@pytest.fixture(scope="session")
+def detecting(whisper):
+    return TrainSettings(task="detect", method="linear", backbone=whisper, hardware=Hardware(accelerator="cpu"))
+
+
+@pytest.fixture(scope="session")
+def detector_run(calls, detecting, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("detector")
+    train(calls, folder, detecting)
     return folder

@@ -244,7 +244,7 @@ def test_a_truncated_hub_download_is_named_then_made_again(hub_cache, tiny_ast, 
     def from_pretrained(name, force_download=False, **options):
         if force_download:
             shutil.copy(tiny_ast / path.name, path)
-        return load(name, **options | {"local_files_only": True})
+        return load(hub_cache, **options)
 
     path, load = hub_cache / "model.safetensors", transformers.AutoModel.from_pretrained
     path.write_bytes(path.read_bytes()[:50000])

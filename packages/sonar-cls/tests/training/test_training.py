@@ -171,6 +171,7 @@ def test_evaluating_on_the_runs_own_data_warns_unless_only_the_test_part_is_used
     assert again["test"]["confusion"] == json.loads((run / "metrics.json").read_text())["test"]["confusion"]
 
 
+@pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 @pytest.mark.parametrize("compile_mode", ["none", "fuse", "graphs"])
 def test_a_run_trained_on_a_gpu_learns_and_predicts_on_the_cpu(tones, quick, tmp_path, compile_mode):

@@ -119,18 +119,19 @@ class Checkpoint:
         return model
 
     def _load(self) -> tuple[Any, dict[str, Any]]:
-        def load(**where: Any) -> Any:
+        def load(source: str, **how: Any) -> Any:
             with _quietly():
                 return transformers.AutoModel.from_pretrained(
-                    self._source, dtype=torch.float32, output_loading_info=True, ignore_mismatched_sizes=True, **where
+                    source, dtype=torch.float32, output_loading_info=True, ignore_mismatched_sizes=True, **how
                 )
 
         if self._is_folder:
-            return load()
+            return load(self._source)
         try:
-            return load(local_files_only=True)
+            # By its folder, since by name transformers asks the hub for an adapter even with local_files_only.
+            return load(str(Path(str(huggingface_hub.try_to_load_from_cache(self._source, "config.json"))).parent))
         except (OSError, SafetensorError) as error:
             _require_network(self._source)
             if is_damaged := isinstance(error, SafetensorError):
                 logger.warning("The download of %s is cut short or damaged. Downloading it again.", self._source)
-            return load(force_download=is_damaged)
+            return load(self._source, force_download=is_damaged)

@@ -23,12 +23,16 @@ def train(
 
     Args:
         data: A corpus folder, a folder of class folders, or a CSV; for detection, a folder of annotated recordings.
-            Without it, vessels are simulated.
+            Without it, vessels or calls are simulated.
         out: The run folder; by default runs/DATA-METHOD-seedN. An unfinished run there is resumed.
         overwrite: Replace the run that is there. If the data has changed, its test set is kept.
         logger: Also log the curves for TensorBoard, in the run's logs folder.
     """
-    if data is None:
+    if data is None and settings.task == "detect":
+        from sonar_cls.annotations.synthetic_calls import simulate_calls
+
+        data = str(simulate_calls(audiofeat.cache_folder() / "synthetic-calls"))
+    elif data is None:
         from sonar_cls.corpora.synthetic import simulate_vessels
 
         data = str(simulate_vessels(audiofeat.cache_folder() / "synthetic-vessels"))

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from petl_methods.experiment.files import RunFolder
 
+from sonar_cls.annotations.recordings import read_recordings
+from sonar_cls.annotations.synthetic_calls import marked_if_synthetic
 from sonar_cls.corpora import read_corpus
 from sonar_cls.corpora.manifest import Manifest
 from sonar_cls.settings import TrainSettings
@@ -14,15 +16,14 @@ from sonar_cls.splits.splitting import Split, SplitSettings, can_keep, make_spli
 
 def read_data(data: str | Path, settings: TrainSettings) -> Manifest:
     if settings.task == "detect":
-        from sonar_cls.annotations.recordings import read_recordings
-
-        return read_recordings(
+        manifest = read_recordings(
             data,
             annotations=settings.annotations,
             label_column=settings.label_column,
             group_by=settings.group_by,
             group_column=settings.group_column,
         )
+        return marked_if_synthetic(manifest)
     return read_corpus(
         data, subfolders=settings.subfolders, group_by=settings.group_by, group_column=settings.group_column
     )
