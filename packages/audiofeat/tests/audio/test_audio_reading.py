@@ -239,6 +239,18 @@ def test_a_cut_mp4_or_webm_file_is_marked(tmp_path, name, codec):
     assert 48000 < probe(path).frames == len(read_audio(path)) < 3 * 48000
 
 
+def test_joined_m4a_files_are_both_read(tmp_path):
+    path = write_with_ffmpeg(tmp_path / "a.m4a", "aac", tone(1, 48000)[None])
+    path.write_bytes(path.read_bytes() * 2)
+    assert probe(path).frames == len(read_audio(path)) == 96000
+
+
+def test_the_length_of_an_mp3_inside_a_wav_file_is_what_is_read(tmp_path):
+    path = write_with_ffmpeg(tmp_path / "a.wav", "libmp3lame", tone(1, 48000)[None])
+    assert probe(path).frames == len(read_audio(path)) >= 48000
+    assert not probe(path).notes
+
+
 def test_a_playlist_with_a_recordings_name_is_not_followed(tmp_path, record):
     record("a.wav", 1)
     (path := tmp_path / "list.m4a").write_text("ffconcat version 1.0\nfile a.wav\n")

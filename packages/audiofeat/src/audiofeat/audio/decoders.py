@@ -122,6 +122,8 @@ class Libsndfile:
             raise
         self.sample_rate, self.channels, self.frames = self._file.samplerate, self._file.channels, self._file.frames
         subtype = self._file.subtype
+        if subtype.startswith("MPEG") and self._file.format != "MP3":
+            self.frames = UNKNOWN_LENGTH  # inside a WAV file, libsndfile only guesses
         self.holds_integers = subtype.startswith("PCM")
         self.lead_in: int | None = 0
         if subtype in ("VORBIS", "OPUS"):
@@ -175,7 +177,7 @@ class FFmpeg:
         except (av.FFmpegError, ValueError) as error:
             self._source.close()
             self._source.raise_failure()
-            raise _UnknownFormatError(f"{path}: damaged, no samples could be decoded") from error
+            raise _UnknownFormatError(f"{path}: damaged or never closed, no samples could be decoded") from error
         try:
             if not self._container.streams.audio:
                 raise AudioError(f"{path}: it has no sound track")

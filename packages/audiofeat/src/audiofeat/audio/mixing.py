@@ -22,11 +22,15 @@ class Mixer:
     def mix(self, block: Block) -> NDArray[np.float32]:
         mixed = block @ self._equal_parts
         channels = block.shape[1]
-        # Each block's DC is taken out first, or it would drown a quiet recording in float32.
-        offsets = np.ones(len(block), np.float32) @ block / np.float32(len(block))
-        for channel in range(channels):
-            self._channel_energy += _energy(block[:, channel] - offsets[channel]) / channels
-        self._mix_energy += _energy(mixed - offsets.mean())
+        channel_energy = _energy(block.ravel()) / channels
+        mix_energy = _energy(mixed) - float(mixed.sum()) ** 2 / len(mixed)
+        # Those quick sums do for most blocks. If the mix is weak beside them, DC may be why, and is taken out first.
+        if 2 * channels * mix_energy < channel_energy:
+            offsets = np.ones(len(block), np.float32) @ block / np.float32(len(block))
+            channel_energy = sum(_energy(block[:, index] - offsets[index]) for index in range(channels)) / channels
+            mix_energy = _energy(mixed - offsets.mean())
+        self._channel_energy += channel_energy
+        self._mix_energy += mix_energy
         self._frames += len(block)
         return mixed
 

@@ -90,7 +90,8 @@ class Recording:
         self.seeks_at_once = self._contents.lead_in == 0
 
     def _examine(self, layout: Layout) -> _Contents:
-        notes, lengths, shapes, lead_ins, parts = list(layout.notes), [], [], [], []
+        notes, shapes, lead_ins, parts = list(layout.notes), [], [], []
+        lengths: list[int] = []
         for part in layout.parts:
             self.close()
             decoder = self._decoder = open_decoder(self.path, part)
@@ -106,7 +107,8 @@ class Recording:
                 length = 0
                 while count := len(decoder.read(BLOCK_VALUES // decoder.channels)):
                     length += count
-                if not layout.notes and length + _CODEC_PADDING < decoder.frames < UNKNOWN_LENGTH:
+                overstated = length + _CODEC_PADDING < decoder.frames < UNKNOWN_LENGTH
+                if overstated and not part.endless and not layout.notes:
                     notes.append(MISCOUNTED)
                 self.close()
             if isinstance(decoder, FFmpeg):

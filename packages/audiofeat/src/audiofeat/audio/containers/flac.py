@@ -1,5 +1,6 @@
 """FLAC (RFC 9639). Its frames are numbered, so the last whole one gives the true length."""
 
+import re
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -7,12 +8,13 @@ import soundfile
 
 from audiofeat.audio.containers.layout import CUT_SHORT, UNDERSTATED, Bytes, Layout, Part, repaired
 
+_TAG = re.compile(rb"APETAGEX|ID3|TAG")
 _STREAMINFO_BYTES = 42
 _HEADER_BYTES = 16
 _STEP_BYTES = 2**14
 _LARGEST_FRAME = 2**21
 # A longer file is searched for joins only if the numbers of its frames are out of order.
-_SEARCHED_BYTES = 2**22
+_SEARCHED_BYTES = 2**21
 _LENGTH_MASK = 2**36 - 1
 
 
@@ -38,6 +40,8 @@ class _Stream:
         self.audio = position
         self._model = data.at(position, _HEADER_BYTES)
         self.opening = self._frame(self._model, position) if self._model[:2] in (b"\xff\xf8", b"\xff\xf9") else None
+        # Early encoders could vary the size of frames without saying so, which leaves their numbers unclear.
+        self.is_numbered = self._model[:2] == b"\xff\xf9" or self._info[8:10] == self._info[10:12]
 
     def header(self, frames: int) -> bytes:
         """With that length, and without the seek table, which may point past the end."""
@@ -82,8 +86,7 @@ class _Stream:
             while (before := self.frame_before(frame.offset)) and before.last != frame.first:
                 frame = before
         content = self._data.at(frame.offset, min(stop - frame.offset, _LARGEST_FRAME))
-        ends = (len(content), *(content.find(tag) for tag in (b"APETAGEX", b"ID3")), content.rfind(b"TAG"))
-        whole = any(end > 0 and _passes_crc16(content[:end]) for end in ends)
+        whole = _passes_crc16(content) or any(_passes_crc16(content[: tag.start()]) for tag in _TAG.finditer(content))
         return (stop, frame.last) if whole else (frame.offset, frame.first)
 
     def in_order(self) -> bool:
@@ -98,7 +101,7 @@ def layout(data: Bytes) -> Layout | None:
     if not _starts_stream(data, start):
         return None
     stream = _Stream(data, start)
-    if stream.opening is None:
+    if stream.opening is None or not stream.is_numbered:
         return Layout()
     if data.size > _SEARCHED_BYTES and stream.in_order() and stream.whole_frames(data.size)[1] == stream.stated:
         return Layout()

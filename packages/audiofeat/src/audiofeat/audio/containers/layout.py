@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import BinaryIO
 
-SEARCH_BYTES = 2**18
+import numpy as np
+
+_SEARCH_BYTES = 2**17
 
 CUT_SHORT = "It is cut short or was never closed, so it is read as far as it goes."
 UNDERSTATED = "Its header gives too short a length, as when a recorder loses power, so all that it holds is read."
@@ -58,16 +60,19 @@ class Bytes:
         self._file.seek(min(offset, self.size))
         return self._file.read(count)
 
-    def find(self, pattern: bytes, start: int, stop: int | None = None) -> int:
-        """Where `pattern` first is, or else `stop`, which is by default the file's size."""
-        stop = self.size if stop is None else stop
-        for offset in range(start, stop, SEARCH_BYTES):
-            if (found := self.at(offset, min(SEARCH_BYTES, stop - offset) + len(pattern) - 1).find(pattern)) >= 0:
-                return offset + found
-        return stop
+    def find(self, signature: bytes, start: int) -> int:
+        """Where these four bytes next are, or else the file's size."""
+        word = np.frombuffer(signature, np.uint32)[0]
+        for offset in range(start, self.size - 3, _SEARCH_BYTES):
+            window = self.at(offset, _SEARCH_BYTES + 3).ljust(8)
+            # Several times quicker than `bytes.find`, which matters since every FLAC file is searched.
+            words = (np.frombuffer(window, np.uint32, (len(window) - shift) // 4, shift) for shift in range(4))
+            if any((each == word).any() for each in words):
+                return offset + window.find(signature)
+        return self.size
 
     def zeros_from(self, start: int) -> bool:
-        return not any(self.at(at, SEARCH_BYTES).strip(b"\0") for at in range(start, self.size, SEARCH_BYTES))
+        return not any(self.at(at, _SEARCH_BYTES).strip(b"\0") for at in range(start, self.size, _SEARCH_BYTES))
 
     def after_id3(self, offset: int) -> int:
         """Past any ID3v2 tags at `offset`. Taggers put them on files of every format."""

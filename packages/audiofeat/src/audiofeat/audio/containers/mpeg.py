@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from dataclasses import dataclass
 
 import soundfile
@@ -18,6 +19,8 @@ _KILOBITS = {
     (False, 2): (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160),
     (False, 3): (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160),
 }
+# Not FF FF, which fills erased flash memory.
+_SYNC = re.compile(rb"\xff[\xe2-\xfe]")
 _XING = (b"Xing", b"Info")
 # So many frames in a row do not turn up by chance in a tag or in damage.
 _CONVINCING_FRAMES = 4
@@ -104,17 +107,11 @@ def _part(data: Bytes, run: _Run, limit: int, alone: bool) -> tuple[Part, str | 
 
 
 def _next_run(data: Bytes, position: int, limit: int) -> _Run | None:
-    limit = min(limit, data.size)
-    while position < limit:
-        window = data.at(position, min(_STEP_BYTES, limit - position))
-        found = window.find(b"\xff")
-        if found < 0:
-            position += len(window) or limit
-            continue
-        run = _run_at(data, position + found)
-        if run and run.count and (run.count >= _CONVINCING_FRAMES or _has_xing(data, run)):
-            return run
-        position += found + 1
+    for offset in range(position, min(limit, data.size), _STEP_BYTES):
+        for match in _SYNC.finditer(data.at(offset, min(_STEP_BYTES, limit - offset) + 1)):
+            run = _run_at(data, offset + match.start())
+            if run and run.count and (run.count >= _CONVINCING_FRAMES or _has_xing(data, run)):
+                return run
     return None
 
 
