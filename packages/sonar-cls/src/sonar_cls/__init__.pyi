@@ -1,3 +1,4 @@
+from .annotations import read_annotations as read_annotations
 from .audits.auditing import audit as audit
 from .corpora.event import Event as Event
 from .inference.classifier import Classifier as Classifier
