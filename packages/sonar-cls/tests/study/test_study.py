@@ -2,13 +2,16 @@ import csv
 import json
 import re
 
+import numpy as np
 import pytest
+import soundfile
 import yaml
 from audiofeat import AudioError
-from conftest import write_tones
+from conftest import write_tone, write_tones
 from corpus_layouts import write_deepship
 from petl_methods.experiment.study.plans import read_plan
 from sonar_cls import InputError, TrainSettings, run_study, train
+from sonar_cls.cli import main
 from sonar_cls.study.running import SHIPPED
 from sonar_cls.study.trials import trials_of
 
@@ -86,6 +89,7 @@ def test_cross_validation_tests_every_segment_once(tones, backbone, tmp_path):
         ({"a": {"bands": None}}, "a: bands has no value"),
         ({"a": {"epoch": 3}}, "a: .*epoch"),
         ({"a": {}, "b": {"split.seed": 1}}, "only on one split"),
+        ({"a": {}, "b": {"group_by": "[0-9]"}}, "only on one split"),
     ],
 )
 def test_a_bad_plan_is_refused_before_anything_trains(tones, backbone, tmp_path, methods, message):
@@ -121,3 +125,39 @@ def test_deepships_two_missing_classes_are_named_in_the_log_and_the_report(backb
     assert sentence in caplog.messages
     assert sentence in metrics["notes"]
     assert sentence in run_study(plan, data, tmp_path / "out").page.read_text(encoding="utf-8")
+
+
+def test_a_study_reports_on_runs_that_took_no_steps_and_keeps_their_groups(tones, backbone, tmp_path):
+    methods = {"frozen": {"method": "linear", "readout": "mean"}, "auto": {"method": "auto", "budget_minutes": 0.001}}
+    plan = write_plan(tmp_path / "plan.yaml", backbone, methods, seeds=[0], group_by="[0-9]")
+    for _ in range(2):
+        assert run_study(plan, tones, tmp_path / "out").failures == {}
+    costs = rows_of(tmp_path / "out" / "costs.csv")
+    assert [(row["Method"], row["Best epoch"]) for row in costs] == [("frozen", ""), ("auto", "")]
+    assert all(float(row["Seconds"]) > 0 for row in costs)
+
+
+def test_a_study_of_detectors_gives_the_average_precision_of_their_runs(backbone, tmp_path):
+    for take in range(12):
+        samples = 0.02 * np.random.default_rng(take).standard_normal(8 * 16000)
+        # Only some calls can be heard, so that the score is neither 0 nor 1.
+        for start in (1, 5) if take % 3 else (1,):
+            samples[start * 16000 :][:8000] += soundfile.read(write_tone(tmp_path / "call.wav", 1200, 0.5))[0]
+        (tmp_path / "data").mkdir(exist_ok=True)
+        soundfile.write(tmp_path / "data" / f"{take}.wav", samples, 16000)
+    rows = (f"{take}.wav,{start},{start + 0.5},call\n" for take in range(12) for start in (1, 5))
+    (tmp_path / "data" / "calls.csv").write_text("file,start,end,label\n" + "".join(rows))
+    methods = {"a": {"method": "linear"}, "same": {"method": "linear"}}
+    plan = write_plan(tmp_path / "plan.yaml", backbone, methods, seeds=[0], task="detect", split={"test": 0.5})
+    assert run_study(plan, tmp_path / "data", tmp_path / "out").failures == {}
+    own = json.loads((tmp_path / "out/runs/a/seed-0/metrics.json").read_text())["test"]["average_precision"]
+    first, second = rows_of(tmp_path / "out" / "average_precision.csv")
+    assert 0 < own < 1
+    assert first["Test"] == second["Test"] == f"{100 * own:.1f}"
+    assert second["Against a"] == "cannot be told apart"
+
+
+def test_a_printed_config_has_the_method_that_the_task_implies(capsys):
+    with pytest.raises(SystemExit):
+        main(["train", "--task=detect", "--print_config"])
+    assert yaml.safe_load(capsys.readouterr().out)["method"] == "auto"

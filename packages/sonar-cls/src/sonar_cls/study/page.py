@@ -1,7 +1,7 @@
 """The tables and charts of a sonar study's report."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -21,9 +21,12 @@ from petl_methods.experiment.reports import (
 )
 from petl_methods.experiment.study import StudyPlan
 
+from sonar_cls.corpora.manifest import Entry
+from sonar_cls.metrics.events import EVENT_SCORE_TITLES
 from sonar_cls.metrics.scores import SCORE_TITLES, confusion
-from sonar_cls.settings import FEATURE_NAMES, TrainSettings
+from sonar_cls.settings import FEATURE_NAMES, TOKEN, TrainSettings
 from sonar_cls.study import published
+from sonar_cls.study.detection import detection_sections
 from sonar_cls.study.results import MethodResult, over_seeds
 from sonar_cls.study.trials import Trial, is_method
 
@@ -32,11 +35,16 @@ _SIMILARITY = "similarity.json"
 
 
 def study_page(
-    plan: StudyPlan, data: str, trials: list[Trial], results: list[MethodResult], failures: dict[Path, str], out: Path
+    plan: StudyPlan,
+    data: str,
+    trials: list[Trial],
+    results: list[MethodResult],
+    failures: dict[Path, str],
+    out: Path,
+    tested: Mapping[str, Entry],
 ) -> tuple[Page, dict[str, str]]:
     """The page, and the texts that go beside it: runs.csv has every run's figures unrounded."""
-    similarity, also = _similarity(results, out)
-    also["runs.csv"] = _runs(trials, out).as_csv()
+    also = {"runs.csv": _runs(trials, out).as_csv()}
     metrics = [each for result in results for each in result.metrics]
     splits = list(dict.fromkeys(each["split"]["description"] for each in metrics))
     facts = [
@@ -56,6 +64,10 @@ def study_page(
     ]
     if len(plan.seeds) == 1:
         warnings.append("With one seed, the intervals leave out how much training itself varies.")
+    if trials[0].settings.task == "detect":
+        sections = [*detection_sections(results, plan.baseline, tested), *_sweeps(trials, results)]
+        return Page(plan.title, facts, warnings, [*sections, *_curves(results), _costs(results)]), also
+    similarity, kept = _similarity(results, out)
     names = [result.name for result in results]
     parameters = [round(fmean(each["trainable_parameters"] for each in result.metrics)) for result in results]
     accuracies = [(100 * over_seeds(result.per_segment, "accuracy")[0]).tolist() for result in results]
@@ -74,7 +86,7 @@ def study_page(
         _confusions(results),
         _costs(results),
     ]
-    return Page(plan.title, facts, warnings, sections), also
+    return Page(plan.title, facts, warnings, sections), also | kept
 
 
 def _distinct(texts: Iterable[str]) -> str:
@@ -156,15 +168,17 @@ def _other_scores(results: list[MethodResult]) -> Section:
 
 def _sweeps(trials: list[Trial], results: list[MethodResult]) -> list[Section]:
     chosen = [trial for result in results for trial in result.trials]
-    rows = []
+    rows, score = [], "average_precision" if trials[0].settings.task == "detect" else "accuracy"
     for trial in trials:
         if trial.candidate.swept and all(run.is_finished for run in trial.runs.values()):
             scores = [run.metrics()["validation"] for run in trial.runs.values()]
             fold = f", fold {trial.settings.split.fold}" if trial.settings.split.folds else ""
             loss = mean_and_deviation([each["loss"] for each in scores], 3)
-            accuracy = _percent(each["accuracy"] for each in scores)
+            accuracy = _percent(each[score] or 0 for each in scores)
             rows.append([trial.method, f"{trial.candidate}{fold}", accuracy, loss, "chosen" if trial in chosen else ""])
-    table = ReportTable(["Method", "Setting", "Validation accuracy", "Validation loss", "Choice"], rows, "sweeps")
+    table = ReportTable(
+        ["Method", "Setting", f"Validation {score.replace('_', ' ')}", "Validation loss", "Choice"], rows, "sweeps"
+    )
     return [Section("Sweeps", "Chosen on validation alone.", table)] if rows else []
 
 
@@ -179,10 +193,16 @@ def _curves(results: list[MethodResult]) -> list[Section]:
 def _similarity(results: list[MethodResult], out: Path) -> tuple[Section, dict[str, str]]:
     """The section, and the file that keeps its figures for the next time."""
     title = "Similarity to full fine-tuning"
-    full = next((r for r in results if is_method(r.trials[0].settings, "full")), None)
+    full = next((r for r in results if is_method(r.trials[0].settings, "full") and _reads_token(r)), None)
     if full is None:
-        return Section(title, "Not measured: the study has no finished run of the method full."), {}
-    others = [result for result in results if result is not full and _input_of(result) == _input_of(full)]
+        return Section(
+            title, "Not measured: the study has no finished run of the method full with the token readout."
+        ), {}
+    others = [
+        result
+        for result in results
+        if result is not full and _reads_token(result) and _input_of(result) == _input_of(full)
+    ]
     if not others:
         return Section(title, "Not measured: no other method has the same backbone and features."), {}
     from sonar_cls.study.similarity import SEGMENTS, similarities
@@ -202,7 +222,7 @@ def _similarity(results: list[MethodResult], out: Path) -> tuple[Section, dict[s
         f"Each block's MLP output against that of {full.name}, for the first seed, on up to {SEGMENTS} test segments."
     )
     if left_out := [result.name for result in results if result is not full and result not in others]:
-        text += f" Left out for another backbone or other features: {', '.join(left_out)}."
+        text += f" Left out for another backbone, readout or features: {', '.join(left_out)}."
     return Section(title, text, picture=chart.png), {_SIMILARITY: json.dumps(stored, indent=2) + "\n"}
 
 
@@ -213,6 +233,10 @@ def _stored_cosines(path: Path, runs: dict[str, RunFolder]) -> list[list[float]]
         if list(identities := dict(stored["runs"])) == list(runs) and not differences(identities, runs):
             return list(stored["cosines"])
     return None
+
+
+def _reads_token(result: MethodResult) -> bool:
+    return bool(result.metrics[0].get("readout", TOKEN) == TOKEN)
 
 
 def _input_of(result: MethodResult) -> tuple[object, ...]:
@@ -283,7 +307,7 @@ def _runs(trials: list[Trial], out: Path) -> ReportTable:
                     | {
                         f"{part}_{name}": metrics[part][name]
                         for part in ("validation", "test")
-                        for name in SCORE_TITLES
+                        for name in (EVENT_SCORE_TITLES if trial.settings.task == "detect" else SCORE_TITLES)
                     }
                     | {"split": metrics["split"]["description"], "folder": run.path.relative_to(out).as_posix()}
                 )

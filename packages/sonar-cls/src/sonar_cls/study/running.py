@@ -10,10 +10,9 @@ from petl_methods import InputError
 from petl_methods.experiment.reports import StudyOutcome
 from petl_methods.experiment.study import find_plan, read_plan, run_jobs
 
-from sonar_cls.corpora import read_corpus
-from sonar_cls.splits.splitting import make_split
 from sonar_cls.study.results import MethodResult
 from sonar_cls.study.trials import chosen_trials, jobs_of, trials_of
+from sonar_cls.training.data import read_data, split_data
 
 SHIPPED = Path(__file__).with_name("plans")
 
@@ -40,13 +39,14 @@ def run_study(
     study = read_plan(find_plan(str(plan), SHIPPED))
     trials = trials_of(study, Path(out), overrides or {})
     # Bad data would fail every run alike, and changed data would mix splits in one table.
-    manifest = read_corpus(data, subfolders=trials[0].settings.subfolders)
-    fingerprints = {
-        split: make_split(manifest, split).fingerprint for split in {trial.settings.split for trial in trials}
-    }
+    manifest = read_data(data, trials[0].settings)
+    of_each_fold = {trial.settings.split: trial.settings for trial in trials}
+    splits = {fold: split_data(manifest, settings) for fold, settings in of_each_fold.items()}
+    if any("test" not in split.parts for split in splits.values()):
+        raise InputError(f"{data} has too few recordings to set some aside, and a study needs a test. Set split.folds.")
     for trial in trials:
         for run in trial.runs.values():
-            if run.is_finished and run.metrics()["split"]["fingerprint"] != fingerprints[trial.settings.split]:
+            if run.is_finished and run.metrics()["split"]["fingerprint"] != splits[trial.settings.split].fingerprint:
                 raise InputError(f"{run.path} was trained on other files or another split. Choose another `out`.")
     failures = run_jobs(
         jobs_of(trials, study.seeds, str(data), progress),
@@ -61,7 +61,13 @@ def run_study(
         study = replace(study, baseline=results[0].name)
     from sonar_cls.study.page import study_page  # Slow to import, which a mistyped plan should not wait for.
 
-    page, also = study_page(study, str(data), trials, results, failures, Path(out))
+    tested = {
+        group: entry
+        for split in splits.values()
+        for entry, group, part in zip(manifest.entries, split.groups, split.parts, strict=True)
+        if part == "test"
+    }
+    page, also = study_page(study, str(data), trials, results, failures, Path(out), tested)
     assert page.sections[0].table is not None
     summary = "\n".join([*page.facts, *page.warnings, "", page.sections[0].table.as_text()])
     return StudyOutcome(page.write(Path(out), also), summary, failures)

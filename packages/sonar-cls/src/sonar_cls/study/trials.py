@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -14,7 +15,10 @@ from petl_methods.experiment.settings import build_settings
 from petl_methods.experiment.study import Candidate, Job, StudyPlan
 
 from sonar_cls.runs import as_config, run_folder
-from sonar_cls.settings import TrainSettings
+from sonar_cls.settings import AUTO, TrainSettings, selected_score
+
+_DATA_SETTINGS = ("task", "subfolders", "group_by", "group_column", "annotations", "label_column")
+_data_settings = attrgetter(*_DATA_SETTINGS)
 
 
 @dataclass(frozen=True)
@@ -30,8 +34,8 @@ class Trial:
         """Higher is better: the mean of the score that picks epochs, and then of the loss."""
         scores = [run.metrics()["validation"] for run in self.runs.values()]
         loss = fmean(each["loss"] for each in scores)
-        select = self.settings.select
-        return -loss if select == "loss" else fmean(each[select] for each in scores), -loss
+        select = selected_score(self.settings)
+        return -loss if select == "loss" else fmean(each[select] or 0 for each in scores), -loss
 
 
 def trials_of(plan: StudyPlan, out: Path, overrides: Mapping[str, Any]) -> list[Trial]:
@@ -41,7 +45,8 @@ def trials_of(plan: StudyPlan, out: Path, overrides: Mapping[str, Any]) -> list[
         for candidate in candidates:
             try:
                 settings = build_settings(TrainSettings, plan.settings, candidate.settings, overrides)
-                petl.parse(settings.method)
+                if settings.method != AUTO:
+                    petl.parse(settings.method)
             except InputError as error:
                 raise InputError(f"{method}: {error}") from error
             if "seed" in plan.settings | candidate.settings | dict(overrides) or "select" in candidate.swept:
@@ -54,17 +59,15 @@ def trials_of(plan: StudyPlan, out: Path, overrides: Mapping[str, Any]) -> list[
                 trials.append(
                     Trial(method, candidate, replace(settings, split=replace(settings.split, fold=fold)), runs)
                 )
-    if len({(replace(trial.settings.split, fold=0), trial.settings.subfolders) for trial in trials}) > 1:
-        raise InputError('methods can be compared only on one split. Move split and subfolders under "settings".')
+    if len({(replace(trial.settings.split, fold=0), *_data_settings(trial.settings)) for trial in trials}) > 1:
+        names = ", ".join(("split", *_DATA_SETTINGS))
+        raise InputError(f'methods can be compared only on one split. Move these under "settings": {names}.')
     return trials
 
 
 def is_method(settings: TrainSettings, method: str) -> bool:
     """Whether the settings ask for this tuning method, however it is spelt."""
-    try:
-        return petl.parse(settings.method) == petl.parse(method)
-    except petl.TuningError:  # Such as "auto", which the grammar does not know.
-        return False
+    return settings.method != AUTO and petl.parse(settings.method) == petl.parse(method)
 
 
 def jobs_of(trials: list[Trial], seeds: tuple[int, ...], data: str, progress: bool) -> list[Job]:

@@ -13,6 +13,7 @@ import re
 import sys
 import typing
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NoReturn
@@ -144,8 +145,9 @@ def _run(parser: ArgumentParser, command: Command, arguments: list[str], flags: 
         quiet = [argument for argument in arguments if not argument.startswith("--print_config")]
         if (preset := parser.parse_args(quiet).preset) is not None:
             parser.set_defaults(preset_values(settings_class, preset))
-    values = dict(parser.instantiate(parser.parse_args(arguments)).items(branches=True))
-    values = {key: value for key, value in values.items() if "." not in key and key not in ("config", "preset")}
+        if quiet != arguments:
+            _default_to_implied(parser, settings_class, _values(parser, quiet))
+    values = _values(parser, arguments)
     encoding = values.pop("encoding")
     positional: list[Any] = []
     keywords: dict[str, Any] = {}
@@ -162,6 +164,18 @@ def _run(parser: ArgumentParser, command: Command, arguments: list[str], flags: 
         start_logging(logging.ERROR, flags)
     with table_encoding(encoding):
         command(*positional, **keywords)
+
+
+def _values(parser: ArgumentParser, arguments: list[str]) -> dict[str, Any]:
+    values = dict(parser.instantiate(parser.parse_args(arguments)).items(branches=True))
+    return {key: value for key, value in values.items() if "." not in key and key not in ("config", "preset")}
+
+
+def _default_to_implied(parser: ArgumentParser, settings_class: type, values: Mapping[str, Any]) -> None:
+    """One setting may change another's default, and a printed config must give the run that its flags would."""
+    given = {field.name: values[field.name] for field in fields(settings_class) if field.name in values}
+    settings = settings_class(**given)
+    parser.set_defaults({name: now for name, value in given.items() if (now := getattr(settings, name)) != value})
 
 
 def command_parser(prog: str, command: Command) -> ArgumentParser:

@@ -5,7 +5,6 @@ from .names import FileNames as FileNames
 from .outputs import claim as claim
 from .outputs import record_written as record_written
 from .outputs import replacing as replacing
-from .outputs import require_free as require_free
 from .outputs import require_writable as require_writable
 from .outputs import write_json as write_json
 from .outputs import write_text as write_text

@@ -41,14 +41,14 @@ class Journal:
         outputs: Sequence[Path],
         asked: Mapping[str, Any],
         overwrite: bool,
-        files: Collection[Path] | None = None,
+        files: Collection[Path],
         outputs_of: Callable[[Path], Sequence[Path]] | None = None,
         is_own: Callable[[Path], bool] | None = None,
     ) -> None:
         self._path = outputs[0].parent / f"{outputs[0].name}.unfinished"
         self._outputs, self._asked, self._overwrite = outputs, asked, overwrite
         self._files, self._is_own = files, is_own
-        self._made = {file: outputs_of(file) for file in files or ()} if outputs_of else {}
+        self._made = {file: outputs_of(file) for file in files} if outputs_of else {}
         self._results: dict[str, Any] = {}
         self._whole_bytes = 0
         with self._claimed():
@@ -57,7 +57,7 @@ class Journal:
     @contextmanager
     def _claimed(self) -> Iterator[None]:
         runs = [value for value in self._asked.values() if isinstance(value, RunFolder)]
-        inputs = [*(self._files or ()), *(file for run in runs for file in run.files())]
+        inputs = [*self._files, *(file for run in runs for file in run.files())]
         with claim(*self._outputs, self._path, overwrite=True, inputs=inputs):
             self._results, self._whole_bytes = {}, 0
             require_replaceable(self._outputs[1:], True, is_own=self._is_own)
@@ -92,8 +92,6 @@ class Journal:
         self._whole_bytes = len(content) + 1
 
     def _dropped(self) -> list[Path]:
-        if self._files is None:
-            return []
         done = {Path(_SIZE_AND_TIME.sub("", key)) for key in self._results}
         done -= {form for file in self._files for form in (file.absolute(), file.resolve())}
         # A file that was deleted from its folder is not wanted any more. A folder that is gone may be unplugged.

@@ -7,7 +7,7 @@ choosing has a list of them: a `Ledger` for a run, and digests for a report.
 import hashlib
 import json
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -48,11 +48,6 @@ def claim(
             held.enter_context(_held(path, f"another job is writing {path}. Choose another `{setting}`."))
         require_replaceable(paths, overwrite, inputs, setting)
         yield
-
-
-def require_free(tables: Collection[Path], overwrite: bool) -> None:
-    with claim(*tables, overwrite=overwrite):
-        pass
 
 
 def require_replaceable(

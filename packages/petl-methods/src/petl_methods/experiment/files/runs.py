@@ -37,17 +37,17 @@ _RELEASED_TUNING = ("tuning/tuning.json", "tuning/tuning.safetensors")
 _RELEASED_WHOLE_MODEL = ("model.safetensors", "tokenizer/tokenizer.json", "tokenizer/tokenizer_config.json")
 
 
-def is_first_process(hardware: Hardware | None = None) -> bool:
+def is_first_process(hardware: Hardware) -> bool:
     """Whether this is the process that writes and reports. A job on one device has no other, whatever launched it."""
-    return _is_first_of(hardware.devices * hardware.nodes if hardware else None)
+    return _is_first_of(hardware.devices * hardware.nodes)
 
 
-def _is_first_of(processes: int | None) -> bool:
+def _is_first_of(processes: int) -> bool:
     if processes == 1:
         return True
     ranks = ["RANK", "LOCAL_RANK", "NODE_RANK"]
     # Unless SLURM started a task for each device, its tasks are separate jobs.
-    if processes and os.environ.get("SLURM_NTASKS") == str(processes):
+    if os.environ.get("SLURM_NTASKS") == str(processes):
         ranks.append("SLURM_PROCID")
     return all(os.environ.get(name, "0") == "0" for name in ranks)
 
