@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Literal
 
-import yaml
 from audiofeat import FeatureSettings, backbone_names
 from petl_methods import InputError
 from petl_methods.experiment.hardware import Hardware
@@ -47,9 +46,6 @@ class Augmentation:
 
 class _Unchosen(str):
     """A default, as against the same word from the user."""
-
-
-yaml.representer.SafeRepresenter.add_representer(_Unchosen, yaml.representer.SafeRepresenter.represent_str)
 
 
 @dataclass(frozen=True, kw_only=True)

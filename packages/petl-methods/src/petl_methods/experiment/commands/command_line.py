@@ -175,7 +175,7 @@ def _default_to_implied(parser: ArgumentParser, settings_class: type, values: Ma
     """One setting may change another's default, and a printed config must give the run that its flags would."""
     given = {field.name: values[field.name] for field in fields(settings_class) if field.name in values}
     settings = settings_class(**given)
-    parser.set_defaults({name: now for name, value in given.items() if (now := getattr(settings, name)) is not value})
+    parser.set_defaults({name: getattr(settings, name) for name, value in given.items() if isinstance(value, str)})
 
 
 def command_parser(prog: str, command: Command) -> ArgumentParser:
