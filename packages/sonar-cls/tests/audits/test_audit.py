@@ -9,6 +9,7 @@ from corpus_layouts import SHARED, needs_shared, write_long_sound, write_sound, 
 from sonar_cls.audits import measuring
 from sonar_cls.audits.findings import audit_manifest as audit
 from sonar_cls.audits.levels import measure
+from sonar_cls.cli import main
 from sonar_cls.corpora import read_corpus
 from sonar_cls.splits.splitting import SplitSettings, make_split
 
@@ -152,3 +153,15 @@ def test_repaired_and_cancelling_files_are_listed(tmp_path):
     assert (found.cancelling, list(found.repaired), found.total.seconds) == (("a/antiphase.wav",), ["a/stale.wav"], 4)
     for words in ("Repaired files: 1\n  a/stale.wav: ", "(pick one with --channel): 1\n  a/antiphase.wav"):
         assert words in found.as_text()
+
+
+def test_annotated_recordings_are_audited_for_detection(tmp_path, capsys):
+    rows = [f"{write_sound(tmp_path / 'audio' / f'{n}.wav', 2).name},0.5,{9 if n == 0 else 1},orca" for n in range(6)]
+    (table := tmp_path / "marks.csv").write_text("\n".join(["path,start,end,kind of call", *rows]))
+    options = ["--task", "detect", "--annotations", str(table), "--label_column", "kind of call"]
+    main(["audit", str(tmp_path / "audio"), *options])
+    text = capsys.readouterr().out
+    assert "6 files, 0:00:12 of audio" in text
+    assert text.count("1 event running past the end") == 1
+    found = sonar_cls.audit(tmp_path / "audio", task="detect", annotations=table, label_column="kind of call")
+    assert json.loads(json.dumps(found.as_dict()))["annotations"]["classes"]["orca"]["events"] == 6

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from sonar_cls.audits.annotations import AnnotationAudit, audit_annotations
 from sonar_cls.audits.levels import Levels
 from sonar_cls.audits.sampling import sample_facts
 from sonar_cls.audits.short_clips import padding_warnings, surroundings_warnings
@@ -25,6 +26,7 @@ class Cautions:
     contradictions: tuple[dict[str, str], ...]
     shortcuts: Shortcuts | None
     warnings: tuple[str, ...]
+    annotations: AnnotationAudit | None = None
 
 
 def warnings_for(manifest: Manifest, split: Split, settings: TrainSettings) -> list[str]:
@@ -40,7 +42,8 @@ def find_cautions(
     stems = find_shared_stems(manifest, split, settings.split)
     warnings = describe(leaks) + ([stems.describe()] if stems else [])
     if any(entry.events is not None for entry in manifest.entries):
-        return Cautions(leaks, stems, (), None, tuple(warnings))
+        annotations = audit_annotations(manifest, split)
+        return Cautions(leaks, stems, (), None, (*warnings, *annotations.warnings), annotations)
 
     if split and not any(leak.kind == "recording" for leak in leaks):
         warnings += _divided_file_warnings(manifest, split)

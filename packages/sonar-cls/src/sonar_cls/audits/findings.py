@@ -13,6 +13,7 @@ from sonar_cls.splits.splitting import Split
 from sonar_cls.wording import counted
 
 if TYPE_CHECKING:
+    from sonar_cls.audits.annotations import AnnotationAudit
     from sonar_cls.audits.shortcuts import Shortcuts
     from sonar_cls.audits.stems import SharedStems
 
@@ -71,6 +72,7 @@ class Audit:
     unchecked: tuple[str, ...]
     shared_stems: "SharedStems | None"
     shortcuts: "Shortcuts | None"
+    annotations: "AnnotationAudit | None"
 
     def as_dict(self) -> dict[str, Any]:
         """Everything, as JSON would give it back."""
@@ -127,6 +129,7 @@ def audit_manifest(
         unchecked=_unchecked(manifest, split),
         shared_stems=cautions.shared_stems,
         shortcuts=cautions.shortcuts,
+        annotations=cautions.annotations,
     )
 
 
@@ -136,7 +139,8 @@ def _unchecked(manifest: Manifest, split: Split | None) -> tuple[str, ...]:
         return ("There is no split, so leaks were not looked for.",)
     unknown = {entry.name for entry in manifest.entries if entry.vessel is None}
     if not any(entry.vessel for entry in manifest.entries):
-        how = "a group column or --group_by" if manifest.corpus == "csv" else "--group_by or --subfolders vessel"
+        how = "a group column or --group_by" if manifest.corpus == "csv" else "--group_by"
+        how += " or --subfolders vessel" if manifest.corpus == "folders" else ""
         return (
             "Not checked: whether different files share a tape, site, animal or vessel, since that is not known. "
             f"Say which do with {how}.",
@@ -161,7 +165,8 @@ def _audit_split(manifest: Manifest, split: Split, leaks: Sequence[Leak], second
 def _by_class(manifest: Manifest, entries: Iterable[Entry], seconds: Mapping[Entry, float]) -> dict[str, Amount]:
     entries_of = defaultdict(list)
     for entry in entries:
-        entries_of[entry.label].append(entry)
+        for label in set(entry.labels):
+            entries_of[label].append(entry)
     return {label: _amount(entries_of[label], seconds) for label in manifest.classes}
 
 

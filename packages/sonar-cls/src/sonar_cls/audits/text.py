@@ -28,6 +28,9 @@ def as_text(audit: Audit) -> str:
 
 def _balance(audit: Audit) -> list[str]:
     total, parts = audit.total, audit.split.parts if audit.split else {}
+    if audit.annotations:
+        size = f"{counted(total.files, 'file')}, {_clock(total.seconds)} of audio."
+        return [size, "", audit.annotations.as_text(warnings=False)]
     counts = {"files": "files"}
     counts |= {"clips": "stretches"} if total.clips > total.files else {}
     counts |= {"recordings": "recordings"}
@@ -91,6 +94,8 @@ def _faults(audit: Audit) -> list[str]:
 
 
 def _shortcuts(audit: Audit) -> list[str]:
+    if audit.annotations:
+        return []
     if (found := audit.shortcuts) is None:
         return ["Shortcuts were not looked for: that needs a split, with readable audio of two classes on each side."]
     sampled = f", from a sample of {found.clips:,}" if found.clips < audit.total.clips - len(audit.unreadable) else ""
