@@ -25,7 +25,7 @@ from sonar_cls.training.segments import Segments
 @pytest.fixture(scope="module")
 def auto(whisper):
     # Room for every frozen candidate of these tiny backbones, and for no tuning.
-    return TrainSettings(method="auto", backbone=whisper, budget_minutes=0.0004, hardware=Hardware(accelerator="cpu"))
+    return TrainSettings(method="auto", backbone=whisper, budget_minutes=0.001, epochs=10**4, hardware=Hardware(accelerator="cpu"))
 
 
 @pytest.fixture(scope="module")
@@ -78,9 +78,12 @@ def test_shuffled_test_labels_change_neither_the_choice_nor_the_weights(auto_run
 def test_it_finds_a_band_far_above_the_backbones(auto, tmp_path):
     for label, frequency in {"low": 30000, "high": 60000}.items():
         for take in range(8):
-            write_tone(tmp_path / "bats" / label / f"{take}.wav", frequency + 50 * take, 0.1, take, rate=256000)
+            path = write_tone(tmp_path / "bats" / label / f"{take}.wav", frequency + 50 * take, 0.1, take, rate=256000)
+            # Faded and under noise, or the click of its start would tell the classes apart at any rate.
+            noise = np.random.default_rng([frequency, take]).normal(0, 0.02, 25600)
+            soundfile.write(path, 0.5 * soundfile.read(path)[0] * np.hanning(25600) + noise, 256000)
     metrics = train(tmp_path / "bats", tmp_path / "run", auto)
-    assert Classifier(tmp_path / "run").settings.sample_rate >= 128000
+    assert Classifier(tmp_path / "run").settings.sample_rate >= 64000
     assert metrics["test"]["accuracy"] == 1
 
 

@@ -51,7 +51,8 @@ def best_tuning(
     hpt = min((trial for trial in trials if trial.settings.method.startswith("hpt")), key=lambda trial: trial.loss)
     best_of([(form, hpt.settings.learning_rate or 0) for form in _HPT_FORMS])
     winner = min(trials, key=lambda trial: trial.loss)
-    return winner, lead(winner, untuned, units)
+    # Any tuning lowers the loss of a model that makes no mistakes, just by growing surer.
+    return winner, lead(winner, untuned, units) if winner.score > untuned.score else 0.0
 
 
 def _trial(
