@@ -71,7 +71,7 @@ class TrainSettings(WithPresets):
         select: The validation score whose best epoch is kept and tested.
         batch_size: Segments per step, over all devices. "paper" is 64, or 256 for VTUAD; "auto" is that, halved down to
             8 until an epoch has 12 steps.
-        learning_rate: By default 1e-3, and 1e-5 for full fine-tuning.
+        learning_rate: By default 1e-3; 3e-4 under a pooled readout, and 1e-5 for full fine-tuning.
         weight_decay: AdamW's.
         schedule: "cosine" warms up over 5% of the epochs and then decays to zero.
         class_weights: Weigh each class by the inverse of its share of the training segments.
@@ -99,7 +99,7 @@ class TrainSettings(WithPresets):
 
     task: Literal["classify", "detect"] = "classify"
     method: str = _Unchosen("hpt-gated")
-    budget_minutes: float = 3.0
+    budget_minutes: float = 2.0
     backbone: str | None = None
     readout: str | None = None
     penalty: float | None = None

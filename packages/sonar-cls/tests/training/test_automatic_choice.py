@@ -25,7 +25,9 @@ from sonar_cls.training.segments import Segments
 @pytest.fixture(scope="module")
 def auto(whisper):
     # Room for every frozen candidate of these tiny backbones, and for no tuning.
-    return TrainSettings(method="auto", backbone=whisper, budget_minutes=0.001, epochs=10**4, hardware=Hardware(accelerator="cpu"))
+    return TrainSettings(
+        method="auto", backbone=whisper, budget_minutes=0.001, epochs=10**4, hardware=Hardware(accelerator="cpu")
+    )
 
 
 @pytest.fixture(scope="module")

@@ -51,8 +51,10 @@ class Prepared:
     notes: list[str]
 
 
-def prepare(manifest: Manifest, split: Split, settings: TrainSettings, progress: bool) -> Prepared:
-    """`settings` are already resolved for the corpus."""
+def prepare(
+    manifest: Manifest, split: Split, settings: TrainSettings, progress: bool, is_trial: bool = False
+) -> Prepared:
+    """`settings` are already resolved for the corpus. A trial, being one of many, does not describe itself."""
     backbones = load_backbones(str(settings.backbone), settings.patch_stride)
     settings = resolved_for_backbones(settings, backbones)
     torch.manual_seed(settings.seed)
@@ -60,10 +62,11 @@ def prepare(manifest: Manifest, split: Split, settings: TrainSettings, progress:
     with torch.no_grad(), torch.random.fork_rng(devices=[]):
         network.eval()(network.prepare(torch.zeros(1, shape.segment_samples)))  # Refuses a bad length before any work.
     network.train()
-    logger.info("%s", _what_it_hears(settings, backbones))
     notes = _front_end_notes(network, settings)
-    for note in notes:
-        logger.warning("%s", note)
+    if not is_trial:
+        logger.info("%s", _what_it_hears(settings, backbones))
+        for note in notes:
+            logger.warning("%s", note)
 
     clips, owners = clips_of(manifest.entries, shape)
     store = Store(clips, settings, Placement.of(settings.hardware), progress)
@@ -170,7 +173,7 @@ def _recipe(settings: TrainSettings, manifest: Manifest, items: int) -> Recipe:
     return Recipe(
         epochs=settings.epochs,
         batch_size=resolved_batch_size(settings, manifest, items),
-        learning_rate=settings.learning_rate or (1e-5 if trains_backbone else 1e-3),
+        learning_rate=settings.learning_rate or (1e-5 if trains_backbone else 3e-4 if is_pooled(settings) else 1e-3),
         weight_decay=settings.weight_decay,
         schedule=settings.schedule,
         warmup=0.05 if settings.schedule == "cosine" else 0.0,

@@ -12,10 +12,10 @@ from sonar_cls.training.automatic.sample import independent_units
 from sonar_cls.training.preparation import prepare
 
 _EPOCHS = 6
-_FIRST = (("lora", 1e-3), ("hpt-gated", 1e-2))
+_FIRST = (("lora", 3e-4), ("hpt-gated", 3e-3))
 _HPT_FORMS = ("hpt-gated:bins=8", "hpt-gated:bins=32", "hpt-gated:placement=sequential", "hpt-gated:shared=false")
 # A forward and a backward pass, with the weights' gradients mostly not needed.
-_PASSES = 2.5
+_PASSES = 3
 # The best epoch of the best of several tunings flatters itself, so one standard error would not be enough.
 CLEAR_LEAD = 2.0
 
@@ -62,7 +62,7 @@ def _trial(
 
     settings = replace(settings, select="loss")
     alone = replace(settings, hardware=replace(settings.hardware, devices=1, nodes=1))
-    prepared = prepare(manifest, split, resolved_for_corpus(alone, manifest), progress)
+    prepared = prepare(manifest, split, resolved_for_corpus(alone, manifest), progress, is_trial=True)
     task = prepared.task
     rows = task.rows["validation"]
     if prepared.held_out is None:
