@@ -1,5 +1,8 @@
 """Methods as text, and their options."""
 
+import subprocess
+import sys
+
 import petl_methods as petl
 import pytest
 from hypothesis import given, settings
@@ -80,3 +83,8 @@ def test_any_text_parses_or_gets_one_line(pieces):
     except petl.TuningError as error:
         outcome = str(error)
     assert len(outcome.splitlines()) == 1
+
+
+def test_parsing_does_not_wait_for_torch():
+    program = "import sys, petl_methods; petl_methods.parse('hpt:bins=8+lora'); sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

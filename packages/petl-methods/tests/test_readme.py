@@ -14,7 +14,7 @@ from tiny_transformers import ENCODER, MODELS
 from transformers import ViTConfig, ViTForImageClassification
 
 README = (Path(__file__).parents[1] / "README.md").read_text()
-TUNE, DESCRIBE, NEW_METHOD = re.findall(r"```python\n(.*?)```", README, re.DOTALL)
+TUNE, TRAINER, DESCRIBE, NEW_METHOD = re.findall(r"```python\n(.*?)```", README, re.DOTALL)
 
 
 def run(example, **names):
@@ -32,7 +32,7 @@ def _forget_what_the_example_enrols():
         registry.update(entries)
 
 
-def test_ten_lines_tune_a_transformers_model(tmp_path, monkeypatch):
+def test_ten_lines_tune_a_transformers_model_and_a_trainer_goes_on(tmp_path, monkeypatch):
     def generated(name, num_labels=2, **_):
         torch.manual_seed(0)
         return ViTForImageClassification(ViTConfig(patch_size=56, **ENCODER | {"num_labels": num_labels}))
@@ -45,6 +45,12 @@ def test_ten_lines_tune_a_transformers_model(tmp_path, monkeypatch):
     assert len(list(filter(None, TUNE.splitlines()))) <= 10
     assert torch.equal(fresh(names["images"]).logits, names["model"](names["images"]).logits)
     assert not torch.allclose(fresh(names["images"]).logits, untuned)
+
+    first = fresh(names["images"]).logits
+    best = run(TRAINER, **names)["model"].cpu()(names["images"]).logits
+    petl.load(fresh, "best-tuning")
+    assert torch.equal(fresh(names["images"]).logits, best)
+    assert not torch.allclose(best, first)
 
 
 def test_a_described_block_is_tuned_and_leaves_padding_out():

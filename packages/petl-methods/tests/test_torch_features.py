@@ -4,6 +4,7 @@ import copy
 import pickle
 import threading
 
+import onnxruntime
 import petl_methods as petl
 import pytest
 import torch
@@ -138,3 +139,12 @@ def test_a_sequential_model_still_runs():
     petl.attach(model, "hpt-gated", train=["2"])
     assert torch.equal(model(x), before)
     assert not torch.allclose(perturb(model)(x), before)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_hpt_exports_to_onnx_with_its_padding():
+    block, x, real = tuned(tiny("bert"), "hpt").bert.encoder.layer[0], own_batch()["x"], REAL.bool()[:, None, None]
+    exported = torch.onnx.export(block, (x, real), dynamo=True, verbose=False)
+    session = onnxruntime.InferenceSession(exported.model_proto.SerializeToString())
+    (found,) = session.run(None, {"hidden_states": x.numpy(), "attention_mask": real.flip(-1).numpy()})
+    assert_close(torch.from_numpy(found), block(x, real.flip(-1)), rtol=1e-4, atol=1e-4)

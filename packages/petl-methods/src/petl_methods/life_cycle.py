@@ -60,7 +60,7 @@ def attach(
         raise
     if kept:
         logger.warning(
-            "The checkpoint did not supply %s%s. They stay frozen at their random start and are saved with the tuning. "
+            "The checkpoint did not supply %s%s, which will stay frozen and be saved with the tuning. "
             "To train a module, name it in train.",
             ", ".join(kept[:_MOST_NAMED]),
             f" and {len(kept) - _MOST_NAMED} more weights" if len(kept) > _MOST_NAMED else "",

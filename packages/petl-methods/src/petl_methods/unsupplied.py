@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 
 def unsupplied_parameters(model: nn.Module) -> list[str]:
     """The names of those that were missing, had another shape, or were added or resized since."""
-    missing: set[nn.Parameter] = set()
+    missing: set[Tensor] = set()
     for _, pretrained in _pretrained_models(model):
         missing.update(parameter for parameter in pretrained.parameters() if not _was_loaded(parameter))
         if _has_new_words(pretrained):
             tables = (part for part in pretrained.modules() if isinstance(part, nn.Embedding))
             missing.update(table.weight for table in tables if len(table.weight) == pretrained.config.vocab_size)
-    return [name for name, parameter in model.named_parameters() if parameter in missing]
+    return [name for name, parameter in model.named_parameters() if parameter in missing and not parameter.is_meta]
 
 
 def unsupplied_layers(model: nn.Module) -> list[str]:
@@ -23,7 +23,7 @@ def unsupplied_layers(model: nn.Module) -> list[str]:
     return [
         name
         for path, pretrained in _pretrained_models(model)
-        if pretrained.base_model is not pretrained
+        if pretrained.base_model is not pretrained or hasattr(pretrained, "generate")
         for name, module in pretrained.named_modules(prefix=path)
         if not list(module.children()) and not missing.isdisjoint(module.parameters())
     ]

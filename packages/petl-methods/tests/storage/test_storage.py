@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from own_transformer import OwnBlock, OwnModel, own_batch, perturb, state_of, tuned
 from petl_methods.storage import fingerprint
 from safetensors.torch import load_file
+from torch import nn
 
 BATCH = own_batch()
 TEXTS = ["hpt", "lora:targets=all", "bitfit", "full", "linear", "ssf+adapter", "freeze"]
@@ -187,3 +188,17 @@ def test_a_full_disk_leaves_the_earlier_save_whole(folder, monkeypatch, write):
     with pytest.raises(OSError, match="No space left"):
         petl.save(tuned(OwnModel(), "ssf"), folder)
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_a_tuning_of_version_1_leaves_out_the_blocks_that_were_not_found_then(tmp_path):
+    def mixed():
+        return nn.ModuleDict({"own": OwnModel(), "torch": nn.ModuleList([nn.TransformerEncoderLayer(32, 2, 48)])})
+
+    model, fresh = mixed(), mixed()
+    # Version 1 saw only described blocks. Training the others whole hides them from the search in the same way.
+    petl.save(tuned(model, "ssf", train=["torch"]), tmp_path)
+    manifest = json.loads((tmp_path / "tuning.json").read_text()) | {"version": 1, "train": []}
+    del manifest["blocks"]
+    (tmp_path / "tuning.json").write_text(json.dumps(manifest))
+    petl.load(fresh, tmp_path)
+    torch.testing.assert_close(fresh.state_dict(), model.state_dict(), rtol=0, atol=0)

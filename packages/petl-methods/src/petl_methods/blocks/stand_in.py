@@ -67,7 +67,7 @@ def made_up_inputs(module: nn.Module, block: nn.Module) -> Iterator[dict[str, An
     sizes = [size for part in block.modules() if (size := features(part))]
     norms = [weight.shape[0] for name, weight in block.named_parameters() if weight.ndim == 1 and "norm" in name]
     widths = list(dict.fromkeys([size[0] for size in sizes[:1]] + norms[:1] + [size[1] for size in sizes[-1:]]))
-    required = {name: None for name, item in parameters.items() if item.default is item.empty}
+    required: dict[str, Any] = {name: None for name, item in parameters.items() if item.default is item.empty}
     required |= {"use_cache": False} if "use_cache" in parameters else {}
     encoders: list[dict[str, Tensor]] = [{}]
     for name in parameters.keys() & _ENCODER_STATES:

@@ -1,7 +1,7 @@
 """Checkpoints of transformers' Trainer that hold the tuning and not the backbone."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from torch import nn
 
@@ -18,12 +18,10 @@ class TrainerMixin:
     Put it first: `class Trainer(petl.TrainerMixin, transformers.Trainer): pass`. Any subclass of Trainer will do.
     """
 
-    model: nn.Module
-    args: Any
-    state: Any
-    processing_class: Any
-    is_fsdp_enabled: bool
-    is_deepspeed_enabled: bool
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            """The Trainer's own attributes."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

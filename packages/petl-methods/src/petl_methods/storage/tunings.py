@@ -151,7 +151,7 @@ def _block_records(blocks: Sequence[Block]) -> list[dict[str, Any]]:
 
 
 def _layouts_from(records: list[dict[str, Any]]) -> dict[str, Layout]:
-    layouts = {}
+    layouts: dict[str, Layout] = {}
     for record in records:
         parts: Any = {key: tuple(part) if isinstance(part, list) else part for key, part in record["layout"].items()}
         layouts |= dict.fromkeys(record["names"], (FoundLayout if record["found"] else Layout)(**parts))
