@@ -10,8 +10,8 @@ from petl_methods import InputError
 from sonar_cls.annotations.tables import NUMBER
 from sonar_cls.corpora.columns import SPELLINGS, find_columns, tidy
 from sonar_cls.corpora.event import Event
-from sonar_cls.corpora.times import _roles as time_columns
 from sonar_cls.corpora.times import read_times
+from sonar_cls.corpora.times import time_columns as time_columns
 
 Rows = Sequence[Mapping[str, str]]
 

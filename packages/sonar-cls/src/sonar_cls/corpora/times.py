@@ -52,7 +52,7 @@ class Times:
 
 def read_times(path: Path, rows: Sequence[Mapping[str, str]], lines: Sequence[int]) -> Times:
     """Empty cells mean the start and the end of the file."""
-    roles = _roles(path, rows)
+    roles = time_columns(path, rows)
     lengths = roles.pop("duration") if roles.keys() == {"duration"} else None
     if not roles:
         return Times([(0.0, None)] * len(rows), (), lengths)
@@ -111,7 +111,7 @@ def _meaning(column: str) -> re.Match[str]:
     return match
 
 
-def _roles(path: Path, rows: Sequence[Mapping[str, str]]) -> dict[str, str]:
+def time_columns(path: Path, rows: Sequence[Mapping[str, str]]) -> dict[str, str]:
     """The column of each of start, end and duration that the table has, in that order."""
     named = [name for name in _PREFERRED if name in rows[0]]
     others = [name for name in rows[0] if name not in named and _COLUMN.fullmatch(name)]
