@@ -1,6 +1,8 @@
 import csv
 import json
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -96,6 +98,16 @@ def test_a_bad_plan_is_refused_before_anything_trains(tones, backbone, tmp_path,
     with pytest.raises(InputError, match=message):
         run_study(write_plan(tmp_path / "plan.yaml", backbone, methods), tones, tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_mistyped_method_in_a_plan_is_refused_before_any_heavy_import(tmp_path):
+    (tmp_path / "plan.yaml").write_text("methods: {a: {method: hpt+lora}, b: {method: lorra}}")
+    script = "from sonar_cls.cli import main; main(['study', 'plan.yaml', 'data'])"
+    ended = subprocess.run(
+        [sys.executable, "-X", "importtime", "-c", script], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert "error: b: there is no method 'lorra'" in ended.stderr
+    assert not re.search(r"\| +(torch|transformers|lightning|matplotlib)$", ended.stderr, re.MULTILINE)
 
 
 @pytest.mark.parametrize("path", sorted(SHIPPED.glob("*.yaml")), ids=lambda path: path.stem)
