@@ -1,5 +1,7 @@
 from . import testing as testing
 from .audio.clock import clock_time as clock_time
+from .audio.excerpts import Excerpt as Excerpt
+from .audio.excerpts import read_excerpt as read_excerpt
 from .audio.files import find_audio as find_audio
 from .audio.files import is_audio as is_audio
 from .audio.reading import probe as probe

@@ -1,6 +1,7 @@
 from .charts import drawing as drawing
 from .charts import loss_curves as loss_curves
 from .charts import score_against_parameters as score_against_parameters
+from .frame import render_page as render_page
 from .page import Page as Page
 from .page import ReportTable as ReportTable
 from .page import Section as Section
