@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from audiofeat import FeatureSettings, backbone_names
-from petl_methods import InputError
+from petl_methods import InputError, TuningError, parse
 from petl_methods.experiment.hardware import Hardware
 from petl_methods.experiment.settings import WithPresets, require_positive
 
@@ -144,6 +144,8 @@ class TrainSettings(WithPresets):
             raise InputError("weight_decay and seed cannot be negative.")
         is_auto = self.method.strip().lower() == AUTO or (self.task == "detect" and isinstance(self.method, _Unchosen))
         object.__setattr__(self, "method", AUTO if is_auto else str(self.method))
+        if not is_auto:
+            _check_method(self.method)
         if self.task != "detect" and (self.annotations or self.label_column):
             raise InputError("`annotations` and `label_column` are for detection. Add `task` detect.")
         if self.readout is not None:
@@ -153,6 +155,13 @@ class TrainSettings(WithPresets):
             object.__setattr__(self, "readout", "+".join(name for name in (TOKEN, *POOLINGS) if name in names))
         if self.readout == TOKEN and (is_auto or self.task == "detect"):
             raise InputError('"auto" and detection read every block, so leave `readout` out, or name its poolings.')
+
+
+def _check_method(text: str) -> None:
+    try:
+        parse(text)
+    except TuningError as error:
+        raise TuningError(str(error).replace("Choose from ", f"Choose from {AUTO}, ")) from None
 
 
 def is_pooled(settings: TrainSettings) -> bool:

@@ -32,7 +32,12 @@ def split_recordings(manifest: Manifest, settings: SplitSettings) -> Split:
         kind, how, parts = "corpus", "The corpus's own split", [entry.split for entry in manifest.entries]
     else:
         kind, groups, notes = _unit(manifest, settings)
-        parts, how = _dealt(manifest, groups, kind, settings)
+        earlier = EarlierSplit(settings.keep) if settings.keep else None
+        names, kept = earlier.kept(manifest, groups, kind != "recording") if earlier else ([], None)
+        parts, how = _dealt(manifest, groups, kind, settings, kept.parts if kept else {})
+        if kept and "test" in parts:
+            now = dict(zip(names, parts, strict=True))
+            how, notes = f"Split by {kind}, following an earlier split ({kept.summary(now)})", notes + kept.notes(now)
     trained = {
         name for entry, part in zip(manifest.entries, parts, strict=True) if part == "train" for name in entry.labels
     }
@@ -75,9 +80,8 @@ def _unit(manifest: Manifest, settings: SplitSettings) -> tuple[str, tuple[str, 
 
 
 def _dealt(
-    manifest: Manifest, groups: tuple[str, ...], kind: str, settings: SplitSettings
+    manifest: Manifest, groups: tuple[str, ...], kind: str, settings: SplitSettings, kept: dict[str, str]
 ) -> tuple[list[str | None], str]:
-    kept = EarlierSplit(settings.keep).kept(manifest, groups, kind != "recording")[1].parts if settings.keep else {}
     if kind == "none" and "test" not in kept.values():
         return ["train"] * len(groups), "Too few days or recordings hold events to test on some"
     # Identical files go with the first of them.
@@ -99,5 +103,4 @@ def _dealt(
     dealt = deal(
         counts, [1 - settings.validation - settings.test, settings.validation, settings.test], settings.seed, fixed
     )
-    how = f"Split by {kind}, following an earlier split" if kept else f"Split by {kind} (seed {settings.seed})"
-    return [PARTS[dealt[group]] for group in groups], how
+    return [PARTS[dealt[group]] for group in groups], f"Split by {kind} (seed {settings.seed})"

@@ -10,10 +10,12 @@ from petl_methods import InputError
 from petl_methods.experiment.reports import StudyOutcome
 from petl_methods.experiment.study import find_plan, read_plan, run_jobs
 
+from sonar_cls.audits.inputs import read_data, split_data
 from sonar_cls.study.results import MethodResult
 from sonar_cls.study.trials import chosen_trials, jobs_of, trials_of
-from sonar_cls.training.data import read_data, split_data
 
+# Training imports these only when it needs them, which would be once for every run.
+_SLOW_IMPORTS = ("lightning.pytorch", "transformers.modeling_utils", "transformers.models.auto.modeling_auto")
 SHIPPED = Path(__file__).with_name("plans")
 
 
@@ -50,7 +52,7 @@ def run_study(
                 raise InputError(f"{run.path} was trained on other files or another split. Choose another `out`.")
     failures = run_jobs(
         jobs_of(trials, study.seeds, str(data), progress),
-        ["sonar_cls.training.run"],
+        ["sonar_cls.training.run", *_SLOW_IMPORTS],
         (UnreadableFilesError, WeightsError),
     )
     results = [MethodResult(name, chosen) for name in study.methods if (chosen := chosen_trials(trials, name))]

@@ -13,14 +13,15 @@ from petl_methods.experiment.settings import build_settings
 from petl_methods.experiment.training import Placement
 
 from sonar_cls.audits.cautions import warnings_for
+from sonar_cls.audits.inputs import read_data, split_data
 from sonar_cls.corpora.manifest import Manifest
 from sonar_cls.runs import CHOICE, SPLIT, WEIGHTS, as_config, run_folder
 from sonar_cls.settings import AUTO, TrainSettings, resolved_for_corpus
 from sonar_cls.splits.splitting import Split, is_paper_split, save_split
 from sonar_cls.training.automatic.choice import choose
-from sonar_cls.training.data import keeping_earlier_split, read_data, split_data
 from sonar_cls.training.preparation import Prepared, prepare
 from sonar_cls.training.results import RESULTS
+from sonar_cls.training.retraining import keeping_earlier_split
 from sonar_cls.training.scales import with_detection_scale
 
 if TYPE_CHECKING:
@@ -55,8 +56,6 @@ def train(
     settings = settings or TrainSettings()
     run, asked = run_folder(out), as_config(data, settings)
     run.check_free(asked, overwrite)
-    if settings.method != AUTO:
-        petl.parse(settings.method)
     placement, progress = Placement.of(settings.hardware), progress and is_first_process(settings.hardware)
     manifest = read_data(data, settings)
     settings = keeping_earlier_split(manifest, settings, run)
