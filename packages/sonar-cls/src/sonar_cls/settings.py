@@ -81,7 +81,7 @@ class TrainSettings(WithPresets):
         front_end: "paper" (window 2048, hop 512) or "kaldi" (25 ms every 10 ms, as the AudioSet AST was trained).
         sample_rate: Every file is resampled to this, in Hz. By default 16,000, and 32,000 for VTUAD. Under a pooled
             readout it sets the playback speed: 2,000 is heard eight times as fast, and 32,000 half as fast.
-        segment_seconds: By default 5, 1 for VTUAD, and for detection about twice an event.
+        segment_seconds: By default 5, 1 for VTUAD, and for detection a little more than an event.
         hop_seconds: From one segment's start to the next. By default a whole segment, and for detection a quarter.
         channel: The channel to use, from 0. By default channels are averaged.
         bands: Mel bands.

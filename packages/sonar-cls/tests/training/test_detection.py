@@ -30,7 +30,7 @@ def test_detection_defaults_to_auto_and_takes_any_method_that_is_named():
 def test_days_are_kept_whole_and_the_window_comes_from_the_events(detector_run):
     metrics, chosen = metrics_of(detector_run), Detector(detector_run).settings
     assert (metrics["synthetic"], metrics["split"]["kind"], metrics["classes"]) == (True, "day", ["upsweep", "warble"])
-    assert 1.6 <= chosen.segment_seconds <= 2
+    assert 1.2 <= chosen.segment_seconds <= 1.6
     assert (chosen.sample_rate, chosen.hop_seconds * 2000 % 160) == (2000, 0)
     assert metrics["test"]["events"] == 6
     assert metrics["test"]["average_precision"] > 0.9

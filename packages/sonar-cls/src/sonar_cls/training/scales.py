@@ -17,7 +17,8 @@ _RATES = [round(OWN_RATE * 2.0**octave) for octave in range(-7, 6)]
 _SHORTEST_SEGMENT, _LONGEST_SEGMENT = 1600, 160_000
 _FRAME_SAMPLES = 160
 _USUAL_SEGMENT_SECONDS, _LONGEST_WINDOW_SECONDS = 5.0, 10.0
-_HOPS_PER_WINDOW = 4
+# A window much longer than an event dilutes it with background, and joins it to its neighbours.
+_WINDOW_PER_EVENT, _HOPS_PER_WINDOW = 1.25, 4
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,10 @@ def scale_of(manifest: Manifest, split: Split, settings: TrainSettings) -> Scale
         if events:
             durations = [min(event.end, _LONGEST_WINDOW_SECONDS + event.start) - event.start for event in events]
             # Points have no length to go by. A window longer than the files would be mostly their padding.
-            usual = 2 * float(np.median(durations)) or 2.0
+            usual = _WINDOW_PER_EVENT * float(np.median(durations)) or 2.0
             seconds = min(usual, _LONGEST_WINDOW_SECONDS, float(np.percentile(lengths, 25)))
         nearest = min(rates, key=lambda rate: abs(math.log(rate / likeliest)))
-        seconds = _rounded(float(np.clip(seconds, _SHORTEST_SEGMENT / nearest, _LONGEST_SEGMENT / max(rates))))
+        seconds = _rounded(float(np.clip(seconds, 2 * _SHORTEST_SEGMENT / nearest, _LONGEST_SEGMENT / max(rates))))
     fitting = [rate for rate in rates if 0.95 * _SHORTEST_SEGMENT <= rate * seconds <= _LONGEST_SEGMENT]
     rates = fitting or [min(rates, key=lambda rate: abs(math.log(rate * seconds / _SHORTEST_SEGMENT)))]
     rates.sort(key=lambda rate: abs(math.log(rate / likeliest)))

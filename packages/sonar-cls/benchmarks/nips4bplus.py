@@ -1,0 +1,63 @@
+"""Macro average precision over windows of 1 s on NIPS4Bplus (Morfi et al., labelled by Hanna Pamula; CC BY 4.0).
+
+The 23 species that are in 20 or more files, in five folds by file number. Every window of a test file is scored: it is
+positive if it holds half of an event or 0.25 s of it, and otherwise negative.
+"""
+
+import argparse
+import csv
+import logging
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import sonar_cls
+import torch
+from petl_methods.experiment.files import write_table
+from sonar_cls.annotations.recordings import read_recordings
+from sonar_cls.metrics.windows import average_precisions, window_targets
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("data", type=Path, help="holds events.csv and audio/")
+parser.add_argument("work", type=Path, help="a folder for the runs")
+parser.add_argument("--folds", type=int, nargs="+", default=range(5))
+parser.add_argument("--budget_minutes", type=float, default=sonar_cls.TrainSettings().budget_minutes)
+arguments = parser.parse_args()
+logging.basicConfig(format="%(message)s")
+logging.getLogger("sonar_cls").setLevel(logging.INFO)
+
+with (arguments.data / "events.csv").open(newline="") as file:
+    rows = list(csv.DictReader(file))
+files_of = defaultdict(set)
+for row in rows:
+    files_of[row["species"]].add(row["file"])
+species = sorted(name for name, files in files_of.items() if name and len(files) >= 20)
+events = arguments.work / "events.csv"
+kept = ([arguments.data.resolve() / row["file"], row["start"], row["end"], row["species"]] for row in rows)
+write_table(events, ["path", "start", "end", "label"], (row for row in kept if row[3] in species))
+entries = read_recordings(arguments.data, annotations=events).entries
+
+scores = []
+for fold in arguments.folds:
+    is_tested = [int(re.findall(r"\d+", Path(entry.name).stem)[-1]) % 5 == fold for entry in entries]
+    split, run = arguments.work / f"split-{fold}.csv", arguments.work / f"run-{fold}"
+    parts = ([entry.name, "test" if tested else "train"] for entry, tested in zip(entries, is_tested, strict=True))
+    write_table(split, ["path", "split"], parts)
+    settings = sonar_cls.TrainSettings(
+        task="detect",
+        annotations=str(events),
+        segment_seconds=1,
+        budget_minutes=arguments.budget_minutes,
+        split=sonar_cls.SplitSettings(file=str(split)),
+    )
+    sonar_cls.train(arguments.data, run, settings, overwrite=True)
+    detector, logits, targets = sonar_cls.Detector(run), [], []
+    for entry in (entry for entry, tested in zip(entries, is_tested, strict=True) if tested):
+        logits.append(detector._scores(entry.path).logits)
+        starts = detector.settings.hop_seconds * np.arange(len(logits[-1]))
+        targets.append(np.nan_to_num(window_targets(entry, species, starts, 1.0)))
+    precisions = average_precisions(*(torch.from_numpy(np.concatenate(each)) for each in (logits, targets)))
+    scores.append(precisions.nanmean().item())
+    print(f"fold {fold}: macro AP {scores[-1]:.3f} over {int((~precisions.isnan()).sum())} species", flush=True)
+print(f"mean of {len(scores)} folds, {len(species)} species, {len(entries)} files: {np.mean(scores):.3f}")
