@@ -112,6 +112,7 @@ def test_the_products_outputs_and_unrelated_files_are_not_annotations(lay, label
         "run/run.json": "{}",
         "run/a.txt": "7\t8\tcall\n",
         "weather.csv": "date,time,wind\n2020-01-01,12:00,3\n",
+        "deployment.csv": "file,start_time,duration\na.wav,2020-01-01 12:00,10\n",
         "README.txt": "Recorded in 2020.\n",
     }
     manifest = read_recordings(lay("a.wav b.wav", tables), label_column=label_column)
@@ -121,7 +122,7 @@ def test_the_products_outputs_and_unrelated_files_are_not_annotations(lay, label
 
 def test_a_detectors_table_is_used_only_when_it_is_named(lay):
     root = lay("a.wav", {"found.csv": "path,start,end,label,score\na.wav,3,4,call,0.9\n"})
-    with pytest.raises(InputError, match="found.csv: a detector's output"):
+    with pytest.raises(InputError, match=r"found\.csv: a detector's output"):
         read_recordings(root)
     assert read_recordings(root, annotations=root / "found.csv").entries[0].events[0].score == 0.9
 
@@ -155,7 +156,7 @@ def test_site_and_split_columns_reach_recordings_that_have_no_rows(lay):
     assert [(each.vessel, each.split) for each in manifest.entries] == [("north", "train")] * 2 + [("south", "test")]
     assert manifest.group_noun == "site"
     lay("", {"events.csv": f"{rows}b.wav,1,2,x,south,train\n"})
-    with pytest.raises(InputError, match="line 4: .* both test and train"):
+    with pytest.raises(InputError, match=r"line 4: .* both test and train"):
         read_recordings(root)
 
 
@@ -203,3 +204,10 @@ def test_the_right_whales_are_73_calls_on_two_of_four_days():
     manifest = read_recordings(SHARED / "right-whales")
     assert [len(entry.labels) for entry in manifest.entries] == [0] * 5 + [21, 24, 8, 3, 17]
     assert len({entry.vessel for entry in manifest.entries}) == 4
+
+
+def test_a_recordings_own_table_can_give_its_site_and_its_spelling_joins_the_others(lay):
+    tables = {"a.csv": "start,end,label,site\n1,2,Call,north\n", "b.csv": "start,end,label,site\n1,2,call,south\n"}
+    manifest = read_recordings(lay("a.wav b.wav", tables))
+    assert ([entry.vessel for entry in manifest.entries], manifest.classes) == (["north", "south"], ("call",))
+    assert noted(manifest, '"Call" as "call"')

@@ -154,6 +154,7 @@ def test_with_no_header_the_second_time_is_a_duration_unless_it_could_be_an_end(
     [
         "file,start,end,label\na.wav,61.5,62,wren\n",
         "My survey\n\nFile Name;Start (s);End (s);Species\na.wav;61,5;62;wren\n",
+        "file,start,end,label\na.wav,61.5,62,wren\nTotal,61.5,62,\n",
         "filename\tonset\toffset\tevent_label\na.wav\t61.5\t62\twren\n",
         "path,start_ms,duration_ms,class,annotator\na.wav,61500,500,wren,Ann\n",
         "file,start,end,label,species\na.wav,1:01.5,0:01:02,wren,Troglodytes\n",
@@ -171,9 +172,26 @@ def test_a_plain_table_is_read_however_it_is_spelt(read, text):
         ("file,start,end\na.wav,1,2\n,3,4\n", "line 3: the recording's name"),
         ("start,end,low_hz,high_hz\n1,2,low,9\n", "line 2: the low_hz"),
         ("start,end,label,decision\n1,2,a,perhaps\n", "accepted, rejected or unsure"),
+        (f"{RAVEN}\tSpecies\n1\tS\tstray\t1\t2\t3\t50\t90\n", "line 2: .*stray tab"),
+        ('start,end,low_hz,high_hz\n1,2,50,"1,200"\n', "thousands separator"),
         ("name,age\nAnn,3\n", "not a table of events"),
     ],
 )
 def test_a_bad_table_is_refused_by_its_line(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+def test_words_that_differ_in_case_are_one_class_but_syllables_are_not(read, caplog):
+    events = read("1\t2\tupcall\n3\t4\tUpcall.\n5\t6\tupcall\n7\t8\ta\n9\t10\tA\n")
+    assert [event.label for event in events] == ["upcall", "upcall", "upcall", "a", "A"]
+    assert '"Upcall." as "upcall"' in caplog.text
+
+
+def test_the_times_settle_what_a_frequencys_comma_means(read):
+    assert read("start;end;low_hz;high_hz\n1,5;2;495,300;3.402,7\n") == [Event(1.5, 2, "", 495.3, 3402.7)]
+
+
+def test_a_spreadsheets_quotes_in_a_raven_table_are_not_part_of_the_label(read):
+    rows = '1\tS\t1\t1\t2\t5\t9\t"wren, ""winter"""\n2\t\t1\t3\t4\t5\t9\t"robin"\t"a\tnote"\n'
+    assert marks(read(f"{RAVEN}\tSpecies\tNotes\n{rows}")) == [(1, 2, 'wren, "winter"'), (3, 4, "robin")]

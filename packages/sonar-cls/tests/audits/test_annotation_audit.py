@@ -42,7 +42,7 @@ def test_each_kind_of_mistake_is_found_and_said(tmp_path):
 @pytest.mark.parametrize(
     ("usual", "rare", "is_slip"),
     [
-        *(("upcall", rare, True) for rare in ("Upcall", "up call", "upcall?", "upcal", "upcalls", "upclal", "upcell")),
+        *(("upcall", rare, True) for rare in ("up call", "upcall?", "upcal", "upcalls", "upclal", "upcell")),
         ("upcall", "downcall", False),
         ("song type 1", "song type 2", False),
         ("WOTH", "WOTS", False),

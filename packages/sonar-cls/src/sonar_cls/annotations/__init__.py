@@ -1,12 +1,16 @@
 """Tables of events, as people and other tools write them. A new format is one module and one line in `FORMATS`."""
 
+import logging
 from pathlib import Path
 
 from petl_methods import InputError
 
 from sonar_cls.annotations import audacity, birdnet, dcase, plain, raven, sonic_visualiser
+from sonar_cls.annotations.labels import respelt, spelling_note, usual_spellings
 from sonar_cls.annotations.tables import Format, Opening
 from sonar_cls.corpora.event import Event
+
+logger = logging.getLogger(__name__)
 
 # The first that recognises a file reads it, so the particular come before the general.
 FORMATS: tuple[Format, ...] = (
@@ -29,7 +33,10 @@ def read_annotations(path: str | Path, label_column: str | None = None) -> list[
     path = Path(path).expanduser()
     if (kind := format_of(Opening.of(path))) is None:
         raise not_annotations(path)
-    return kind.read(path, label_column).events
+    events = kind.read(path, label_column).events
+    if spellings := usual_spellings(events):
+        logger.warning("%s: %s", path, spelling_note(spellings))
+    return [respelt(event, spellings) for event in events]
 
 
 def format_of(opening: Opening) -> Format | None:

@@ -67,8 +67,8 @@ def with_parts(manifest: M, sources: Sequence[Source]) -> M:
 
 
 def _rows(source: Source) -> list[tuple[str, int, dict[str, str]]]:
-    details = source.table.details
-    return [(str(file), line, row) for name, file in source.files.items() for line, row in details[name]]
+    files = {name: source.own or source.files.get(name) for name in source.table.details}
+    return [(str(file), *row) for name, file in files.items() if file for row in source.table.details[name]]
 
 
 def _stated_groups(sources: Sequence[Source], asked: str | None) -> tuple[dict[str, str], list[str]]:
@@ -98,7 +98,9 @@ def _stated_groups(sources: Sequence[Source], asked: str | None) -> tuple[dict[s
                     )
         used = used or columns
     if asked is not None and not used:
-        raise InputError(f"`group_column` is {asked!r}, but no table names recordings. `group_by` reads their names.")
+        raise InputError(
+            f"`group_column` is {asked!r}, but no table has rows under a header. `group_by` reads their names."
+        )
     return stated, used
 
 

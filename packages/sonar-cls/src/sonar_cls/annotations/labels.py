@@ -1,6 +1,8 @@
 """Which column holds the classes, and which labels are not classes."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +16,8 @@ from sonar_cls.wording import some
 
 # The one class of annotations that have no labels.
 ONLY_CLASS = "event"
+# In birdsong, "a" and "A" are different syllables.
+_SHORTEST_WORD = 3
 _UNKNOWN = re.compile(r"|\?+|unk|unknown|unidentified|unid|unsure|uncertain|n/a|#n/a", re.IGNORECASE)
 _BACKGROUND = re.compile(
     r"_*(?:background(?:[ _-]?noise)?|none|nothing|negatives?|silence|sil|(?:no|non|not)[ _-]?(?:call|event)s?)_*",
@@ -56,6 +60,31 @@ def with_unknowns(events: Sequence[Event]) -> list[Event]:
     if not any(event.label for event in events):
         return list(events)
     return [replace(each, label="", status="unknown") if _UNKNOWN.fullmatch(each.label) else each for each in events]
+
+
+def usual_spellings(events: Iterable[Event]) -> dict[str, str]:
+    """For each label that differs from a commoner one only in letter case or a final full stop, that one."""
+    counts = Counter(event.label for event in events)
+    usual: dict[str, str] = {}
+    spellings = {}
+    for label in sorted(counts, key=lambda each: (-counts[each], len(each), each.swapcase())):
+        key = unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
+        if len(key) >= _SHORTEST_WORD and usual.setdefault(key, label) != label:
+            spellings[label] = usual[key]
+    return spellings
+
+
+def respelt(event: Event, spellings: Mapping[str, str]) -> Event:
+    return replace(event, label=spellings[event.label]) if event.label in spellings else event
+
+
+def spelling_note(spellings: Mapping[str, str]) -> str:
+    pairs = (f'"{label}" as "{usual}"' for label, usual in spellings.items())
+    return f"Labels that differ only by a slip of case or a full stop are one class: read {some(pairs, 10)}."
+
+
+def has_label_column(names: Sequence[str], asked: str | None) -> bool:
+    return any(_LABEL_COLUMN.fullmatch(name) or name == column_name(asked or "") for name in names)
 
 
 def as_marks(events: Iterable[Event]) -> Iterator[Event]:

@@ -9,11 +9,11 @@ from petl_methods import InputError
 from petl_methods.experiment.files import read_table, write_table
 
 from sonar_cls.annotations.labels import choose_label_column, is_background, with_unknowns
-from sonar_cls.annotations.rows import Rows, details_of, path_column, read_events, read_spans, time_columns
+from sonar_cls.annotations.rows import Rows, details_of, path_column, read_events, read_spans, without_total
 from sonar_cls.annotations.tables import Format, Table
 from sonar_cls.corpora.columns import tidy
 from sonar_cls.corpora.event import Event
-from sonar_cls.corpora.times import unread_time_columns
+from sonar_cls.corpora.times import time_columns, unread_time_columns
 
 _STATUSES: dict[str, Literal["present", "absent", "unknown"]] = {
     "accepted": "present",
@@ -33,13 +33,14 @@ def is_header(names: Sequence[str]) -> bool:
 
 def read(path: Path, label_column: str | None, usual: str = "label") -> Table:
     table = read_table(path, is_header, expected="the columns start and end")
+    listed, listed_lines = without_total(table.rows, table.lines)
     is_review, times = "decision" in table.columns, unread_time_columns(table.columns)
     if usual in table.columns and (label_column is None or is_review):
         label_column = usual
     taken = [*times, "original_label", path_column(table.columns) or ""]
-    label = choose_label_column(path, table.columns, table.rows, label_column, taken)
+    label = choose_label_column(path, table.columns, listed, label_column, taken)
     rows, lines = [], []
-    for row, line in zip(table.rows, table.lines, strict=True):
+    for row, line in zip(listed, listed_lines, strict=True):
         # A row with no times and no class only says that its recording was listened to.
         says = tidy(row[label]) if label else ""
         marks = any(row[name].strip() for name in times) or (says and not is_background(says))
@@ -48,7 +49,7 @@ def read(path: Path, label_column: str | None, usual: str = "label") -> Table:
             lines.append(line)
     events = read_events(path, rows, lines, read_spans(path, rows, lines), label)
     events = _decided(path, events, rows, lines) if is_review else events
-    return Table(with_unknowns(events), label, details_of(path, table.rows, table.lines), table.columns, is_review)
+    return Table(with_unknowns(events), label, details_of(path, listed, listed_lines), table.columns, is_review)
 
 
 def _decided(path: Path, events: Sequence[Event], rows: Rows, lines: Sequence[int]) -> list[Event]:

@@ -10,7 +10,7 @@ from petl_methods import InputError
 from petl_methods.experiment.files import read_table, write_text
 
 from sonar_cls.annotations.labels import as_marks, choose_label_column, with_unknowns
-from sonar_cls.annotations.rows import Rows, details_of, read_events, read_spans, recording_of
+from sonar_cls.annotations.rows import Rows, details_of, read_events, read_spans, recording_of, without_total
 from sonar_cls.annotations.tables import Format, Table, as_tab_cell, column_name, lines_of, tab_cells
 from sonar_cls.corpora.event import Event
 from sonar_cls.corpora.times import to_microseconds
@@ -18,6 +18,7 @@ from sonar_cls.corpora.times import to_microseconds
 _BEGIN, _END, _OFFSET = "begin_time_(s)", "end_time_(s)", "file_offset_(s)"
 # Raven rounds File Offset to as few as three decimals, and Begin Time to nine.
 _ROUNDING = 1e-3
+_CELL_OF_TWO_LINES = re.compile(r'\t"[^"\t]*\n[^"\t]*"(?:\t|$)', re.MULTILINE)
 
 
 def is_header(names: Sequence[str]) -> bool:
@@ -26,7 +27,7 @@ def is_header(names: Sequence[str]) -> bool:
 
 def read(path: Path, label_column: str | None) -> Table:
     columns, rows, lines = _cells(path)
-    rows, lines = _one_row_a_selection(rows, lines)
+    rows, lines = _one_row_a_selection(*without_total(rows, lines))
     if label_column is None and {"common_name", "species_code", "confidence"} <= {*columns}:
         label_column = "common_name"  # BirdNET wrote it.
     label = choose_label_column(path, columns, rows, label_column, ())
@@ -47,11 +48,11 @@ def read(path: Path, label_column: str | None) -> Table:
 
 
 def _cells(path: Path) -> tuple[tuple[str, ...], list[dict[str, str]], list[int]]:
-    """Raven itself quotes nothing and ends a row at its last filled cell. Whatever saved it again wrote a CSV."""
+    """Raven leaves quotes unpaired and ends a row at its last filled cell, neither of which a CSV may do."""
     numbered = list(lines_of(path))
     headers = (index for index, (_, line) in enumerate(numbered) if is_header([*map(column_name, line.split("\t"))]))
     top = next(headers, None)
-    if top is None or any(re.search(r'(?:^|\t)"(?:[^"\t]|"")*(?:"\t|"?$)', line) for _, line in numbered[top:]):
+    if top is None or _CELL_OF_TWO_LINES.search("\n".join(line for _, line in numbered)):
         table = read_table(path, is_header, expected="Raven's Begin Time (s) and End Time (s)")
         return table.columns, table.rows, table.lines
     header = [column_name(cell) for cell in numbered[top][1].split("\t")]
@@ -65,6 +66,9 @@ def _cells(path: Path) -> tuple[tuple[str, ...], list[dict[str, str]], list[int]
         if len(cells) > len(header):
             raise InputError(f"{path}, line {number}: {len(cells)} cells under a header of {len(header)}.")
         named = dict(zip(header, cells, strict=False))
+        # Short rows leave room for a stray tab, which would shift every time and frequency.
+        if not re.fullmatch(r"[\d\s.,;-]*", named.get("channel", "")):
+            raise InputError(f"{path}, line {number}: the channel is {named['channel'][:40]!r}. Is there a stray tab?")
         rows.append({name: named.get(name, "") for name in columns})
         lines.append(number)
     return columns, rows, lines

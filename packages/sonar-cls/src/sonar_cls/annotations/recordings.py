@@ -14,7 +14,14 @@ from sonar_cls.annotations import format_of, not_annotations
 from sonar_cls.annotations.class_folders import read_clips
 from sonar_cls.annotations.days import with_groups, with_parts
 from sonar_cls.annotations.finding import names_recordings
-from sonar_cls.annotations.labels import ONLY_CLASS, is_background, is_background_folder
+from sonar_cls.annotations.labels import (
+    ONLY_CLASS,
+    is_background,
+    is_background_folder,
+    respelt,
+    spelling_note,
+    usual_spellings,
+)
 from sonar_cls.annotations.reviews import corrected
 from sonar_cls.annotations.sources import Source, Sources, covered_by, named_source, sources_below
 from sonar_cls.annotations.tables import Opening
@@ -88,7 +95,7 @@ def _read(
         raise InputError(f"{data} is not audio. With `annotations`, give the recordings or their folder as the data.")
     elif (kind := format_of(opening := Opening.of(data))) is not None:
         tables = data
-        root, files = _audio_of(data, kind.read(data, label_column).details)
+        root, files = _audio_of(data, kind.read(data, label_column).names)
     elif names_recordings(opening):
         return [], read_clips(data, group_column)
     else:
@@ -168,13 +175,13 @@ def _manifest(root: Path, files: Sequence[Path], sources: Sources, *, is_whole: 
             notes.append(f"In {counted(len(judged), 'recording')} with only decisions, other time is not background.")
     kept = reviewed | events.keys()
     notes += left_out_notes([name(file) for file in files if file not in kept], "that no table covers")
-    missing = [typed for each in sources.used for typed in each.table.details if typed not in each.files] * is_whole
+    missing = [typed for each in sources.used for typed in each.table.names if typed not in each.files] * is_whole
     if missing := list(dict.fromkeys(missing)):
         notes.append(f"Left out the rows of {counted(len(missing), 'recording')} with no audio here: {some(missing)}.")
     orphans = [name(path) for path in sources.without_audio]
     notes += left_out_notes(orphans, "of annotations with no audio here")
     notes += left_out_notes([name(path) for path in sources.detections], "that a detector or a run wrote")
-    notes += left_out_notes([name(path) for path in sources.unrelated], "of text with no events")
+    notes += left_out_notes([name(path) for path in sources.unrelated], "that seem not to be annotations")
     entries = [
         Entry(str(file), name(file), "", name(file), None, events=events.get(file, ()), is_reviewed=file in reviewed)
         for file in kept
@@ -198,18 +205,20 @@ def _reviewed(full: Sequence[Source], files: Sequence[Path], root: Path) -> tupl
     covered = {file for source in shared for file in covered_by(source, full, files, root)}
     if shared:
         tables, unnamed = some(each.path.name for each in shared), covered.difference(*(e.recordings for e in full))
-        whole = f", and so is all of the {len(unnamed):,} with no row" if unnamed else ""
-        notes.append(f"Unmarked time is background in the {counted(len(covered), 'recording')} under {tables}{whole}.")
+        whole = f", including the whole of the {len(unnamed):,} with no row" if unnamed else ""
+        count = counted(len(covered), "recording")
+        notes.append(f"Unmarked time is background in the {count} covered by {tables}{whole}.")
     return reviewed | covered, notes
 
 
 def _events(full: Sequence[Source], reviews: Sequence[Source]) -> tuple[dict[Path, tuple[Event, ...]], list[str]]:
     """Each recording's events in order, and what was made of their labels."""
     has_labels = any(event.label for source in full or reviews for event in source.table.events)
+    spellings = usual_spellings(event for source in (*full, *reviews) for event in source.table.events)
 
     def labelled(event: Event) -> Event:
         if event.label or (has_labels and event.status == "unknown"):
-            return event
+            return respelt(event, spellings)
         if has_labels:
             return replace(event, status="unknown")
         return event if event.status == "unknown" else replace(event, label=ONLY_CLASS)
@@ -230,7 +239,7 @@ def _events(full: Sequence[Source], reviews: Sequence[Source]) -> tuple[dict[Pat
         background.update(event.label for event in marked if is_background(event.label))
         events[file] = tuple(distinct[key] for key in sorted(distinct) if not is_background(distinct[key].label))
 
-    notes = []
+    notes = [spelling_note(spellings)] if spellings else []
     if columns := sorted({each.table.label_column or "" for each in full if each.table.events} - {"", "label"}):
         notes.append(f"The classes come from the {'column' if len(columns) == 1 else 'columns'} {some(columns)}.")
     if not has_labels and any(events.values()):

@@ -1,5 +1,6 @@
 """The cells that annotation formats have in common: times, frequencies, scores and the names of recordings."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,8 @@ from petl_methods import InputError
 from sonar_cls.annotations.tables import NUMBER
 from sonar_cls.corpora.columns import SPELLINGS, find_columns, tidy
 from sonar_cls.corpora.event import Event
+from sonar_cls.corpora.times import _GROUPED as GROUPED
+from sonar_cls.corpora.times import _GROUPED_OR_DECIMAL as GROUPED_OR_DECIMAL
 from sonar_cls.corpora.times import read_times
 from sonar_cls.corpora.times import time_columns as time_columns
 
@@ -25,6 +28,7 @@ _BAND = re.compile(
     r"(?:f|freq|frequency)?[_.]?(?:(?P<low>low|lower|min|bottom)|high|upper|max|top)[_.]?(?P<named>f|freq|frequency)?"
     r"[_.]?\(?(?P<unit>k?hz)?\)?"
 )
+_DECIMAL_COMMA = re.compile(r" *(?:(?:0|\d{4,}|\d{1,3}[.\s]\d{3}),\d+|\d+,(?:\d\d?|\d{4,})) *")
 _NOT_GIVEN = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
 
 
@@ -85,23 +89,26 @@ def read_numbers(path: Path, column: str | None, rows: Rows, lines: Sequence[int
     """Frequencies in hertz, or scores."""
     if column is None:
         return [None] * len(rows)
+    # Any number in the table may settle what 1,234 means.
+    has_decimal_comma = any("," in cell and _DECIMAL_COMMA.fullmatch(cell) for row in rows for cell in row.values())
     numbers: list[float | None] = []
-    cells = [row[column].strip().lower() for row in rows]
-    has_decimal_comma = any(re.fullmatch(r"0,\d+|\d+,(?:\d\d?|\d{4,})|\d{4,},\d+", cell) for cell in cells)
-    for cell, line in zip(cells, lines, strict=True):
-        match = re.fullmatch(f"({NUMBER}) ?(%|k?hz)?", cell)
+    for row, line in zip(rows, lines, strict=True):
+        cell, where = row[column].strip().lower(), f"{path}, line {line}: the {column}"
         if cell in _NOT_GIVEN:
             numbers.append(None)
-        elif not match or abs(value := float(match[1].replace(",", "."))) == float("inf"):
-            raise InputError(f"{path}, line {line}: the {column} is {cell[:40]!r}. Write a plain number, or nothing.")
-        elif not has_decimal_comma and re.fullmatch(r"[1-9]\d{0,2},\d{3}", match[1]):
-            raise InputError(
-                f"{path}, line {line}: the {column} {cell!r} could have a decimal comma or a thousands separator. "
-                "Write it with a decimal point and no separator."
-            )
-        else:
-            unit = match[2] or ("khz" if "khz" in column else "")
-            numbers.append(value / 100 if unit == "%" else value * 1000 if unit == "khz" else value)
+            continue
+        text = re.sub(r"\s*(?:%|k?hz)$", "", cell)
+        if either := GROUPED_OR_DECIMAL.fullmatch(text):
+            if (either[2] == ",") != has_decimal_comma:
+                raise InputError(
+                    f"{where} {cell!r} could have a decimal mark or a thousands separator. "
+                    "Write every number with a decimal point and no separator."
+                )
+        elif grouped := GROUPED.fullmatch(text):
+            text = text.replace(grouped[1], "")
+        if not re.fullmatch(NUMBER, text) or math.isinf(value := float(text.replace(",", "."))):
+            raise InputError(f"{where} is {cell[:40]!r}. Write a plain number, or nothing.")
+        numbers.append(value / 100 if cell.endswith("%") else value * 1000 if "khz" in cell + column else value)
     return numbers
 
 
@@ -126,6 +133,13 @@ def read_events(
     return events
 
 
+def without_total(rows: Sequence[dict[str, str]], lines: Sequence[int]) -> tuple[list[dict[str, str]], list[int]]:
+    """A spreadsheet's row of sums is no event."""
+    last = next((cell.strip().lower() for row in rows[-1:] for cell in row.values() if cell.strip()), "")
+    count = len(rows) - (last.rstrip(":") in ("total", "totals", "grand total", "sum"))
+    return list(rows[:count]), list(lines[:count])
+
+
 def recording_of(row: Mapping[str, str]) -> str | None:
     return next((cell for name in _PATHS if (cell := row.get(name, "").strip())), None)
 
@@ -135,6 +149,6 @@ def details_of(path: Path, rows: Rows, lines: Sequence[int]) -> dict[str, list[t
     details = defaultdict(list)
     for row, line in zip(rows, lines, strict=True):
         details[recording_of(row) or ""].append((line, dict(row)))
-    if (unnamed := details.pop("", None)) and details:
+    if (unnamed := details.get("")) and len(details) > 1:
         raise InputError(f"{path}, line {unnamed[0][0]}: the recording's name is empty. Fill it in, or delete the row.")
     return dict(details)

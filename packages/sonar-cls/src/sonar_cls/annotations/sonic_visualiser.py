@@ -42,7 +42,7 @@ def _without_header(path: Path) -> tuple[list[dict[str, str]], list[int]]:
     lines, texts = zip(*lines_of(path), strict=True)
     separator = ";" if re.match(rf' *"?{NUMBER}"? *;', texts[0]) else ","
     try:
-        records = [next(csv.reader([text], delimiter=separator)) for text in texts]
+        records = [next(csv.reader([text.rstrip(f"{separator} ")], delimiter=separator)) for text in texts]
     except csv.Error as error:
         raise InputError(f"{path} cannot be read as a CSV: {error}.") from error
     width = max(map(len, records))

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from petl_methods import InputError
 
-from sonar_cls.annotations import finding, format_of, not_annotations, raven
+from sonar_cls.annotations import finding, format_of, not_annotations, plain, raven
+from sonar_cls.annotations.labels import has_label_column
 from sonar_cls.annotations.pairing import Pairing
 from sonar_cls.annotations.tables import Format, Opening, Table
 from sonar_cls.corpora.event import Event
@@ -75,11 +76,17 @@ def sources_below(
         elif kind is None or not (opening.lines or pairing.named_after(path)):
             found.unrelated.append(path)
         else:
-            waiting.append((path, kind, finding.names_recordings(opening)))
+            is_labelled = any(has_label_column(names, label_column) for names in opening.headers)
+            is_doubtful = kind is plain.FORMAT and not is_labelled and not pairing.named_after(path)
+            waiting.append((is_doubtful, len(path.parts), path, kind, finding.names_recordings(opening)))
     only = files[0] if deep and len(files) == len(waiting) == 1 else None
     # Those nearer the top first, since OUT.csv tells what OUT_annotations holds.
-    for path, kind, has_names in sorted(waiting, key=lambda each: len(each[0].parts)):
+    for is_doubtful, _, path, kind, has_names in sorted(waiting, key=lambda each: each[:3]):
         if finding.is_written_beside(path, found.detections):
+            continue
+        # Beside tables with labels, one of files and times alone is a log of the deployment.
+        if is_doubtful and any(event.label for source in found.used for event in source.table.events):
+            found.unrelated.append(path)
             continue
         if not (has_names or only or pairing.named_after(path)):
             found.without_audio.append(path)
@@ -112,18 +119,18 @@ def _read_found(path: Path, kind: Format, label_column: str | None) -> Table:
 
 def _source(path: Path, kind: Format, table: Table, pairing: Pairing, only: Path | None) -> Source | None:
     """None if it is about no recording that is here."""
-    files = pairing.named_in(path, table.details)
-    if len(table.details) > 1:
-        return Source(path, kind, table, files, None) if files or pairing.is_part_of(path, table.details) else None
+    files = pairing.named_in(path, table.names)
+    if len(table.names) > 1:
+        return Source(path, kind, table, files, None) if files or pairing.is_part_of(path, table.names) else None
     namesake = pairing.named_after(path)
     if files:
         (file,) = files.values()
         is_own = file == namesake or kind is raven.FORMAT
         return Source(path, kind, table, files, file if is_own else None)
     # A recording and its table may have been renamed together.
-    if own := namesake or (None if table.details else only):
-        return Source(path, kind, table, dict.fromkeys(table.details, own), own)
-    is_empty_list = not table.details and not table.events and kind is not raven.FORMAT and table.columns
+    if own := namesake or (None if table.names else only):
+        return Source(path, kind, table, dict.fromkeys(table.names, own), own)
+    is_empty_list = not table.names and not table.events and kind is not raven.FORMAT and table.columns
     return Source(path, kind, table, {}, None) if is_empty_list else None
 
 

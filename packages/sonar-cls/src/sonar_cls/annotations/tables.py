@@ -12,6 +12,7 @@ from sonar_cls.corpora.event import Event
 
 NUMBER = r"[+-]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][+-]?\d+)?"
 _HEADER_WITHIN_LINES = 50
+_TAB_CELL = re.compile(r'(?:^|(?<=\t))(?:"((?:[^"]|"")*)"(?=\t|$)|([^\t]*))')
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Table:
     Attributes:
         events: In the file's order.
         label_column: Where the labels came from, if the format has a choice.
-        details: For each recording that a row names, with an event or without: the line and cells of each such row.
+        details: The line and cells of each row, with an event or without, by the recording that it names, or "".
         columns: The header, if there is one.
         is_review: Whether it holds decisions on detections, which say nothing of the time between them.
     """
@@ -50,6 +51,11 @@ class Table:
     details: dict[str, list[tuple[int, dict[str, str]]]] = field(default_factory=dict)
     columns: tuple[str, ...] = ()
     is_review: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        """The recordings, as the table spells them."""
+        return [name for name in self.details if name]
 
 
 @dataclass(frozen=True)
@@ -86,4 +92,6 @@ def as_tab_cell(text: str) -> str:
 
 
 def tab_cells(line: str) -> list[str]:
-    return [cell[1:] if as_text_cell(cell[1:]) == cell != "" else cell for cell in line.split("\t")]
+    """A spreadsheet may have put quotes around a whole cell. Any other quote is the annotator's."""
+    cells = [quoted.replace('""', '"') or bare for quoted, bare in _TAB_CELL.findall(line)]
+    return [cell[1:] if as_text_cell(cell[1:]) == cell != "" else cell for cell in cells]
