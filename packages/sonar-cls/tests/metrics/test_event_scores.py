@@ -147,3 +147,10 @@ def test_an_event_on_the_border_of_two_passages_counts_once():
     entry = passage([Event(9, 11, "moan")], []).entry
     halves = [Passage(entry, "day", 0, 10, []), Passage(entry, "day", 10, 20, [])]
     assert report(halves)["events"] == 1
+
+
+def test_exactly_one_false_alarm_an_hour_is_within_that_rate():
+    found = [Event(5, 6, "moan", score=0.9), Event(1, 2, "moan", score=0.8)]
+    marked, quiet = passage([Event(1, 2, "moan")], []).entry, passage([], []).entry
+    passages = [Passage(marked, "day", 0, 360, found), *[Passage(quiet, "day", 0, 360, [])] * 9]
+    assert report(passages)["classes"]["moan"]["recall_at_1_per_hour"] == 1

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from petl_methods.experiment.reports import interval, resample_weights
 
-from sonar_cls.metrics.matching import Match, Passage
+from sonar_cls.metrics.matching import Match, Passage, score_of
 from sonar_cls.metrics.scores import MIN_GROUPS, Scores
 
 ALARM_RATES = (1, 5)
@@ -22,6 +22,8 @@ EVENT_SCORE_TITLES = {
 _MOST_GROUPS = 200
 _CURVE_POINTS = 100
 _RESAMPLES = 1000
+# Ten passages of six minutes are an hour, though their hours add up to a little less.
+_ROUNDING = 1e-9
 
 
 def score_events(passages: Sequence[Passage], matches: Sequence[Match], thresholds: Mapping[str, float]) -> Scores:
@@ -44,19 +46,25 @@ def _class_scores(
 ) -> dict[str, np.ndarray]:
     """Each score on each row of `weights`."""
     pools = np.array([pool_of[each.passage.group] for each in matches], np.int64)
-    outcomes, scores = np.array([each.outcome for each in matches], str), np.array([_score(each) for each in matches])
+    outcomes, scores = (
+        np.array([each.outcome for each in matches], str),
+        np.array([score_of(each.event) for each in matches]),
+    )
     count = weights.shape[1]
     events = weights @ np.bincount(pools[(outcomes == "hit") | (outcomes == "missed")], minlength=count)
     events = np.where(events > 0, events, np.nan)
     # Every score changes only at a hit, so counts are kept at those alone, and at the threshold.
     cuts = np.unique([*scores[outcomes == "hit"], threshold])[::-1]
 
-    def at_or_above(outcome: str) -> np.ndarray:
+    def at_or_above(chosen: np.ndarray) -> np.ndarray:
         counts = np.zeros((count, len(cuts) + 1))
-        np.add.at(counts, (pools[outcomes == outcome], np.searchsorted(-cuts, -scores[outcomes == outcome])), 1)
+        np.add.at(counts, (pools[chosen], np.searchsorted(-cuts, -scores[chosen])), 1)
         return weights @ counts[:, :-1].cumsum(axis=1)
 
-    hits, alarms, at = at_or_above("hit"), at_or_above("false alarm"), int(np.searchsorted(-cuts, -threshold))
+    hits, alarms = at_or_above(outcomes == "hit"), at_or_above(outcomes == "false alarm")
+    # A rejected detection in audio that was not reviewed adds no hours, so it is no part of a rate.
+    timed = at_or_above((outcomes == "false alarm") & np.array([e.passage.entry.is_reviewed for e in matches], bool))
+    at = int(np.searchsorted(-cuts, -threshold))
     precisions, hours = hits / np.maximum(hits + alarms, 1), np.where(hours > 0, hours, np.nan)
     return {
         "average_precision": (np.diff(hits, axis=1, prepend=0) * precisions).sum(axis=1) / events,
@@ -64,15 +72,12 @@ def _class_scores(
         "recall": hits[:, at] / events,
         "f1": 2 * hits[:, at] / (events + hits[:, at] + alarms[:, at]),
         **{
-            f"recall_at_{rate}_per_hour": (hits * (alarms <= rate * hours[:, None])).max(axis=1) / events + 0 * hours
+            f"recall_at_{rate}_per_hour": (hits * (timed <= rate * hours[:, None] + _ROUNDING)).max(axis=1) / events
+            + 0 * hours
             for rate in ALARM_RATES
         },
-        "false_alarms_per_hour": alarms[:, at] / hours,
+        "false_alarms_per_hour": timed[:, at] / hours,
     }
-
-
-def _score(match: Match) -> float:
-    return 1.0 if match.event.score is None else match.event.score
 
 
 def over_classes(name: str, values: np.ndarray) -> np.ndarray:
@@ -95,7 +100,7 @@ def event_report(
         events = [each for each in own if each.outcome in ("hit", "missed")]
         values = {name: float(pick(name, each)) for name, each in scores.values.items()}
         with_events = len({each.passage.group for each in events})
-        kept = [each.outcome for each in own if _score(each) >= thresholds[each.event.label]]
+        kept = [each.outcome for each in own if score_of(each.event) >= thresholds[each.event.label]]
         return {name: None if np.isnan(value) else value for name, value in values.items()} | {
             "intervals": {
                 name: list(interval(pick(name, scores.resampled[name])))
@@ -119,7 +124,7 @@ def event_report(
 def ranked(matches: Sequence[Match]) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
     """Of one class: each distinct score, highest first; the hits and false alarms at or above it; and the events."""
     judged = [each for each in matches if each.outcome in ("hit", "false alarm")]
-    scores, place = np.unique([-_score(each) for each in judged], return_inverse=True)
+    scores, place = np.unique([-score_of(each.event) for each in judged], return_inverse=True)
     is_hit = np.array([each.outcome == "hit" for each in judged], bool)
     hits, alarms = (np.bincount(place[mask], minlength=len(scores)).cumsum() for mask in (is_hit, ~is_hit))
     return -scores, hits, alarms, sum(each.outcome in ("hit", "missed") for each in matches)

@@ -38,31 +38,38 @@ class Match:
     outcome: Outcome
 
 
+def score_of(detection: Event) -> float:
+    """A tool that gives no score is certain."""
+    return 1.0 if detection.score is None else detection.score
+
+
 def match(passages: Sequence[Passage], classes: Sequence[str]) -> list[Match]:
     """A detection can hit an event of its class that it overlaps, and an event is hit at most once.
 
     Detections are taken in order of score, and an earlier one moves to another event if that makes room. So at every
     threshold there are as many hits as there can be. One that hits nothing is ignored if it overlaps time that is
-    marked unknown, or time that nobody reviewed.
+    marked unknown, or time that nobody reviewed, unless its class was rejected there.
     """
     matches = []
     for passage in passages:
         marked, found = defaultdict(list), defaultdict(list)
         for event in passage.entry.events or ():
-            is_inside = passage.start <= (event.start + event.end) / 2 <= passage.end
+            # One that is centred on the border of two passages belongs to the earlier.
+            centre = (event.start + event.end) / 2
+            is_inside = passage.start < centre <= passage.end or centre == passage.start == passage.entry.start
             status = event.status if is_inside or event.status == "absent" else "unknown"
-            marked[status, event.label if event.label in classes or status != "unknown" else None].append(event)
+            marked[status, event.label].append(event)
         for detection in passage.detections:
             found[detection.label].append(detection)
         for label in classes:
-            detections = sorted(found[label], key=lambda each: (-(each.score or 0.0), each.start))
+            detections = sorted(found[label], key=lambda each: (-score_of(each), each.start))
             events = marked["present", label]
             candidates = _overlapped(detections, events)
             hit_by = _most_hits(candidates)
-            unknown = _overlapped(detections, marked["unknown", label] + marked["unknown", None])
+            unknown = _overlapped(detections, marked["unknown", label] + marked["unknown", ""])
             rejected, hits = _overlapped(detections, marked["absent", label]), set(hit_by.values())
             for index, detection in enumerate(detections):
-                is_known = not unknown[index] and (passage.entry.is_reviewed or rejected[index] or candidates[index])
+                is_known = rejected[index] or (not unknown[index] and (passage.entry.is_reviewed or candidates[index]))
                 outcome: Outcome = "hit" if index in hits else "false alarm" if is_known else "ignored"
                 matches.append(Match(passage, detection, outcome))
             matches += [Match(passage, event, "missed") for index, event in enumerate(events) if index not in hit_by]
