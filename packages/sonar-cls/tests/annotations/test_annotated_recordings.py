@@ -211,3 +211,27 @@ def test_a_recordings_own_table_can_give_its_site_and_its_spelling_joins_the_oth
     manifest = read_recordings(lay("a.wav b.wav", tables))
     assert ([entry.vessel for entry in manifest.entries], manifest.classes) == (["north", "south"], ("call",))
     assert noted(manifest, '"Call" as "call"')
+
+
+def test_in_a_named_folder_a_scored_table_is_used_for_a_recording_with_no_other(lay):
+    tables = {"tables/a.txt": "1\t2\tcall\t0.9\n", "tables/b.txt": "3\t4\tcall\n", "tables/c.txt": ""}
+    root = lay("a.wav b.wav c.wav", tables | {"tables/b.BirdNET.results.txt": "5\t6\tcall\t0.8\n"})
+    assert starts(read_recordings(root, annotations=root / "tables")) == {"a.wav": [1], "b.wav": [3], "c.wav": []}
+
+
+@needs_shared
+@pytest.mark.parametrize("is_data", [False, True])
+@pytest.mark.parametrize(
+    ("table", "saved_as", "counts"),
+    [
+        ("raven_multi_file.txt", "all.txt", {f"Phae.long{i}.wav": n for i, n in enumerate([3, 2, 3, 3], 1)}),
+        ("raven_two_views.txt", "marks.txt", {"7817.230831000000.wav": 5}),
+        ("raven_empty.txt", "a.Table.1.selections.txt", {"a.wav": 0}),
+        ("dcase_ME1.csv", "marks.csv", {"ME1.wav": 16}),
+        ("sonic_visualiser.csv", "a.csv", {"a.wav": 7}),
+    ],
+)
+def test_real_tables_find_their_recordings(lay, table, saved_as, counts, is_data):
+    root = lay(" ".join(counts), {saved_as: (SHARED / "annotations" / table).read_text()})
+    manifest = read_recordings(root / saved_as if is_data else root)
+    assert {entry.name: len(entry.labels) for entry in manifest.entries} == counts

@@ -52,7 +52,7 @@ def is_detections(table: Table) -> bool:
     if table.is_review:
         return False
     if not table.events:
-        return bool({"score", "probability"} & {*table.columns})
+        return bool({"score", "probability"} & {*table.columns}) or {"common_name", "confidence"} <= {*table.columns}
     scores = {event.score for event in table.events}
     return all(score is not None and 0 <= score <= 1 for score in scores) and not scores <= {0, 1}
 

@@ -43,7 +43,7 @@ class Pairing:
                 if found := self._names.matches("/".join(steps[dropped:])):
                     claims[self._nearest(table, name, found)].append((name, len(steps) - dropped, not dropped))
                     break
-        paired = {}
+        paired: dict[str, Path] = {}
         for file, names in claims.items():
             # Of day1/a.wav and day2/a.wav, only the one that shares more folders with this file means it.
             most = max(shared for _, shared, _ in names)

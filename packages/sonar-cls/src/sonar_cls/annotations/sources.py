@@ -67,7 +67,7 @@ def named_source(path: Path, files: Sequence[Path], label_column: str | None) ->
 def sources_below(
     folder: Path, files: Sequence[Path], label_column: str | None, *, is_named: bool, deep: bool = True
 ) -> Sources:
-    """If the user named the folder for its tables and all are a detector's, those are what is meant."""
+    """In a folder that the user named for its tables, a detector's are used where there are no others."""
     pairing, found, waiting, scored = Pairing(files), Sources(), [], []
     for path in finding.candidates_below(folder, deep):
         kind, opening = finding.glance(path)
@@ -100,9 +100,12 @@ def sources_below(
             found.used.append(source)
         else:
             found.without_audio.append(path)
-    if is_named and scored and not found.used:
-        found.used = scored
-        found.detections = sorted({*found.detections} - {source.path for source in scored})
+    if is_named:
+        marked = {file for source in found.used for file in source.recordings}
+        is_alone = not any(source.table.events for source in found.used)
+        meant = [each for each in scored if is_alone or (each.own and each.own not in marked)]
+        found.used += meant
+        found.detections = sorted({*found.detections} - {source.path for source in meant})
     return found
 
 
