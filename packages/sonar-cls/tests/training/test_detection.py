@@ -22,6 +22,13 @@ def metrics_of(run):
     return json.loads((run / "metrics.json").read_bytes())
 
 
+@pytest.fixture(scope="module")
+def detector_run(calls, detecting, tmp_path_factory):
+    """On the spectrogram itself, which tells these calls apart better than a backbone of random weights does."""
+    train(calls, folder := tmp_path_factory.mktemp("spectrogram"), replace(detecting, backbone="none"))
+    return folder
+
+
 def test_detection_defaults_to_auto_and_takes_any_method_that_is_named():
     assert TrainSettings(task="detect").method == "auto"
     assert TrainSettings(task="detect", method="hpt-gated").method == "hpt-gated"

@@ -41,7 +41,7 @@ def find_events(
     scores, centres = 1 / (1 + np.exp(-smoothed.clip(-30, 30))), starts + window / 2
     is_brief = shape.longest <= 2 * window
     reach = round((window + shape.seconds) / 2 / hop) if is_brief else len(scores)
-    apart = round(window / 2 / hop)
+    apart = reach if is_brief else round(window / 2 / hop)
     bounded = np.r_[-np.inf, smoothed, -np.inf]
     peaks = np.flatnonzero((smoothed > bounded[:-2]) & (smoothed >= bounded[2:]) & (scores >= LOWEST_SCORE))
     is_taken = np.zeros(len(scores), bool)
