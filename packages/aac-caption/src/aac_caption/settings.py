@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import petl_methods as petl
 from audiofeat import EncoderSettings
 from petl_methods import InputError
 from petl_methods.experiment.hardware import Hardware
@@ -190,3 +191,7 @@ class AdaptSettings(FitSettings):
     method: str = "lora"
     embeddings: str | None = None
     epochs: int = 5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        petl.parse(self.method)

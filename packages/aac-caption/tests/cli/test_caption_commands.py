@@ -140,15 +140,20 @@ def test_a_damaged_or_newer_run_is_one_clear_line(toy, generic, tmp_path, capsys
     assert message in fails(capsys, "caption", copy, toy.test_files[0])
 
 
-def test_help_imports_nothing_heavy():
+def test_help_and_a_mistyped_option_or_method_import_nothing_heavy(generic):
     script = (
         "import sys, contextlib\nfrom aac_caption.cli import main\n"
         "for name in ('train', 'adapt', 'caption', 'evaluate', 'study', 'demo'):\n"
         "    with contextlib.suppress(SystemExit): main([name, '--help'])\n"
+        "run = sys.argv[1]\n"
+        "for line in (['adapt', run, 'x', '--method=lorra'], ['train', 'x', '--metrics=ciderr'], ['train', 'x', '--epoch_s=1'],\n"
+        "             ['caption', run, 'x', '--decoding.beems=2'], ['evaluate', run, 'x', '--metrics=ciderr']):\n"
+        "    with contextlib.suppress(SystemExit): main(line)\n"
         "assert not {'torch', 'transformers', 'lightning', 'datasets', 'scipy'} & set(sys.modules)"
     )
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", script, generic], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+    assert [done.stderr.count(word) > 0 for word in ("lorra", "ciderr", "epoch_s", "beems")] == [True] * 4
     assert " ".join(done.stdout.split()).count("Captions per step") == 2
 
 
@@ -181,3 +186,36 @@ def test_a_full_disk_under_the_tokenizer_or_the_demos_audio_is_one_line(generic,
     (tmp_path / "audio" / "synthetic-0000.wav").symlink_to("/dev/full")
     with pytest.raises(OSError, match=r"No space.*synthetic-0000\.wav"):
         make_scenes(tmp_path, 1)
+
+
+def test_no_output_replaces_an_input_even_with_overwrite(toy, generic, tmp_path, capsys):
+    copy, data = shutil.copytree(generic, tmp_path / "run"), shutil.copy(toy.data, tmp_path / "toy.csv")
+    clip, captions = shutil.copy(toy.test_files[0], tmp_path / "a.npy"), copy / "test_captions.csv"
+    for *arguments, victim in [
+        ("evaluate", copy, data, "--out", data),
+        ("evaluate", copy, data, "--out", copy / "model.json"),
+        ("caption", copy, clip, "--out", clip),
+        ("score", captions, "--references", data, "--per_clip", data),
+        ("score", captions, "--references", data, "--per_clip", captions),
+    ]:
+        before = victim.read_bytes()
+        assert "one of this job's inputs" in fails(capsys, *arguments, victim, "--overwrite")
+        assert victim.read_bytes() == before
+
+
+def test_an_interrupted_job_is_not_dropped_by_another_with_the_same_out(toy, generic, tmp_path, monkeypatch, capsys):
+    def interrupted(self, paths):
+        yield "a dog barks"
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Captioner, "stream", interrupted)
+    out = ["--out", tmp_path / "out.csv"]
+    with pytest.raises(SystemExit, match="130"):
+        run("caption", generic, *toy.test_files[:2], *out)
+    assert "another job's results" in fails(capsys, "caption", generic, toy.test_files[5], *out)
+    assert "another job's results" in fails(capsys, "caption", generic, *toy.test_files[:2], "--n_best", 2, *out)
+
+
+def test_the_store_lists_the_embeddings_of_a_run(generic, capsys):
+    run("store")
+    assert "embeddings by precomputed" in capsys.readouterr().out

@@ -62,3 +62,32 @@ def test_the_built_in_domains_have_the_sizes_that_the_docs_state(corpus, animals
     domains = census(read_corpus(shared / "data" / corpus, audio=False), None, top=5)["domains"]
     sizes = {name: list(parts["inside"].values()) for name, parts in domains.items()}
     assert sizes == {"animals": animals, "vehicles": vehicles}
+
+
+@pytest.mark.parametrize(
+    ("caption", "domains"),
+    [
+        ("A helicopter flies overhead", ["vehicles"]),
+        ("A plane takes off and flies away", ["vehicles"]),
+        ("An engine purrs", ["vehicles"]),
+        ("Tires chirp", []),
+        ("A baby is cooing", []),
+        ("A man ducks and pets something", []),
+        ("Geese honk", ["animals"]),
+        ("A woman trains a dog", ["animals"]),
+        ("Flies circle", ["animals"]),
+        ("A swarm of flies", ["animals"]),
+        ("Wind blows and flies buzz", ["animals"]),
+        ("A woman speaks and ducks answer", ["animals"]),
+        ("Speech followed by barking", ["animals"]),
+        ("A long freight train passes", ["vehicles"]),
+    ],
+)
+def test_a_word_used_as_a_verb_does_not_put_a_caption_in_a_domain(caption, domains):
+    assert [name for name in ("animals", "vehicles") if load_domain(name).contains(clip(caption))] == domains
+
+
+def test_keywords_and_a_users_own_sounds_still_match_alone():
+    assert load_domain("animals").contains(clip("A helicopter", "flies"))
+    assert load_domain("cats=purr").contains(clip("Something purrs"))
+    assert not load_domain("insects=flies").contains(clip("A jet flies by"))

@@ -3,12 +3,14 @@ import http.server
 import json
 import os
 import threading
+import time
 from functools import partial
 
+import huggingface_hub
 import pytest
 from aac_caption import fetch_tools, unavailable_metrics
 from aac_caption.metrics import METRICS
-from aac_caption.metrics.downloads import from_maven, from_url
+from aac_caption.metrics.downloads import from_hub, from_maven, from_url
 from aac_caption.metrics.metric import Metric
 from aac_caption.metrics.tools import Bundle
 from petl_methods.errors import InputError
@@ -109,9 +111,47 @@ def test_meteors_files_come_from_the_installed_pycocoevalcap(tools):
 
 def test_a_missing_or_failing_maven_is_a_message(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", os.fspath(tmp_path))
-    with pytest.raises(InputError, match=r"Maven \(mvn\) is needed to get a:b:1.*--source"):
+    with pytest.raises(InputError, match=r"Maven \(mvn\) is needed to get a:b:1.*`source`"):
         from_maven(["a:b:1"], tmp_path)
     (tmp_path / "mvn").write_text("#!/bin/sh\necho '[ERROR] no such artifact'; exit 1")
     (tmp_path / "mvn").chmod(0o755)
     with pytest.raises(InputError, match="no such artifact"):
         from_maven(["a:b:1"], tmp_path)
+
+
+class Dropping(http.server.BaseHTTPRequestHandler):
+    """Promises more of a file than it sends."""
+
+    def do_HEAD(self):
+        self.send_response(200)
+        for name, value in {"Content-Length": "1000", "ETag": '"abc"', "X-Repo-Commit": "a" * 40}.items():
+            self.send_header(name, value)
+        self.end_headers()
+
+    def do_GET(self):
+        self.do_HEAD()
+        self.wfile.write(CONTENT)
+
+
+@pytest.mark.parametrize("source", ["url", "hub"])
+def test_a_download_that_drops_is_one_line_and_leaves_nothing(source, tmp_path, tools, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with http.server.HTTPServer(("127.0.0.1", 0), Dropping) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        local = partial(huggingface_hub.hf_hub_download, endpoint=address, cache_dir=tmp_path / "hub", token=False)
+        monkeypatch.setattr(huggingface_hub, "hf_hub_download", local)
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(time, "sleep", lambda _: None)
+        download = (
+            partial(from_url, f"{address}/tool.jar")
+            if source == "url"
+            else partial(from_hub, "a/b", ["tool.jar"], None)
+        )
+        bundle = Bundle("local", {"tool.jar": hashlib.sha256(CONTENT).hexdigest()}, download)
+        monkeypatch.setitem(METRICS, "local", Metric("local", print, tools=(bundle,)))
+        reason = fetch_tools("local")["local"]
+        server.shutdown()
+    assert "cannot be had" in reason
+    assert "\n" not in reason
+    assert list(tools.glob("local/*")) == []

@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from aac_caption.model.bart import bart_from
-from aac_caption.model.batches import batch_of, caption_row, padded
+from aac_caption.model.batches import batch_of, caption_row, in_bucket, padded
 from aac_caption.model.beam_search import beam_search
 from aac_caption.model.network import Network
 from aac_caption.settings import Decoding
@@ -132,3 +132,38 @@ def test_masking_hides_its_share_but_never_a_whole_clip():
     assert scenes.mean().item() == pytest.approx(0.5, abs=0.02)
     sequences = masked(*padded([torch.ones(30, 100)] * 200, 32), 0.5, torch.zeros(100))
     assert sequences.mean().item() == pytest.approx(0.25, abs=0.02)
+
+
+def test_each_of_the_n_best_is_scored_by_its_mean_log_probability_and_transformers_finds_the_same():
+    network, plain = tiny(1)
+    clip, decoding = 3 * torch.randn(3, 6), Decoding(min_tokens=1, max_tokens=20)
+    (found,), (scores,) = beam_search(network, *padded([clip], 32), torch.tensor([START]), decoding, END, BANNED)
+    theirs = plain.generate(
+        inputs_embeds=network.project(clip)[None],
+        decoder_start_token_id=START,
+        num_beams=4,
+        num_return_sequences=4,
+        early_stopping=True,
+        min_new_tokens=1,
+        max_new_tokens=20,
+        no_repeat_ngram_size=3,
+        suppress_tokens=BANNED,
+        return_dict_in_generate=True,
+        output_scores=True,
+    )
+    assert [row[row > 3].tolist() for row in found] == [row[row > 3].tolist() for row in theirs.sequences]
+    torch.testing.assert_close(scores, theirs.sequences_scores)
+
+
+@settings(derandomize=True, deadline=None, max_examples=12)
+@given(st.lists(st.tuples(st.integers(1, 5), CAPTIONS), min_size=1, max_size=3))
+def test_a_bucket_keeps_a_batchs_loss_and_has_one_of_four_shapes(clips):
+    network, _ = tiny()
+    rows = [caption_row([[START, *ids, END] for ids in of_clip]) for _, of_clip in clips]
+    batch = batch_of([torch.randn(positions, 6) for positions, _ in clips], rows, 5)
+    bucket = in_bucket(batch, 5, longest_row=32)
+    torch.testing.assert_close(network(*bucket, label_smoothing=0.1), network(*batch, label_smoothing=0.1))
+    allowed = [
+        [(len(clips), 5, 6), (len(clips), 5), *[(len(clips), n)] * 2, *[(len(clips) * n,)] * 3] for n in (8, 16, 24, 32)
+    ]
+    assert [tuple(tensor.shape) for tensor in bucket] in allowed

@@ -9,6 +9,7 @@ from petl_methods.experiment.files import claim
 from petl_methods.experiment.hardware import Hardware
 
 from aac_caption.corpora import tables_of
+from aac_caption.metrics.scoring import metric_names
 from aac_caption.runs import run_folder, tuned_run
 from aac_caption.settings import check_decoding
 
@@ -51,6 +52,7 @@ def evaluate(
         hardware: Only the accelerator applies.
     """
     folder = run_folder(tuned_run(run, tuning))
+    metric_names(metrics)
     check_decoding(decoding or {})
     with claim(out, overwrite=overwrite, inputs=[*tables_of(data), *folder.files(), *run_folder(run).files(), domain]):
         from aac_caption.inference.captioner import Captioner
@@ -97,7 +99,6 @@ def score(
     """
     from aac_caption import load_domain, read_corpus
     from aac_caption.metrics.scorecard import score_files
-    from aac_caption.metrics.scoring import metric_names
 
     names = metric_names(metrics)
     if external and not domain:
@@ -136,7 +137,6 @@ def fetch(*, metrics: str = "all", source: str | None = None, check: bool = Fals
     """
     from aac_caption import fetch_tools, unavailable_metrics
     from aac_caption.metrics.scorecard import describe_unavailable
-    from aac_caption.metrics.scoring import metric_names
     from aac_caption.metrics.tools import tools_folder
 
     unavailable = unavailable_metrics(metrics) if check else fetch_tools(metrics, source)

@@ -8,6 +8,7 @@ from petl_methods.experiment.hardware import Hardware
 from petl_methods.experiment.study import folder_name
 
 from aac_caption.corpora.domains import load_domain
+from aac_caption.metrics.scoring import metric_names
 from aac_caption.runs import TUNINGS, run_folder, settings_for, tuned_run
 from aac_caption.settings import AdaptSettings, TrainSettings
 
@@ -30,6 +31,7 @@ def train(
         overwrite: Replace the run that is there, and the tunings inside it.
         logger: Also log the curves for TensorBoard, in the run's logs folder.
     """
+    metric_names(settings.metrics)
     folder = run_folder(out or Path("runs") / folder_name(f"{Path(data).resolve().stem}-seed{settings.seed}"))
     folder.check_free(settings_for(folder, settings, {"data": data}, overwrite)[1], overwrite)
     from aac_caption.training import train_and_adapt
@@ -63,6 +65,7 @@ def adapt(
         overwrite: Replace the run that is in that folder.
         logger: Also log the curves for TensorBoard, in the run's logs folder.
     """
+    metric_names(settings.metrics)
     name = load_domain(settings.domain).name if settings.domain else Path(data).resolve().stem
     folder = run_folder(out or tuned_run(run, None) / TUNINGS / folder_name(name))
     from aac_caption.training import train_and_adapt

@@ -15,7 +15,7 @@ MAX_CAPTION_CHARACTERS = 2000
 _NAME_COLUMNS = ("file_name", "filename", "fname", "file", "path", "file_path", "audio_path", "audio_file", "audio")
 _CAPTION_COLUMN = re.compile(r"(?:caption|reference)s?_?\d*")
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
-_LIST_START = re.compile(r"""\s*[\[({]\s*['"]""")
+_LIST_START = re.compile(r"""\s*\[\s*['"]""")
 # NumPy prints no commas between the items.
 _LIST = re.compile(rf"\s*[\[({{]\s*(?:(?:{_QUOTED.pattern})[\s,]*)*[\])}}]\s*")
 
@@ -49,14 +49,21 @@ def checked_caption(cell: str, path: Path, line: int) -> str:
     return cell.strip()
 
 
+def _unquoted(item: str) -> str:
+    try:
+        return str(json.loads(item))
+    except ValueError:
+        return str(ast.literal_eval(item))
+
+
 def listed_captions(cell: str, path: Path, line: int) -> list[str]:
     """The cell's one caption or, where pandas, NumPy or JSON wrote a list into it, each of those. None is empty."""
     texts = [cell]
-    if _LIST_START.match(cell):
+    if _LIST_START.match(cell) or _LIST.fullmatch(cell):
         try:
             if not _LIST.fullmatch(cell):
                 raise ValueError(cell)
-            texts = [(json.loads if item[0] == '"' else ast.literal_eval)(item) for item in _QUOTED.findall(cell)]
+            texts = [_unquoted(item) for item in _QUOTED.findall(cell)]
         except (ValueError, SyntaxError):
             raise InputError(
                 f"{path}, line {line}: {cell[:40]!r} begins as a list of captions, but is not one. "

@@ -139,8 +139,8 @@ def _pooled(comparisons: Sequence[_Comparison], baseline: str) -> list[Section]:
         rows.append([name, _mean(result, metric), *([_difference(change), change.verdict] if change else ["", ""])])
     distinct = len({clip.name for each in comparisons for clip in each.clips})
     text = (
-        f"The mean over the test clips of {len(comparisons)} domains, {distinct:,} different ones. Each is captioned by "
-        "its domain's model, and scored within that domain. Differences are paired, with 95% intervals."
+        f"The mean over the test clips of {len(comparisons)} domains, {distinct:,} different ones. Each is "
+        "captioned by its domain's model, and scored within that domain. Differences are paired, with 95% intervals."
     )
     table = ReportTable(["Method", _HEADLINES[metric], f"Minus {baseline}", "Verdict"], rows, "results-pooled_domains")
     return [Section("Results: all domains pooled", text, table)]

@@ -7,7 +7,6 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import petl_methods as petl
 from petl_methods import InputError
 from petl_methods.experiment.files import RunFolder
 from petl_methods.experiment.settings import build_settings, flatten
@@ -132,7 +131,6 @@ def _trials(
         settings: Any = build_settings(TrainSettings if after is None else AdaptSettings, values, {"domain": domain})
         base = None
         if after is not None:
-            petl.parse(settings.method)
             source = next((c for c in earlier if c.method == after and c.settings.domain in (None, domain)), None)
             if source is None:
                 raise InputError(f'it continues "{after}", which must be listed above it, for the same domains.')
