@@ -115,6 +115,8 @@ class Captioner:
         Windows touch, and a remainder of less than half a window is part of the last one.
         """
         windows = self._encoder_for(audio).embed_windows(audio, window_seconds, sample_rate)
+        if _is_path(audio):
+            _noted_seconds(audio, None)
 
         def captioned() -> Iterator[TimedCaption]:
             while batch := list(islice(windows, clips_at_once(self._model.decoding, self._placement.device))):
@@ -151,17 +153,16 @@ class Captioner:
             else:
                 embeddings = encoder.embed_array(audio, sample_rate)
             if not self.reads_embeddings:
-                self._note_if_long(audio, sample_rate)
+                self._note_if_long(audio, _noted_seconds(audio, sample_rate))
         except audiofeat.AudioError as error:
             return error
         return embeddings
 
-    def _note_if_long(self, audio: Audio, sample_rate: int | None) -> None:
+    def _note_if_long(self, audio: Audio, seconds: float) -> None:
         model = self._model
         # Release 0.1 kept no length, but a sequence has a position a second, up to its limit.
         is_sequence = model.encoder.output == "sequence" and model.positions != model.encoder.positions
         trained = model.seconds or (model.positions if is_sequence else _CLOTHO_SECONDS)
-        seconds = audiofeat.probe(audio).seconds if _is_path(audio) else max(np.shape(audio)) / (sample_rate or 1)
         if seconds > _FAR_LONGER * trained:
             logger.warning(
                 "%s lasts %.0f s, and this run learnt from clips of about %.3g s, so one caption will miss much of it. "
@@ -215,6 +216,16 @@ class Captioner:
 
 def _is_path(audio: object) -> TypeGuard[str | Path]:
     return isinstance(audio, str | os.PathLike)
+
+
+def _noted_seconds(audio: Audio, sample_rate: int | None) -> float:
+    """The length of a file or an array. What had to be repaired to read a file is logged."""
+    if not _is_path(audio):
+        return max(np.shape(audio)) / (sample_rate or 1)
+    info = audiofeat.probe(audio)
+    for note in info.notes:
+        logger.warning("%s: %s", audio, note)
+    return info.seconds
 
 
 def _or_raise(result: T | audiofeat.AudioError) -> T:

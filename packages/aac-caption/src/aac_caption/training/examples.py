@@ -93,7 +93,7 @@ def embedded(
 
 def audio_notes(examples: Sequence[Example]) -> list[str]:
     """What reading said of the clips' files, such as that one is cut short: the first few, and how many there are."""
-    notes = [note for each in examples for note in each.store.notes.get(each.row, ())]
+    notes = [f"{each.clip.audio}: {note}" for each in examples for note in each.store.notes.get(each.row, ())]
     more = [f"There are {len(notes) - _NOTES_SHOWN:,} more such notes on the audio."] * (len(notes) > _NOTES_SHOWN)
     return notes[:_NOTES_SHOWN] + more
 
