@@ -34,6 +34,8 @@ class Architecture:
         heads: By default one for every 32 of the width.
         feed_forward: By default four times the width.
         standardise: Centre and scale each feature of the embeddings by the training clips' statistics.
+        init: How random weights are drawn. "bart" has one deviation for all, which suits a width of 768 or more;
+            "scaled" follows each layer's width, and lets a narrow model learn far sooner.
     """
 
     pretrained: str | None = None
@@ -43,6 +45,7 @@ class Architecture:
     heads: int | None = None
     feed_forward: int | None = None
     standardise: bool = True
+    init: Literal["bart", "scaled"] = "bart"
 
     def __post_init__(self) -> None:
         require_positive(self, "width", "encoder_layers", "decoder_layers", "heads", "feed_forward")
@@ -107,6 +110,7 @@ class FitSettings(WithPresets):
         schedule: "cosine" warms up over 5% of the steps and then decays to zero.
         clip_norm: The largest gradient norm.
         label_smoothing: The share of each target that is spread over the vocabulary.
+        consensus: Weigh each caption by its CIDEr-D against its clip's other captions, if there are any.
         dropout: BART's.
         mixup: Blend each clip's embeddings with a smaller share, from Beta(mixup, mixup), of another clip's.
         masking: The share of a clip's positions, and of its features, that is hidden in training.
@@ -131,6 +135,7 @@ class FitSettings(WithPresets):
     schedule: Literal["constant", "cosine"] = "cosine"
     clip_norm: float | None = 1.0
     label_smoothing: float = 0.2
+    consensus: bool = False
     dropout: float = 0.1
     mixup: float = 0.4
     masking: float = 0.1

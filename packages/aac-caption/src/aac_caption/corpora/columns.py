@@ -46,7 +46,7 @@ def checked_caption(cell: str, path: Path, line: int) -> str:
             f"{path}, line {line}: a caption of {len(cell):,} characters is over the limit of "
             f"{MAX_CAPTION_CHARACTERS:,}. Shorten it, or look for a quote left open."
         )
-    return cell.strip()
+    return cell.replace("\N{NO-BREAK SPACE}", " ").strip()
 
 
 def _unquoted(item: str) -> str:

@@ -40,6 +40,19 @@ class Network(nn.Module):
         weight = self.bart.shared.weight
         return weight[: -self.control_tokens] if self.control_tokens else weight
 
+    def scale_weights_to_width(self) -> None:
+        """Draws the weights again, so that a layer passes on a signal of the size that it gets, whatever its width.
+
+        With BART's deviation of 0.02, little of the audio gets through a narrow model, and it learns to ignore it.
+        """
+        for name, layer in self.bart.named_modules():
+            if isinstance(layer, nn.Linear):
+                adds_to_residual = name.endswith(("fc2", "out_proj"))
+                nn.init.normal_(layer.weight, std=layer.in_features**-0.5 / (2 if adds_to_residual else 1))
+        word = 0.9 * self.project.out_features**-0.5
+        nn.init.normal_(self.bart.shared.weight, std=word)
+        nn.init.normal_(self.project.weight, std=5 * word)
+
     def standardise_by(self, embeddings: Iterable[Tensor]) -> None:
         """Makes these (positions, width) embeddings centred and about 1 long: projected, as large as a word's."""
         count, sums = 0, torch.zeros(2, len(self.mean), dtype=torch.float64)

@@ -86,6 +86,8 @@ def _new_task(data: str | Path, settings: TrainSettings, progress: bool) -> tupl
     store = parts.train[0].store
     torch.manual_seed(settings.seed)  # Loading an encoder may draw random numbers.
     network = Network(bart, store.width)
+    if settings.model.init == "scaled" and not settings.model.pretrained:
+        network.scale_weights_to_width()
     if settings.model.standardise:
         network.standardise_by(each.embeddings() for each in parts.train)
     facts = _positions(parts, network), settings.decoding, tuple(corpora.tokens), corpora.default_token
