@@ -110,7 +110,6 @@ class FitSettings(WithPresets):
         schedule: "cosine" warms up over 5% of the steps and then decays to zero.
         clip_norm: The largest gradient norm.
         label_smoothing: The share of each target that is spread over the vocabulary.
-        consensus: Weigh each caption by its CIDEr-D against its clip's other captions, if there are any.
         dropout: BART's.
         mixup: Blend each clip's embeddings with a smaller share, from Beta(mixup, mixup), of another clip's.
         masking: The share of a clip's positions, and of its features, that is hidden in training.
@@ -135,7 +134,6 @@ class FitSettings(WithPresets):
     schedule: Literal["constant", "cosine"] = "cosine"
     clip_norm: float | None = 1.0
     label_smoothing: float = 0.2
-    consensus: bool = False
     dropout: float = 0.1
     mixup: float = 0.4
     masking: float = 0.1

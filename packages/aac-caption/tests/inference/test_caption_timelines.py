@@ -1,6 +1,7 @@
 """Arrays, long recordings and what is written of them, with a run that tells a hum from a whistle."""
 
 import csv
+import re
 import shutil
 import tracemalloc
 from types import SimpleNamespace
@@ -145,6 +146,12 @@ def test_windows_give_each_sound_its_time_with_repeats_joined(tones, tmp_path, c
     command("caption", tones.run, tones.long, "--window_seconds", 1, "--out", tmp_path / name)
     assert (tmp_path / name).read_text(encoding="utf-8-sig") == text
     assert "lasts" not in capsys.readouterr().err
+
+
+def test_the_page_of_a_long_recording_has_a_card_for_each_caption(tones, tmp_path):
+    command("caption", tones.run, tones.long, "--window_seconds", 1, "--page", tmp_path / "a.html")
+    page = (tmp_path / "a.html").read_text(encoding="utf-8")
+    assert re.findall(r"data-view='\[([\d.]+), ([\d.]+),", page) == [("0.0", "3.0"), ("3.0", "5.0"), ("5.0", "6.25")]
 
 
 def test_without_windows_a_long_file_gets_a_note(tones, capsys):

@@ -1,12 +1,15 @@
 """The command that captions files."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from petl_methods import InputError
-from petl_methods.experiment.files import Journal, RunFolder
+from petl_methods.experiment.files import Journal, RunFolder, claim, differences
 from petl_methods.experiment.hardware import Hardware
 
+from aac_caption.corpora import audio_files, read_corpus, tables_of
+from aac_caption.corpora.manifest import Manifest
 from aac_caption.inference.timelines import check_timeline_file
 from aac_caption.inference.user_files import named_files
 from aac_caption.runs import reads_embeddings, run_folder, tuned_run
@@ -19,6 +22,8 @@ def caption(
     out: str | None = None,
     window_seconds: float | None = None,
     n_best: int | None = None,
+    page: str | None = None,
+    references: str | None = None,
     tuning: str | None = None,
     token: str | None = None,
     encoder: str | None = None,
@@ -35,11 +40,13 @@ def caption(
             interrupted command to go on. With times, a .vtt is WebVTT and a .txt is Audacity labels.
         window_seconds: Caption each window of this length, and give the times. Repeats are joined.
         n_best: Give up to this many different captions of each file, with their scores.
+        page: Also write this HTML file, which plays the audio beside the captions, before and after adapting.
+        references: A corpus with these files' own captions, for the page to show and to rank by, worst first.
         tuning: A domain's tuning: its name in RUN/tunings, or its folder.
         token: For a run with control tokens: the corpus or domain whose style to use.
         encoder: Where the run's encoder, or its folder of precomputed embeddings, is now.
         decoding: Changes to the run's beam search, as in --decoding.beams 2.
-        overwrite: Replace that file if it exists.
+        overwrite: Replace those files if they exist.
         hardware: Only the accelerator applies.
     """
     folder = run_folder(tuned_run(run, tuning))
@@ -48,8 +55,22 @@ def caption(
         check_n_best(n_best)
     if window_seconds is not None:
         _check_windows(window_seconds, n_best, folder)
-    files, journal = named_files(paths, folder), None
+    if page and out and Path(page).resolve() == Path(out).resolve():
+        raise InputError("--page and --out name the same file. Change one.")
+    if references and window_seconds:
+        raise InputError("--references describe whole files. Leave out them or --window_seconds.")
+    corpus = _references(references) if references else None
+    files, journal = named_files(paths, folder, corpus), None
+    base = _adapted_run(folder) if page else None
+    inputs = [
+        *files.values(),
+        *folder.files(),
+        *run_folder(run).files(),
+        *(tables_of(references) if references else ()),
+    ]
     if out:
+        with claim(out, overwrite=True, inputs=inputs):
+            pass
         check_timeline_file(Path(out), len(files), window_seconds is not None)
         # Release 0.1's journals know "decoding" alone, so it also says what else would change the results.
         extras = "".join(
@@ -57,18 +78,23 @@ def caption(
         )
         asked = {"run": folder, "token": token, "decoding": f"{decoding}{extras}"}
         journal = Journal([Path(out)], asked, overwrite, list(files.values()))
-    from aac_caption.inference.caption_jobs import CaptionJob
-    from aac_caption.inference.captioner import Captioner
+    with claim(page, overwrite=overwrite, inputs=inputs, setting="page"):
+        from aac_caption.inference.caption_jobs import CaptionJob
+        from aac_caption.inference.captioner import Captioner
 
-    captioner = Captioner(run, tuning=tuning, token=token, encoder=encoder, decoding=decoding, hardware=hardware)
-    job, results = CaptionJob(captioner, window_seconds, n_best), {}
-    if out and journal:
-        results = job.to_file(files, Path(out), journal)
-        print(f"The captions of {len(results):,} of {len(files):,} files are in {out}.")
-    else:
-        for name, result in job.results(files):
-            results[name] = result
-            print(*job.lines(name, result), sep="\n")
+        captioner = Captioner(run, tuning=tuning, token=token, encoder=encoder, decoding=decoding, hardware=hardware)
+        job, results = CaptionJob(captioner, window_seconds, n_best), {}
+        if out and journal:
+            results = job.to_file(files, Path(out), journal)
+            print(f"The captions of {len(results):,} of {len(files):,} files are in {out}.")
+        else:
+            for name, result in job.results(files):
+                results[name] = result
+                print(*job.lines(name, result), sep="\n")
+        if page:
+            before = Captioner(base, encoder=encoder, decoding=decoding, hardware=hardware) if base else None
+            job.write_page(Path(page), files, results, corpus, before)
+            print(f"Open {page} to listen.")
     if len(results) < len(files):
         raise InputError(f"{len(files) - len(results):,} of {len(files):,} files could not be read.")
 
@@ -80,3 +106,18 @@ def _check_windows(seconds: float, n_best: int | None, run: RunFolder) -> None:
         raise InputError("--n_best is for whole files. Leave out it or --window_seconds.")
     if reads_embeddings(run):
         raise InputError(f"{run.path} reads precomputed embeddings, which have no times. Leave out --window_seconds.")
+
+
+def _references(path: str) -> Manifest:
+    """With the audio that lies beside them, which is all that a page can play of precomputed embeddings."""
+    corpus, audio = read_corpus(path, audio=False), audio_files(path)
+    return replace(corpus, clips=tuple(replace(clip, audio=audio.get(clip.key)) for clip in corpus if clip.captions))
+
+
+def _adapted_run(run: RunFolder) -> Path | None:
+    """The run that this one continues, if it is still there with the same weights."""
+    card, config = run.read_json("model.json"), run.config()
+    if "run" not in config:
+        return None
+    base = run_folder(run.path / card["base"] if "base" in card else config["run"])
+    return base.path if base.is_finished and not differences(run.record()["inputs"], {"run": base}) else None

@@ -80,7 +80,8 @@ def adapt(
 
 
 def _report(metrics: dict[str, Any], folder: Path, hardware: Hardware) -> None:
+    from aac_caption.training.listening import PAGE
     from aac_caption.training.terminal import results_text
 
     if is_first_process(hardware):
-        print(f"{results_text(metrics)}\nThe run is in {folder}.")
+        print(f"{results_text(metrics)}\nThe run is in {folder}. Open its {PAGE} to hear the clips.")

@@ -10,7 +10,7 @@ from petl_methods import InputError
 
 from aac_caption.corpora import audiocaps, clotho, plain
 from aac_caption.corpora.columns import split_tables
-from aac_caption.corpora.files import find_files
+from aac_caption.corpora.files import Files, find_files
 from aac_caption.corpora.manifest import CaptionedClip, Manifest
 from aac_caption.corpora.names import some
 
@@ -68,11 +68,12 @@ def tables_of(path: str | Path) -> list[Path]:
     return [*split_tables(path), *official]
 
 
-def has_own_audio(path: Path) -> bool:
-    """Whether any clip of this corpus has its audio beside the captions."""
+def audio_files(path: str | Path, audio: str | Path | None = None) -> Files:
+    """The audio that the clips of a corpus have in this folder, or else beside their captions. There may be none."""
+    path = Path(path).expanduser()
     manifest = read_corpus(path, audio=False)
     reader = next(reader for reader in READERS.values() if reader.recognises(path))
-    return bool(find_files(manifest, reader.root(path).absolute()))
+    return find_files(manifest, Path(audio or reader.root(path)).expanduser().absolute())
 
 
 def _with_audio(manifest: Manifest, root: Path) -> Manifest:

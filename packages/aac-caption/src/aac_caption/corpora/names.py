@@ -1,5 +1,6 @@
 """Telling which clip a file name means."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from audiofeat import is_audio
@@ -17,7 +18,8 @@ class ClipNames:
     """Finds clips by their names and aliases. A name that could mean two clips means neither."""
 
     def __init__(self, clips: Sequence[CaptionedClip]) -> None:
-        self._exact = {clip.name: index for index, clip in enumerate(clips)}
+        uses = Counter(clip.name for clip in clips)
+        self._exact = {clip.name: index for index, clip in enumerate(clips) if uses[clip.name] == 1}
         named = ((name, index) for index, clip in enumerate(clips) for name in (clip.name, *clip.aliases))
         self._names = FileNames(named, is_audio)
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,12 @@ from audiofeat import AudioError
 from petl_methods.experiment.files import Journal, write_table
 from tqdm import tqdm
 
+from aac_caption.corpora.manifest import Manifest
+from aac_caption.corpora.names import ClipNames
 from aac_caption.inference.captioner import Captioner
 from aac_caption.inference.timelines import TimedCaption, clock, write_timelines
 from aac_caption.training.evaluation import DCASE_COLUMNS, write_captions
+from aac_caption.training.listening import BEST, WORST, ShownClip, write_page
 from aac_caption.training.terminal import printable
 
 logger = logging.getLogger(__name__)
@@ -80,3 +83,35 @@ class CaptionJob:
                 done[name] = result
                 journal.add(files[name], result)
         return in_order()
+
+    def write_page(
+        self,
+        page: Path,
+        files: Mapping[str, Path],
+        results: Mapping[str, Any],
+        references: Manifest | None,
+        before: Captioner | None,
+    ) -> None:
+        """A card for each file or, with times, each caption. `before` is the run that this one adapts, if any."""
+        clips = references.clips if references else ()
+        names, shown = ClipNames(clips), []
+        for name, result in results.items():
+            path = files[name]
+            if self.window_seconds:
+                shown += [
+                    ShownClip(f"{name}, {clock(start)} to {clock(end)}", path, text, start=start, end=end)
+                    for start, end, text in result
+                ]
+                continue
+            clip = None if (index := names.index(path.as_posix().removesuffix(".npy"))) is None else clips[index]
+            audio = (clip.audio if clip else None) if self.captioner.reads_embeddings else path
+            shown.append(ShownClip(name, audio, result[0][0] if self.n_best else result, clip.captions if clip else ()))
+        if before and not self.window_seconds:
+            before._encoder = self.captioner._encoder  # Adapting never changes it.
+            # Clips with references are all ranked. Of the others, only the first are shown.
+            wanted = [index for index, clip in enumerate(shown) if clip.references or index < WORST + BEST]
+            for index, text in zip(wanted, before.caption([files[shown[index].name] for index in wanted]), strict=True):
+                shown[index] = replace(shown[index], before=text)
+        lacking = sum(not clip.references for clip in shown) if references else 0
+        notes = [f"{lacking:,} of {len(shown):,} files match no one clip of the references."] * bool(lacking)
+        write_page(page, "Captions", shown, notes, self.captioner._model.encoder.channel)

@@ -22,7 +22,7 @@ class Batch(NamedTuple):
         places: Each token's position in its own caption, (clips, n).
         real: Where the tokens that are not padding lie in `tokens.flatten()`.
         targets: The token that follows each of those.
-        weights: How much each of those counts in the loss.
+        weights: 1 for each of those, and 0 for the padding that `in_bucket` counts among them.
     """
 
     embeddings: Tensor

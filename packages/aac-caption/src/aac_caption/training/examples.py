@@ -14,7 +14,7 @@ from audiofeat import Embeddings, EncoderSettings, cached_embeddings
 from petl_methods import InputError
 from torch import Tensor
 
-from aac_caption.corpora import has_own_audio, read_corpus
+from aac_caption.corpora import audio_files, read_corpus
 from aac_caption.corpora.domains import Domain, load_domain
 from aac_caption.corpora.files import find_files
 from aac_caption.corpora.manifest import CaptionedClip, Manifest
@@ -58,7 +58,7 @@ def audio_folder_of(run: Path, data: str | Path) -> str | None:
     if not (config.get("audio") and Path(config["audio"]).is_dir()):
         return None
     is_same = config.get("data") == str(data)
-    return config["audio"] if is_same or not has_own_audio(data) else None
+    return config["audio"] if is_same or not audio_files(data) else None
 
 
 def read_usable(data: str | Path, encoder: EncoderSettings, audio: str | None) -> tuple[Manifest, list[str]]:

@@ -12,6 +12,7 @@ from lightning.pytorch.loggers import Logger
 from petl_methods.experiment.files import RunFolder, is_first_process
 from petl_methods.experiment.training import Placement, Progress, fit
 
+from aac_caption.corpora import audio_files
 from aac_caption.corpora.candidates import read_candidates
 from aac_caption.metrics.scoring import score_captions, unavailable_metrics
 from aac_caption.metrics.wording import wording_of
@@ -21,6 +22,7 @@ from aac_caption.settings import FitSettings
 from aac_caption.training.evaluation import caption_examples, scores_by_part, write_captions
 from aac_caption.training.examples import Corpora, Example, Parts, fingerprint
 from aac_caption.training.length import ended_too_soon
+from aac_caption.training.listening import PAGE, ShownClip, write_page
 from aac_caption.training.task import Captioning
 
 logger = logging.getLogger(__name__)
@@ -86,9 +88,32 @@ class TrainingRun:
                 model.save(self.folder.path)
                 if is_tested:
                     write_captions(self.folder.path / TEST_CAPTIONS, (each.clip.name for each in shown), captions)
+                self._write_page(model, corpora, shown, captions, before, metrics["notes"])
                 trained.write_curves(self.folder.path)
                 self.folder.finish(metrics)
         return metrics
+
+    def _write_page(
+        self,
+        model: CaptionModel,
+        corpora: Corpora,
+        examples: Sequence[Example],
+        captions: Sequence[str],
+        before: Sequence[str] | None,
+        notes: Sequence[str],
+    ) -> None:
+        clips, domain = [each.clip for each in examples], corpora.domain
+        if model.encoder.folder:
+            files = audio_files(self.paths["data"], self.settings.audio)
+            # A clip that was held out lies among the training clips.
+            clips = [replace(clip, audio=files.get(clip.key) or files.get(("train", clip.name))) for clip in clips]
+        inside = [index for index, clip in enumerate(clips) if domain and domain.contains(clip)]
+        shown = [
+            ShownClip(clips[i].name, clips[i].audio, captions[i], clips[i].captions, before[i] if before else None)
+            for i in inside or range(len(clips))
+        ]
+        title = f"{corpora.main.name}: {clips[0].split} clips" + (f" of {domain.name}" if domain and inside else "")
+        write_page(self.folder.path / PAGE, title, shown, notes, model.encoder.channel)
 
     def _fit(self, task: Captioning) -> Progress:
         frozen = {tensor: tensor.data for tensor in task.model.parameters() if not tensor.requires_grad}

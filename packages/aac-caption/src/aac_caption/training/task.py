@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from petl_methods import InputError
 from petl_methods.experiment.training import Recipe, map_batches
 from torch import Tensor
@@ -13,7 +12,6 @@ from aac_caption.model.batches import Batch, batch_of, caption_row, in_bucket
 from aac_caption.model.caption_model import CaptionModel
 from aac_caption.settings import MAX_CAPTION_TOKENS, FitSettings
 from aac_caption.training.augment import masked, mixed
-from aac_caption.training.consensus import consensus_weights
 from aac_caption.training.evaluation import caption_batch, clips_at_once
 from aac_caption.training.examples import Example, Parts, clips_in_batch
 
@@ -25,7 +23,6 @@ class Captioning:
         self.items = len(parts.train)
         self.rows, self.validation_rows = self._rows(parts.train), self._rows(parts.validation)
         self.lengths = np.array([row.shape[1] for row in self.rows])
-        self.token_weights = self._consensus() if settings.consensus else None
         self.mean = self.model.mean.clone()
         if settings.hardware.gradient_checkpointing:
             bart = self.model.bart  # transformers has renamed the switch.
@@ -48,11 +45,6 @@ class Captioning:
             rows.append(caption_row(captions))
         return rows
 
-    def _consensus(self) -> list[Tensor]:
-        weights = consensus_weights([each.clip.captions for each in self.parts.train])
-        caption_of_token = (np.cumsum(places == 0) - 1 for _, places, _ in self.rows)
-        return [torch.from_numpy(own[index]).float() for own, index in zip(weights, caption_of_token, strict=True)]
-
     def _batch(self, examples: Sequence[Example], rows: Sequence[np.ndarray], indices: np.ndarray) -> Batch:
         embeddings = [examples[index].embeddings() for index in indices]
         return batch_of(embeddings, [rows[index] for index in indices], self.captioner.positions)
@@ -62,8 +54,6 @@ class Captioning:
 
     def batch(self, indices: np.ndarray) -> tuple[Tensor, ...]:
         batch = self._batch(self.parts.train, self.rows, indices)
-        if self.token_weights:
-            batch = batch._replace(weights=torch.cat([self.token_weights[index] for index in indices]))
         if self.settings.mixup:
             batch = batch._replace(embeddings=mixed(batch.embeddings, batch.audio_mask, self.settings.mixup))
         if share := self.settings.masking:
