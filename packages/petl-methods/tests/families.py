@@ -91,6 +91,7 @@ FAMILIES = {
     "t5": Family("t5", T5, "pairs", "q k v o wi wo", refuses=NO_BIASES),
     "gated-t5": Family("mt5", T5, "pairs", "q k v o wi_1 wi_0 wo", refuses=NO_BIASES),
     "gpt2": Family("gpt2", TEXT, "text", "c_attn c_proj c_fc c_proj", is_causal=True),
+    "gpt": Family("openai-gpt", TEXT, "text", "c_attn c_proj c_fc c_proj", is_causal=True),
     "gpt-neox": Family("gpt_neox", TEXT | MLP, "text", "query_key_value dense dense_h_to_4h dense_4h_to_h", True),
     "bloom": Family("bloom", TEXT, "text", "query_key_value dense dense_h_to_4h dense_4h_to_h", is_causal=True),
     "opt": Family("opt", TEXT | {"ffn_dim": 48}, "text", "q_proj k_proj v_proj out_proj fc1 fc2", is_causal=True),

@@ -99,3 +99,9 @@ def test_a_whole_checkpoint_with_tied_weights_adds_nothing(checkpoint, reloads, 
     folder = checkpoint(name, kind)
     model, warnings = reloads(name, lambda: kind.from_pretrained(folder).double())
     assert (list(petl.summary(model).parts), warnings) == (["lora"], "")
+
+
+def test_a_bare_weight_of_the_head_trains(checkpoint, reloads):
+    folder, kind = checkpoint("wav2vec2"), hf.AutoModelForAudioClassification
+    model, _ = reloads("wav2vec2", lambda: kind.from_pretrained(folder, use_weighted_layer_sum=True))
+    assert set(petl.summary(model).parts) == {"layer_weights", "projector", "classifier", "lora"}

@@ -144,13 +144,15 @@ class Branch:
         self.needs_all_tokens = needs_all_tokens
 
     def __call__(self, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], output: Any) -> Any:
-        y = output[0] if isinstance(output, tuple) else output
+        y = output[0] if isinstance(output, tuple | list) else output
         x = y if self.source is None else self.source.take(args, kwargs)
         mask = None if self.mask is None else self.mask.take(args, kwargs)
         lengths = None
         if mask is not None:
             x, lengths = padding_last(x, real_tokens(mask, self.mask_marks_padding))
         y = y + self.weights(x, lengths).to(y.dtype)
+        if isinstance(output, list):
+            return [y, *output[1:]]
         return (y, *output[1:]) if isinstance(output, tuple) else y
 
     def install(self) -> list[RemovableHandle]:

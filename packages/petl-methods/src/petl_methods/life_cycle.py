@@ -32,7 +32,7 @@ def attach(
 ) -> None:
     """Add the methods to `model` in place, and freeze everything that they do not train.
 
-    `train` names modules that train whole and are saved with their buffers. By default that is the model's head: its
+    `train` names parameters, or modules that train whole and are saved with their buffers. By default it is the head:
     children called head, classifier, classification_head, projector, qa_outputs or score, and any layer of
     a transformers task model that its checkpoint did not supply. Unsupplied weights that stay frozen are named in a
     warning, and saved too.
@@ -61,7 +61,7 @@ def attach(
     if kept:
         logger.warning(
             "The checkpoint did not supply %s%s, which will stay frozen and be saved with the tuning. "
-            "To train a module, name it in train.",
+            "Name in train what should learn.",
             ", ".join(kept[:_MOST_NAMED]),
             f" and {len(kept) - _MOST_NAMED} more weights" if len(kept) > _MOST_NAMED else "",
         )

@@ -35,6 +35,6 @@ def summary(model: nn.Module) -> Summary:
     prefixes |= {f"{name}.": name for name in tuning.whole_modules}
     parts: Counter[str] = Counter()
     for name, count in trainable.items():
-        parts[next((part for prefix, part in prefixes.items() if name.startswith(prefix)), "backbone")] += count
+        parts[next((part for prefix, part in prefixes.items() if f"{name}.".startswith(prefix)), "backbone")] += count
     total = sum(parameter.numel() for parameter in model.parameters())
     return Summary(tuning.methods, sum(trainable.values()), total, dict(parts), tuple(trainable))

@@ -41,7 +41,7 @@ class Tuning(nn.Module):
         self.whole_modules = tuple(whole_modules)
         plan = Plan(model, methods, whole_modules, known_blocks)
         for name in whole_modules:
-            plan.train(_own_module(model, name).parameters())
+            plan.train(_parameters_named(model, name))
         for label, weights in plan.weights.items():
             self.add_module(label, weights)
         self.edits = plan.edits
@@ -152,16 +152,19 @@ def own_tensors(model: nn.Module) -> dict[str, Tensor]:
     return {name: tensor for name, tensor in named if name in stored and not name.startswith(f"{CHILD}.")}
 
 
-def _own_module(model: nn.Module, name: str) -> nn.Module:
+def _parameters_named(model: nn.Module, name: str) -> list[nn.Parameter]:
+    if (parameter := dict(model.named_parameters()).get(name)) is not None:
+        return [parameter]
     try:
-        return model.get_submodule(name)
+        return list(model.get_submodule(name).parameters())
     except AttributeError:
         children = ", ".join(child for child, _ in model.named_children())
         raise TuningError(f'{type(model).__name__} has no module "{name}" to train. It holds {children}.') from None
 
 
 def _changing_buffers(model: nn.Module, whole_modules: Sequence[str]) -> list[str]:
-    changing = {buffer for name in whole_modules for buffer in model.get_submodule(name).buffers()}
+    whole = [module for name, module in model.named_modules(remove_duplicate=False) if name in whole_modules]
+    changing = {buffer for module in whole for buffer in module.buffers()}
     for module in model.modules():
         # A frozen BatchNorm still updates its statistics in training mode.
         if getattr(module, "track_running_stats", False):

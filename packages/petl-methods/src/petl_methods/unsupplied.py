@@ -18,15 +18,17 @@ def unsupplied_parameters(model: nn.Module) -> list[str]:
 
 
 def unsupplied_layers(model: nn.Module) -> list[str]:
-    """The layers with such weights, in models that have a head. A bare backbone's, as its pooler, may go unused."""
-    missing = set(map(model.get_parameter, unsupplied_parameters(model)))
-    return [
-        name
-        for path, pretrained in _pretrained_models(model)
-        if pretrained.base_model is not pretrained or hasattr(pretrained, "generate")
-        for name, module in pretrained.named_modules(prefix=path)
-        if not list(module.children()) and not missing.isdisjoint(module.parameters())
-    ]
+    """In models that have a head, the layers with such weights, and such weights of the model itself.
+
+    Others may go unused, which DDP refuses: a bare backbone's pooler, or wav2vec2's masked_spec_embed.
+    """
+    missing, names = set(map(model.get_parameter, unsupplied_parameters(model))), []
+    for path, pretrained in _pretrained_models(model):
+        if pretrained.base_model is not pretrained or hasattr(pretrained, "generate"):
+            names += [name for name, own in pretrained.named_parameters(path, recurse=False) if own in missing]
+            leaves = {name: part for name, part in pretrained.named_modules(prefix=path) if not list(part.children())}
+            names += [name for name, part in leaves.items() if not missing.isdisjoint(part.parameters())]
+    return names
 
 
 def _pretrained_models(model: nn.Module) -> Iterator[tuple[str, Any]]:

@@ -211,6 +211,12 @@ def test_blocks_that_are_left_out_beside_others_are_named(caplog):
     assert "2 of 4 blocks are left untuned. xlnet.layer.0" in caplog.text
 
 
+def test_a_mixture_of_experts_is_named(caplog):
+    with caplog.at_level(logging.WARNING, "petl_methods"):
+        petl.attach(family("mixtral"), "lora:targets=all")
+    assert "2 of 2 blocks, such as layers.0, have no plain MLP" in caplog.text
+
+
 def test_lora_takes_any_linear_layers_by_name(tmp_path):
     model = xlnet().eval()
     fresh, names = copy.deepcopy(model), {module: name for name, module in model.named_modules()}

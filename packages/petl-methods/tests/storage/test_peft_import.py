@@ -106,3 +106,11 @@ def test_a_lora_of_another_model_is_refused(tmp_path):
         petl.load(family("gpt2"), tmp_path)
     with pytest.raises(petl.TuningError, match=r"is \(\d+, 2\) there and \(\d+, 2\) here"):
         petl.load(family("qwen3"), tmp_path)
+
+
+def test_a_trained_head_is_exported_with_the_embeddings_that_are_tied_to_it(tmp_path):
+    ours, back = tuned(tiny("whisper"), "lora", train=["proj_out"]), tiny("whisper")
+    petl.export_peft(ours, tmp_path)
+    petl.load(back, tmp_path)
+    assert torch.equal(logits("whisper", back), logits("whisper", ours))
+    assert_close(logits("whisper", peft.PeftModel.from_pretrained(tiny("whisper"), tmp_path)), logits("whisper", ours))

@@ -36,7 +36,7 @@ class Step:
     sees: Any = None
     # Attention that is written out is recognised as it goes: projections, their product, its softmax, another product.
     is_projected: bool = False
-    scores: "Step | None" = None
+    products: frozenset["Step"] = frozenset()
     softmax: "Step | None" = None
 
 
@@ -109,7 +109,7 @@ class _Recorder(TorchFunctionMode):
 
     def leave(self, module: nn.Module, args: tuple[Any, ...], output: Any) -> None:
         call = self.open_calls.pop()
-        first = output[0] if isinstance(output, tuple) and output else output
+        first = output[0] if isinstance(output, tuple | list) and output else output
         if isinstance(first, Tensor):
             if is_norm(module) and call.input is not None:
                 self._add("norm", [call.input], first, layer=call.path, is_projected=call.input.is_projected)
@@ -157,17 +157,18 @@ class _Recorder(TorchFunctionMode):
         factors = inputs[-2:] if name in _PRODUCTS and len(inputs) > 1 else []
         is_product = bool(factors) and all(factor.is_projected for factor in factors)
         for weights, values in (factors, factors[::-1]) if is_product else ():
-            if weights.softmax is not None and weights.scores is not None:
-                self._add("attention", [*weights.scores.inputs, values], outputs[0], sees=weights.softmax.sees)
+            if weights.softmax is not None and weights.products and len(values.shape) > 1:
+                # Relative positions add further products. That of the tokens has a key for each value.
+                tokens = values.shape[-2]
+                scores = min(weights.products, key=lambda step: (tokens not in step.inputs[1].shape[-2:], step.time))
+                self._add("attention", [*scores.inputs, values], outputs[0], sees=weights.softmax.sees)
                 return
         for output in outputs:
             step = self._add(name, factors if is_product else inputs, output)
             step.is_projected = any(item.is_projected for item in inputs)
-            # Relative positions add further products; that of the tokens themselves comes first.
-            earliest = min((item.scores for item in inputs if item.scores), key=lambda item: item.time, default=None)
-            step.scores = step if is_product else earliest
+            step.products = frozenset([step] if is_product else (found for item in inputs for found in item.products))
             step.softmax = next((item.softmax for item in inputs if item.softmax), None)
-            if name == "softmax" and step.scores is not None:
+            if name == "softmax" and step.products:
                 step.softmax, step.sees = step, allowed(operands[0])
 
     def _fused_attention(self, given: dict[str, Any], output: Tensor) -> None:

@@ -28,7 +28,8 @@ def export_peft(model: nn.Module, folder: str | PathLike[str]) -> None:
     """Write a folder for `peft.PeftModel.from_pretrained`. Shared factors are repeated for each block."""
     model, tuning = require_tuning(model)
     factors = _factors_by_layer(model, tuning)
-    tensors = _whole_module_tensors(model, tuning)
+    whole_modules = _with_tied_modules(model, tuning)
+    tensors = _whole_module_tensors(model, tuning, whole_modules)
     for name, low_rank in factors.items():
         tensors |= {f"{name}.lora_A.weight": low_rank.a, f"{name}.lora_B.weight": low_rank.b}
     first = next(iter(factors.values()))
@@ -36,7 +37,7 @@ def export_peft(model: nn.Module, folder: str | PathLike[str]) -> None:
         "peft_type": "LORA",
         "base_model_name_or_path": getattr(model, "name_or_path", None) or None,
         "target_modules": list(factors),
-        "modules_to_save": list(tuning.whole_modules) or None,
+        "modules_to_save": whole_modules or None,
         "r": first.rank,
         "lora_alpha": first.alpha,
         "lora_dropout": first.dropout,
@@ -63,9 +64,19 @@ def _factors_by_layer(model: nn.Module, tuning: Tuning) -> dict[str, LowRank]:
     return factors
 
 
-def _whole_module_tensors(model: nn.Module, tuning: Tuning) -> dict[str, Tensor]:
+def _with_tied_modules(model: nn.Module, tuning: Tuning) -> list[str]:
+    """peft gives each module that it saves a copy of its weights, so those tied to one must be saved as well."""
+    modules = dict(model.named_modules(remove_duplicate=False))
+    whole = [name for name in tuning.whole_modules if name in modules]
+    inside = tuple(f"{name}." for name in whole)
+    trained = {parameter for name in whole for parameter in modules[name].parameters()}
+    others = {name: module for name, module in modules.items() if not f"{name}.".startswith(inside)}
+    return whole + [name for name, module in others.items() if not trained.isdisjoint(module.parameters(recurse=False))]
+
+
+def _whole_module_tensors(model: nn.Module, tuning: Tuning, whole_modules: list[str]) -> dict[str, Tensor]:
     tensors: dict[str, Tensor] = {}
-    for name in tuning.whole_modules:
+    for name in whole_modules:
         tensors |= model.get_submodule(name).state_dict(prefix=f"{name}.", keep_vars=True)
     exported = set(tensors.values())
     unsupplied = set(unsupplied_parameters(model))
