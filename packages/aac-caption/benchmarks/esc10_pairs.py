@@ -93,7 +93,10 @@ def main() -> None:
     start_logging()
     table, run = make_pairs(args.esc10, args.out, args.pairs), run_folder(args.out / "run")
     if not run.is_finished:
-        encoder, model = EncoderSettings(args.backbone, patch_stride=14), Architecture(width=64, decoder_layers=2)
+        encoder, model = (
+            EncoderSettings(args.backbone, patch_stride=14),
+            Architecture(width=64, decoder_layers=2, init="scaled"),
+        )
         changes = {"epochs": 16, "batch_size": 24, "learning_rate": 2e-3, "masking": 0.1, "mixup": 0.4}
         train(table, run.path, TrainSettings.from_preset("small", encoder=encoder, model=model, **changes), test=False)
 
