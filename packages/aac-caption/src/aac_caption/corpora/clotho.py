@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from petl_methods import InputError
-from petl_methods.experiment.files import read_table
+from petl_methods.experiment.files import read_table, table_encoding
 
 from aac_caption.corpora import columns, plain
 from aac_caption.corpora.manifest import CaptionedClip
@@ -53,6 +53,7 @@ def _caption_tables(path: Path) -> dict[str, Path]:
 def _with_keywords(clips: list[CaptionedClip], metadata: Path) -> list[CaptionedClip]:
     # By name, as the two files are in different orders.
     names = ClipNames(clips)
-    rows = read_table(metadata, ["file_name", "keywords"]).rows
+    with table_encoding("cp1252"):  # Two of the official files are in it.
+        rows = read_table(metadata, ["file_name", "keywords"]).rows
     keywords = {names.index(row["file_name"]): columns.keywords_in(row["keywords"]) for row in rows}
     return [replace(clip, keywords=keywords.get(index, ())) for index, clip in enumerate(clips)]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeAlias, TypeGuard, TypeVar
+from typing import Any, TypeAlias, TypeGuard, TypeVar, cast
 
 import audiofeat
 import numpy as np
@@ -151,7 +151,7 @@ class Captioner:
             if _is_path(audio):
                 embeddings = encoder.embed_source(encoder.sources([audio])[0])
             else:
-                embeddings = encoder.embed_array(audio, sample_rate)
+                embeddings = encoder.embed_array(cast(ArrayLike, audio), sample_rate)
             if not self.reads_embeddings:
                 self._note_if_long(audio, _noted_seconds(audio, sample_rate))
         except audiofeat.AudioError as error:
@@ -221,7 +221,7 @@ def _is_path(audio: object) -> TypeGuard[str | Path]:
 def _noted_seconds(audio: Audio, sample_rate: int | None) -> float:
     """The length of a file or an array. What had to be repaired to read a file is logged."""
     if not _is_path(audio):
-        return max(np.shape(audio)) / (sample_rate or 1)
+        return max(np.shape(cast(Any, audio))) / (sample_rate or 1)
     info = audiofeat.probe(audio)
     for note in info.notes:
         logger.warning("%s: %s", audio, note)

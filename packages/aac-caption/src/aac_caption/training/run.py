@@ -57,7 +57,7 @@ class TrainingRun:
         """Trains the task's model, which is the run `base` with methods attached if that is given."""
         model, parts, settings = task.captioner, task.parts, task.settings
         placement = Placement.of(settings.hardware)
-        metrics = {"corpus": corpora.main.name, "notes": corpora.notes} | _sizes(model, parts)
+        metrics: dict[str, Any] = {"corpus": corpora.main.name, "notes": corpora.notes} | _sizes(model, parts)
         if corpora.domain:
             metrics["domain"] = corpora.domain.name
         logger.info(
