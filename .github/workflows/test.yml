@@ -33,6 +33,8 @@ jobs:
       - run: uv sync --locked
       - if: matrix.session == 'package(aac-caption)'
         run: uv run aac-caption fetch --metrics meteor,spice,minilm_sim
+      - if: matrix.session == 'package(sonar-cls)'
+        run: command -v chromium || { sudo apt-get update -qq && sudo apt-get install -y -qq chromium-browser; }
       - run: uv run nox -s "${{ matrix.session }}"
 
   lowest:

@@ -9,6 +9,7 @@ from petl_methods.experiment.files import RunFolder
 from sonar_cls.settings import TrainSettings
 
 WEIGHTS = "weights"
+REPORT = "report.html"
 SPLIT = "split.csv"
 DECISIONS = "detector.json"
 CHOICE = "choice.json"

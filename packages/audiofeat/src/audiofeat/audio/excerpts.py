@@ -59,7 +59,7 @@ def read_excerpt(
         raise AudioError(f"{path}: nothing from {low:g} to {high:g} Hz, as the file holds 0 to {nyquist:g} Hz")
     high, start = min(high, nyquist), max(start, 0.0)
     end = info.seconds if end is None else min(end, info.seconds)
-    if start >= end:
+    if not start < end:
         raise AudioError(f"{path}: nothing from {start:g} s to {end:g} s (the file lasts {info.seconds:g} s)")
     speed = _speed_for(math.sqrt(max(low, high / 16) * high))
     # A wide band may be ultrasound or a ship on a fast recorder, and only the sound itself can tell.

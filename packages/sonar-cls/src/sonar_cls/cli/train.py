@@ -1,5 +1,6 @@
 """`sonar-cls train`."""
 
+import shlex
 from pathlib import Path
 from typing import Literal
 
@@ -7,7 +8,7 @@ import audiofeat
 from petl_methods.experiment.files import is_first_process
 from petl_methods.experiment.study import folder_name
 
-from sonar_cls.runs import as_config, run_folder
+from sonar_cls.runs import REPORT, as_config, run_folder
 from sonar_cls.settings import TrainSettings
 
 
@@ -45,4 +46,8 @@ def train(
 
     metrics = training.train(data, run.path, settings, overwrite=overwrite, progress=True, logger=logger)
     if is_first_process(settings.hardware):
-        print(f"{results_text(metrics)}\nThe run is in {run.path}.")
+        command = f"sonar-cls {'detect' if settings.task == 'detect' else 'predict'} {shlex.quote(str(run.path))}"
+        print(
+            f"{results_text(metrics)}\nThe run is in {run.path}. Open {run.path / REPORT} to see it and hear its "
+            f"mistakes.\nTo use it on other audio: {command} RECORDINGS"
+        )

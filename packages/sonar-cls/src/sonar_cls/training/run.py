@@ -15,6 +15,7 @@ from petl_methods.experiment.training import Placement
 from sonar_cls.audits.cautions import warnings_for
 from sonar_cls.audits.inputs import read_data, split_data
 from sonar_cls.corpora.manifest import Manifest
+from sonar_cls.pages.report import write_report
 from sonar_cls.runs import CHOICE, SPLIT, WEIGHTS, as_config, run_folder
 from sonar_cls.settings import AUTO, TrainSettings, resolved_for_corpus
 from sonar_cls.splits.splitting import Split, is_paper_split, save_split
@@ -115,6 +116,7 @@ def train(
         if is_first_process(settings.hardware):
             petl.save(task.model, run.path / WEIGHTS)
             results.write(run.path)
+            write_report(run.path, manifest, settings, metrics)
             run.finish(metrics)
     return metrics
 

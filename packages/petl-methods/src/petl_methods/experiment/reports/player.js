@@ -12,11 +12,11 @@ class SoundExcerpt extends HTMLElement {
   }
 
   // Round values, about `count` of them, that leave the end of the axis to its unit.
-  static ticks(low, high, count, steps) {
+  static ticks(low, high, count, steps, until = 0.88) {
     const rough = (high - low) / count, power = 10 ** Math.floor(Math.log10(rough));
     const step = steps?.find((one) => one >= rough) ?? power * [1, 2, 5, 10].find((one) => one * power >= rough);
     const values = [];
-    for (let index = Math.ceil(low / step - 1e-9); index * step < low + 0.88 * (high - low); index++) values.push(index * step);
+    for (let index = Math.ceil(low / step - 1e-9); index * step < low + until * (high - low); index++) values.push(index * step);
     return [values, Math.max(0, -Math.floor(Math.log10(step) + 1e-9))];
   }
 
@@ -43,7 +43,7 @@ class SoundExcerpt extends HTMLElement {
       alt: `Spectrogram from ${start.toFixed(1)} to ${end.toFixed(1)} s and ${Math.round(low)} to ${Math.round(high)} Hz`,
     });
     const long = end >= 100;
-    const [times, digits] = SoundExcerpt.ticks(start, end, long ? 5 : 7, long && end - start > 50 ? [15, 30, 60, 120, 300, 600] : null);
+    const [times, digits] = SoundExcerpt.ticks(start, end, long ? 5 : 7, long && end - start > 50 ? [15, 30, 60, 120, 300, 600] : null, long ? 0.95 : 0.92);
     for (const time of times) add("span", "time", { left: share(time, start, end) }, long ? SoundExcerpt.clock(time, digits) : time.toFixed(digits));
     add("span", "time unit", {}, long ? "" : "s");
     const scale = high > 2500 ? 1000 : 1;

@@ -1,0 +1,248 @@
+import csv
+import re
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import soundfile
+from browsing import chromium, fits_the_screen, opened, until_it_sounds
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from petl_methods.experiment.files import write_table
+from sonar_cls import Event, InputError, read_annotations, review, train
+from sonar_cls.annotations.recordings import read_recordings
+from sonar_cls.cli import main
+from sonar_cls.pages import review as reviewing
+from sonar_cls.pages.views import view_of
+
+COLUMNS = ["path", "start", "end", "label", "score"]
+PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started
+
+
+def noise(path, seconds=20, rate=2000):
+    path.parent.mkdir(exist_ok=True)
+    soundfile.write(path, np.random.default_rng(0).normal(0, 0.1, round(seconds * rate)), rate)
+    return path
+
+
+@pytest.fixture
+def events(tmp_path):
+    noise(tmp_path / "sea.wav")
+    rows = [(2, "moan", 0.9), (6, "click", 0.7), (10, "moan", 0.55), (14, "click", 0.1)]
+    write_table(tmp_path / "events.csv", COLUMNS, [("sea.wav", start, start + 1, *rest) for start, *rest in rows])
+    return tmp_path / "events.csv"
+
+
+@pytest.fixture
+def page(events):
+    return review(events, events.with_name("review.html"))
+
+
+def press(tab, *keys):
+    for key in keys:
+        tab.keyboard.press(key)
+
+
+def saved(tab, folder):
+    with tab.expect_download() as download:
+        press(tab, "s")
+    download.value.save_as(path := folder / download.value.suggested_filename)
+    return path
+
+
+def rows_of(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.reader(file))
+
+
+def decisions(tab):
+    return tab.locator("article").evaluate_all("cards => cards.map(card => card.dataset.decision)")
+
+
+def scores(tab):
+    return [f"{float(text):g}" for text in tab.locator("article b").all_text_contents()]
+
+
+def test_decisions_by_keyboard_survive_a_reload_and_are_saved(browser, page, tmp_path):
+    with opened(browser, page) as tab:
+        press(tab, "Space")
+        until_it_sounds(tab)
+        press(tab, "1", "r", "a", "z", "u")
+        tab.reload()
+        assert decisions(tab) == ["accepted", "rejected", "unsure", ""]
+        audio = str(tmp_path / "sea.wav")
+        assert rows_of(saved(tab, tmp_path)) == [
+            ["path", "start", "end", "label", "decision", "score", "original_label"],
+            [audio, "2", "3", "click", "accepted", "0.9", "moan"],
+            [audio, "6", "7", "click", "rejected", "0.7", "click"],
+            [audio, "10", "11", "moan", "unsure", "0.55", "moan"],
+        ]
+    with opened(browser, review(tmp_path / "review-decisions.csv", tmp_path / "again.html")) as tab:
+        assert decisions(tab) == ["accepted", "rejected", "rejected", "unsure"]
+
+
+def test_a_detector_trains_from_what_the_page_saved(browser, calls, detecting, tmp_path):
+    rows = []
+    for audio in sorted(calls.glob("*.wav")):
+        copy = shutil.copy(audio, tmp_path)
+        marked = read_annotations(audio.with_suffix(".Table.1.selections.txt"))
+        true = [each for each in marked if each.label == "upsweep"]
+        quiet = [t for t in range(3, 57, 5) if all(abs(each.start - t) > 4 for each in true)][:2]
+        rows += [(copy, each.start, each.end, "upsweep", 0.9) for each in true]
+        rows += [(copy, start, start + 1, "upsweep", 0.6) for start in quiet]
+    write_table(tmp_path / "events.csv", COLUMNS, rows)
+    with opened(browser, review(tmp_path / "events.csv", tmp_path / "review.html")) as tab:
+        press(tab, *"a" * 18, *"r" * 12)
+        saved(tab, tmp_path)
+
+    entries = read_recordings(tmp_path).entries
+    assert not any(entry.is_reviewed for entry in entries)
+    assert sorted(event.status for entry in entries for event in entry.events) == ["absent"] * 12 + ["present"] * 18
+    metrics = train(tmp_path, tmp_path / "run", replace(detecting, backbone="none"))
+    assert metrics["classes"] == ["upsweep"]
+    assert metrics["validation"]["average_precision"] > 0.9
+
+
+def test_it_sorts_by_score_class_and_doubt_which_learns_from_the_decisions(browser, page, tmp_path):
+    with opened(browser, page) as tab:
+        assert scores(tab) == ["0.9", "0.7", "0.55", "0.1"]
+        for order, expected in {"class": "0.7 0.1 0.9 0.55", "doubt": "0.55 0.7 0.9 0.1"}.items():
+            tab.select_option("#sort", order)
+            assert scores(tab) == expected.split()
+        press(tab, "r")
+        tab.select_option("#show", "")
+        assert scores(tab) == ["0.7", "0.9", "0.1"]
+        press(tab, "ArrowRight", "a")
+        tab.select_option("#show", "all")
+        # The moans' boundary is now 0.725, which both are nearer than any click is to 0.5.
+        assert set(scores(tab)[:2]) == {"0.9", "0.55"}
+
+
+def test_a_phone_plays_decides_and_relabels_by_touch(browser, page):
+    with opened(browser, page, **PHONE) as tab:
+        first, second = tab.locator("article").nth(0), tab.locator("article").nth(1)
+        first.locator("sound-excerpt button").tap()
+        until_it_sounds(tab)
+        first.get_by_text("Reject").tap()
+        second.locator(".label").tap()
+        tab.locator("#choices").get_by_text("moan").tap()
+        assert decisions(tab)[:2] == ["rejected", "accepted"]
+        assert second.locator(".label").inner_text() == "moan"
+        assert fits_the_screen(tab)
+
+
+def test_the_box_lies_where_the_axes_say_that_the_event_is(browser, tmp_path):
+    row = [noise(tmp_path / "sea.wav"), 8, 10, "moan", 100, 300]
+    write_table(tmp_path / "events.csv", [*COLUMNS[:4], "low_hz", "high_hz"], [row])
+    with opened(browser, review(tmp_path / "events.csv", tmp_path / "review.html")) as tab:
+        box = tab.locator(".box").bounding_box()
+
+        def middle(kind, text, side, size):
+            tick = tab.locator(f".{kind}").get_by_text(text, exact=True).bounding_box()
+            return tick[side] + tick[size] / 2
+
+        edges = [middle("time", text, "x", "width") for text in ("8", "10")]
+        edges += [middle("frequency", text, "y", "height") for text in ("300", "100")]
+        assert edges == pytest.approx([box["x"], box["x"] + box["width"], box["y"], box["y"] + box["height"]], abs=1)
+
+
+def test_names_and_labels_stay_text_in_the_page_and_in_the_saved_table(browser, tmp_path):
+    labels = ["</script><script>window.ran=1</script>", '=1+"2",', "<img src=x onerror='window.ran=1'>", "__proto__"]
+    audio = noise(tmp_path / "{{ 7 }} & é'.wav")
+    write_table(tmp_path / "e.csv", COLUMNS, [(audio, 3 * i, 3 * i + 1, x, 1 - i / 9) for i, x in enumerate(labels)])
+    with opened(browser, review(tmp_path / "e.csv", tmp_path / "review.html")) as tab:
+        assert tab.locator(".label").all_text_contents() == labels
+        assert tab.locator(".where span").first.text_content() == audio.name
+        press(tab, "a", "a", "a", "l")
+        tab.keyboard.type("@<b>new")
+        press(tab, "Enter")
+        path = saved(tab, tmp_path)
+        assert tab.evaluate("() => window.ran") is None
+    assert [row[3] for row in rows_of(path)[1:]] == [labels[0], "'" + labels[1], labels[2], "'@<b>new"]
+    present = [(event.path, event.label) for event in read_annotations(path) if event.status == "present"]
+    assert present == [(str(audio), label) for label in [*labels[:3], "@<b>new"]]
+
+
+def test_a_browser_that_keeps_nothing_says_so_and_still_saves(browser, page, tmp_path):
+    with opened(browser, page, before="Storage.prototype.setItem = () => { throw new Error('full') }") as tab:
+        press(tab, "a")
+        assert tab.locator("#unkept").is_visible()
+        assert len(rows_of(saved(tab, tmp_path))) == 2
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(count=st.integers(1, 10_000))
+def test_pages_share_no_event_hold_them_all_and_each_spans_the_scores(count):
+    scored = np.random.default_rng(count).permutation(count).tolist()
+    found = [("a.wav", Event(start, start + 1, "call", score=score)) for start, score in enumerate(scored)]
+    pages = -(-count // 500)
+    dealt = [sorted(event.score for _, event in reviewing._sample(found, page + 1)[0]) for page in range(pages)]
+    assert sorted(score for page in dealt for score in page) == list(range(count))
+    assert all(len(page) <= 500 and np.diff([-1, *page, count]).max() <= pages for page in dealt)
+
+
+def test_a_sample_is_stated_on_the_page(events, tmp_path, monkeypatch):
+    monkeypatch.setattr(reviewing, "EVENTS_PER_PAGE", 1)
+    html = review(events, tmp_path / "review.html", page=2).read_text(encoding="utf-8")
+    assert html.count("<article") == 1
+    assert "page 2 of 4: one in 4 of the 4 events" in html
+    assert "Only on other pages: moan." in html
+
+
+def test_events_with_no_audio_to_show_are_named_and_left_out(events, tmp_path):
+    (tmp_path / "broken.wav").write_text("no audio")
+    with events.open("a") as file:
+        file.write("gone.wav,1,2,moan,0.5\nbroken.wav,1,2,moan,0.5\nsea.wav,21,22,moan,0.5\n")
+    html = review(events, tmp_path / "review.html").read_text(encoding="utf-8")
+    assert html.count("<article") == 4
+    assert re.search(r"1 event with no audio here: gone.wav.*2 events that cannot be read.*broken.wav", html, re.DOTALL)
+
+
+def test_audio_is_found_for_another_machines_paths_and_for_a_table_that_names_none(tmp_path):
+    audio = noise(tmp_path / "card" / "dawn.wav")
+    (tmp_path / "tables").mkdir()
+    write_table(tmp_path / "tables" / "e.csv", COLUMNS, [(r"D:\survey\dawn.wav", 1, 2, "moan", 0.5)])
+    (tmp_path / "tables" / "dawn.txt").write_text("1\t1\tmoan\n")
+    for name, given_audio in (("e.csv", audio.parent), ("dawn.txt", audio.parent), ("dawn.txt", audio)):
+        page = review(tmp_path / "tables" / name, tmp_path / "r.html", audio=given_audio, overwrite=True)
+        assert f'["{audio}", 1.0' in page.read_text(encoding="utf-8")
+    with pytest.raises(InputError, match="Say where the audio is"):
+        review(tmp_path / "tables" / "e.csv", tmp_path / "other.html")
+
+
+def test_a_long_event_in_ultrasound_is_shown_from_its_start_and_not_its_context(tmp_path):
+    view = view_of(str(noise(tmp_path / "bat.wav", 8, 250_000)), Event(3, 7, "buzz", 70_000, 78_000), None)
+    assert 2.8 < view.excerpt.start < 3 < 4.5 < view.excerpt.end
+    assert view.is_cut
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["nowhere.csv"], "nowhere.csv"),
+        (["sea.wav"], "sea.wav"),
+        (["empty.csv"], "holds no events"),
+        (["events.csv", "--out", "events.csv"], "ends in .html"),
+        (["events.csv", "--out", "mine.html"], "--overwrite"),
+        (["events.csv", "--page", "2"], "fill 1 page"),
+        (["events.csv", "--audio", "nowhere"], "nowhere does not exist"),
+        (["events.csv", "--channel", "3"], "no channel 3"),
+    ],
+)
+def test_bad_input_gets_one_line_and_loses_nothing(events, tmp_path, monkeypatch, capsys, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "empty.csv").write_text("path,start,end,label,score\n")
+    (tmp_path / "mine.html").write_text("mine")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    with pytest.raises(SystemExit) as ended:
+        main(["review", *arguments])
+    (line,) = (capsys.readouterr().err or ended.value.code).splitlines()
+    assert message in line
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
