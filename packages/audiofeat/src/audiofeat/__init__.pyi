@@ -1,4 +1,5 @@
 from . import testing as testing
+from .audio.arrays import mono_samples as mono_samples
 from .audio.clock import clock_time as clock_time
 from .audio.excerpts import Excerpt as Excerpt
 from .audio.excerpts import read_excerpt as read_excerpt

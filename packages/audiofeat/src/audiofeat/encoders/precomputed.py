@@ -9,11 +9,11 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
+from audiofeat.audio.arrays import numbers_of
 from audiofeat.audio.files import AUDIO_SUFFIXES, StrPath
 from audiofeat.backbones.backbone import identity_of
 from audiofeat.backbones.checkpoints import first_line
 from audiofeat.encoders.encoder import Encoder, average_into
-from audiofeat.encoders.waveform import numbers_of
 from audiofeat.errors import AudioError
 from audiofeat.settings import EncoderSettings
 

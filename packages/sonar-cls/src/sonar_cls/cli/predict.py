@@ -44,7 +44,8 @@ def predict(
     asked = {"run": run_folder(run), "hop_seconds": hop_seconds, "channel": channel}
     asked |= {"raven": raven, "audacity": audacity, "spectrogram": spectrogram}
     from sonar_cls.inference.classifier import Classifier
-    from sonar_cls.inference.surveys import Outputs, find_files, is_own, survey
+    from sonar_cls.inference.named_files import find_files
+    from sonar_cls.inference.surveys import Outputs, is_own, survey
 
     files, outputs = find_files(paths), Outputs(Path(out), raven, audacity, spectrogram)
     tables = [outputs.segments, outputs.verdicts]

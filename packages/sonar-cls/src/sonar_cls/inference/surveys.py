@@ -4,13 +4,11 @@ import errno
 import logging
 import os
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import audiofeat
 import numpy as np
-from petl_methods import InputError
 from petl_methods.experiment.files import Journal
 from tqdm import tqdm
 
@@ -58,30 +56,6 @@ def is_own(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(1024)
     return all(re.search(signature, start) for ending, signature in _SIGNATURES.items() if path.name.endswith(ending))
-
-
-def find_files(paths: Sequence[str]) -> dict[Path, Path]:
-    """Each audio file once, with a distinct relative name for what is written about it."""
-    files: dict[Path, Path] = {}
-    seen, taken = set(), set()
-    for given in (Path(path).expanduser() for path in paths):
-        if not given.exists():
-            raise InputError(f"{given} does not exist.")
-        found = audiofeat.find_audio(given) if given.is_dir() else [given]
-        if not found:
-            raise InputError(f"{given} holds no audio files.")
-        for file in found:
-            if (real := file.resolve()) in seen:
-                continue
-            seen.add(real)
-            name = wanted = (file.relative_to(given) if given.is_dir() else Path(file.name)).with_suffix("")
-            copies = 1
-            while str(name).casefold() in taken:
-                copies += 1
-                name = wanted.with_name(f"{wanted.name} ({copies})")
-            taken.add(str(name).casefold())
-            files[file] = name
-    return files
 
 
 def survey(
