@@ -1,6 +1,8 @@
 from .annotations import read_annotations as read_annotations
 from .audits.auditing import audit as audit
 from .corpora.event import Event as Event
+from .detections.survey import Survey as Survey
+from .detections.surveying import detect as detect
 from .inference.classifier import Classifier as Classifier
 from .inference.classifier import Timeline as Timeline
 from .inference.detector import Detector as Detector

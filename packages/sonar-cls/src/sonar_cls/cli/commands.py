@@ -7,6 +7,7 @@ from audiofeat import UnreadableFilesError, WeightsError
 from petl_methods.experiment.commands import run_commands
 
 from sonar_cls.cli.audit import audit
+from sonar_cls.cli.detect import detect
 from sonar_cls.cli.evaluate import evaluate
 from sonar_cls.cli.predict import predict
 from sonar_cls.cli.review import review
@@ -21,7 +22,7 @@ _ADVICE: dict[type[Exception], str] = {
 }
 
 
-COMMANDS = {command.__name__: command for command in (train, predict, review, evaluate, audit, study, store)}
+COMMANDS = {command.__name__: command for command in (train, predict, detect, review, evaluate, audit, study, store)}
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -7,9 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import audiofeat
+import numpy as np
 import torch
 from petl_methods.experiment.hardware import Hardware
-from torch import Tensor
+from torch import Tensor, nn
 
 from sonar_cls.corpora.event import Event
 from sonar_cls.inference.model import Model
@@ -72,7 +73,7 @@ class Detector:
     def embed(self, path: Audio, *, sample_rate: int | None = None, channel: int | None = None) -> TimedEmbeddings:
         """What the readout is given for each window. The arguments are those of `detect`."""
         sound = self._sound(path, sample_rate, channel)
-        return sound.timed(gathered(self._vectors(sound)))
+        return sound.timed(self._outputs(sound, nn.Identity()))
 
     def _sound(self, audio: Audio, sample_rate: int | None, channel: int | None) -> Sound:
         return Sound.of(audio, sample_rate, prediction_settings(self.settings, self.settings.hop_seconds, channel))
@@ -81,19 +82,23 @@ class Detector:
         return self._scores_of(self._sound(path, None, channel))
 
     def _scores_of(self, sound: Sound) -> WindowScores:
-        logits = gathered(map(self._model.network.head, self._vectors(sound)))
+        logits = self._outputs(sound, self._model.network.head)
         # A file can turn out shorter than its header says, and reading it adds notes.
         sound = sound if sound.path is None else Sound.of(sound.path, None, sound.shape)
         return WindowScores(logits, sound.seconds, sound.sample_rate, sound.notes)
 
-    def _vectors(self, sound: Sound) -> Iterator[Tensor]:
-        """(windows, features), a batch at a time. The next windows are decoded while the model runs."""
+    def _outputs(self, sound: Sound, head: nn.Module) -> np.ndarray:
+        """`head` of each window's embedding. The next windows are decoded while the model runs."""
         model, shape, network = self._model, sound.shape, self._model.network
         assert isinstance(network, PooledNetwork)
         runs = audiofeat.stream_windows(sound.source, shape, model.batch_size)
-        with ThreadPoolExecutor(1) as decoder, model.placement.evaluating(network):
+
+        def batches() -> Iterator[Tensor]:
             ahead = decoder.submit(next, runs, None)
             while run := ahead.result():
                 ahead = decoder.submit(next, runs, None)
                 samples = torch.from_numpy(run[1]).to(model.placement.device)
-                yield network.embed_windows(samples, shape.segment_samples, shape.hop_samples)
+                yield head(network.embed_windows(samples, shape.segment_samples, shape.hop_samples))
+
+        with ThreadPoolExecutor(1) as decoder, model.placement.evaluating(network):
+            return gathered(batches())

@@ -8,22 +8,17 @@ import petl_methods as petl
 import torch
 from petl_methods import InputError
 from petl_methods.experiment.hardware import Hardware
-from petl_methods.experiment.settings import build_settings
 from petl_methods.experiment.training import Placement
 from torch import Tensor
 
-from sonar_cls.runs import WEIGHTS, run_folder
-from sonar_cls.settings import TrainSettings, feature_settings, is_pooled, joined_backbones
+from sonar_cls.runs import WEIGHTS, run_folder, trained_settings
+from sonar_cls.settings import feature_settings, is_pooled, joined_backbones
 from sonar_cls.training.inputs import batch_size
 from sonar_cls.training.networks import build_network, load_backbones
 from sonar_cls.training.token_network import TokenNetwork
 
 # Segments per batch under the token readout: a CPU gains nothing from large ones.
 _TOKEN_BATCH = {"cpu": 16, "cuda": 128}
-_OTHER_TASK = {
-    "detect": "is a detector, which finds events. Use detect, or from Python, Detector.",
-    "classify": "is a classifier, which has no background or threshold. Use predict, or train with task detect.",
-}
 
 
 class Model:
@@ -32,10 +27,7 @@ class Model:
     def __init__(self, run: str | Path, task: str | None, backbone: str | None, hardware: Hardware | None) -> None:
         self.folder = run_folder(run)
         self.classes: tuple[str, ...] = tuple(self.folder.metrics()["classes"])
-        config = {key: value for key, value in self.folder.config().items() if key not in ("data", "hardware")}
-        self.settings = settings = build_settings(TrainSettings, config)
-        if task not in (None, settings.task):
-            raise InputError(f"{run} {_OTHER_TASK[settings.task]}")
+        self.settings = settings = trained_settings(self.folder, task)
         self.placement = Placement.of(hardware or Hardware())
         self.batch_size = _TOKEN_BATCH[self.placement.device.type]
         if is_pooled(settings):

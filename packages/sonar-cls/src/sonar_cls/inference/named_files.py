@@ -1,10 +1,15 @@
-"""The recordings that a user names, one by one or by folder."""
+"""The recordings that a user names, one by one or by folder, and the names of what is written about each."""
 
+import errno
 from collections.abc import Sequence
 from pathlib import Path
 
 import audiofeat
 from petl_methods import InputError
+
+ENDINGS = {"raven": ".Table.1.selections.txt", "audacity": ".labels.txt", "spectrogram": ".png"}
+# Faults of one file's name, unlike a full disk, which the other files would meet too.
+NAME_ERRORS = (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ, errno.ENOTDIR, errno.EEXIST)
 
 
 def find_files(paths: Sequence[str | Path]) -> dict[Path, Path]:

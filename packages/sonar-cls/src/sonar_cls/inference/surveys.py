@@ -1,6 +1,5 @@
 """Running a classifier over many files, and writing all that was asked for."""
 
-import errno
 import logging
 import os
 import re
@@ -14,19 +13,18 @@ from tqdm import tqdm
 
 from sonar_cls.inference import timeline_files as annotations
 from sonar_cls.inference.classifier import Classifier, Timeline
+from sonar_cls.inference.named_files import ENDINGS, NAME_ERRORS
 from sonar_cls.settings import prediction_settings
 from sonar_cls.wording import counted, some
 
 logger = logging.getLogger(__name__)
 
-_ENDINGS = {"raven": ".Table.1.selections.txt", "audacity": ".labels.txt", "spectrogram": ".png"}
 # What shows, near its start, that a file is ours, even once a spreadsheet or Raven has saved it again.
 _SIGNATURES = {
     "_files.csv": rb"predicted\W+probability\W+segments",
-    _ENDINGS["raven"]: rb"\tAnnotation\tProbability",
-    _ENDINGS["spectrogram"]: rb"Software\0Matplotlib",
+    ENDINGS["raven"]: rb"\tAnnotation\tProbability",
+    ENDINGS["spectrogram"]: rb"Software\0Matplotlib",
 }
-_NAME_ERRORS = (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ, errno.ENOTDIR, errno.EEXIST)
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ class Outputs:
 
     def about(self, name: Path) -> dict[str, Path]:
         """Each file that is asked for about the recording of that name."""
-        return {kind: self.folder / f"{name}{ending}" for kind, ending in _ENDINGS.items() if getattr(self, kind)}
+        return {kind: self.folder / f"{name}{ending}" for kind, ending in ENDINGS.items() if getattr(self, kind)}
 
 
 def is_own(path: Path) -> bool:
@@ -129,8 +127,8 @@ def _annotate(paths: dict[str, Path], timeline: Timeline, shape: audiofeat.Featu
 
                 write_spectrogram(path, timeline, shape)
         except OSError as error:
-            if error.errno not in _NAME_ERRORS:
+            if error.errno not in NAME_ERRORS:
                 raise
-            refusals.append(f"its {_ENDINGS[kind]} cannot be written ({error.strerror})")
+            refusals.append(f"its {ENDINGS[kind]} cannot be written ({error.strerror})")
     if refusals:
         raise _UnwritableName(f"{timeline.path}: {'; '.join(refusals)}. Rename it.")

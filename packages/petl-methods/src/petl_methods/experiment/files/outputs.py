@@ -29,6 +29,7 @@ def claim(
     overwrite: bool | None = None,
     inputs: Iterable[str | Path | None] = (),
     setting: str = "out",
+    wait: bool = False,
 ) -> Iterator[None]:
     """Holds files for the block that computes and writes them, or refuses at once.
 
@@ -37,6 +38,7 @@ def claim(
         overwrite: Whether those that exist may be replaced. None if the job has no such setting.
         inputs: What the job reads, which even `overwrite` does not replace.
         setting: The name of the setting that chose the outputs, for messages.
+        wait: Wait for another job that holds them, as the workers of one job do.
     """
     paths = [Path(output) for output in outputs if output is not None]
     for path in paths:
@@ -45,7 +47,8 @@ def claim(
         require_writable(path.parent, setting)
     with ExitStack() as held:
         for path in dict.fromkeys(paths):
-            held.enter_context(_held(path, f"another job is writing {path}. Choose another `{setting}`."))
+            refusal = f"another job is writing {path}. Choose another `{setting}`."
+            held.enter_context(_held(path, None if wait else refusal))
         require_replaceable(paths, overwrite, inputs, setting)
         yield
 
