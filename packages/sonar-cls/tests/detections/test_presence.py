@@ -93,6 +93,7 @@ def test_recorders_are_told_apart_by_folder_and_name_but_not_by_date_or_counter(
     assert [each.recorder for each in recordings] == recorders
 
 
-def test_a_clock_that_was_reset_does_not_stop_the_chart():
-    survey = survey_of(recording(datetime(1970, 1, 1), 60, [(1, 2)], "$x$"), recording(NOON, 60, [], "$x$"))
+def test_the_chart_takes_one_hour_and_a_clock_that_was_reset():
+    reset = [recording(datetime(1970, 1, 1), 60, [(1, 2)], "$x$"), recording(NOON, 60, [], "$x$")]
+    survey = survey_of(*reset, recording(NOON, 60))
     assert presence_chart(survey._presences, ["call"]).startswith(b"\x89PNG")

@@ -47,8 +47,11 @@ def _hour_by_hour(axes: Axes, presence: Presence, rates: np.ndarray) -> None:
     axes.set(xlim=(first, last), ylim=(0, max(1.0, 1.08 * rates.max())), ylabel="events per hour recorded")
     axes.set_xlabel(_clock_name(presence))
     axes.xaxis.set_major_locator(MultipleLocator(3 if last - first == 24 else 6))
-    formats = ("%H:%M\n%Y-%m-%d", "%H:%M")
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: presence.time_of(round(x)).strftime(formats[x % 24 > 0])))
+    axes.xaxis.set_major_formatter(
+        FuncFormatter(
+            lambda hour, _: presence.time_of(round(hour)).strftime("%H:%M" if hour % 24 else "%H:%M\n%Y-%m-%d")
+        )
+    )
 
 
 def _day_by_hour(axes: Axes, presence: Presence, rates: np.ndarray) -> None:
