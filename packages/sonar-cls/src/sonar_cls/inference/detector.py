@@ -13,6 +13,7 @@ from petl_methods.experiment.hardware import Hardware
 from torch import Tensor, nn
 
 from sonar_cls.corpora.event import Event
+from sonar_cls.inference.fast_products import fast_products
 from sonar_cls.inference.model import Model
 from sonar_cls.inference.sounds import Audio, Sound, TimedEmbeddings, gathered
 from sonar_cls.inference.window_scores import WindowScores, band_caveat, events_of, rate_caveats, thresholds_of
@@ -100,5 +101,5 @@ class Detector:
                 samples = torch.from_numpy(run[1]).to(model.placement.device)
                 yield head(network.embed_windows(samples, shape.segment_samples, shape.hop_samples))
 
-        with ThreadPoolExecutor(1) as decoder, model.placement.evaluating(network):
+        with ThreadPoolExecutor(1) as decoder, model.placement.evaluating(network), fast_products(model.placement):
             return gathered(batches())

@@ -13,8 +13,7 @@ from torch import Tensor
 
 from sonar_cls.runs import WEIGHTS, run_folder, trained_settings
 from sonar_cls.settings import feature_settings, is_pooled, joined_backbones
-from sonar_cls.training.inputs import batch_size
-from sonar_cls.training.networks import build_network, load_backbones
+from sonar_cls.training.networks import batch_size, build_network, load_backbones
 from sonar_cls.training.token_network import TokenNetwork
 
 # Segments per batch under the token readout: a CPU gains nothing from large ones.

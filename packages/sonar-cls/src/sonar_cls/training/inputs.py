@@ -11,17 +11,10 @@ from petl_methods.readouts import pooled
 from torch import Tensor
 
 from sonar_cls.settings import POOLINGS, TrainSettings, feature_settings
-from sonar_cls.training.networks import Network
+from sonar_cls.training.networks import Network, batch_size
 from sonar_cls.training.pooled_network import PooledNetwork
 from sonar_cls.training.segments import Stored
 from sonar_cls.training.token_network import TokenNetwork
-
-# A CPU's products reach full speed at about 2,000 tokens; a GPU needs far more.
-_BATCH_SAMPLES = {"cpu": 640_000, "cuda": 10_240_000}
-
-
-def batch_size(placement: Placement, shape: audiofeat.FeatureSettings) -> int:
-    return max(1, _BATCH_SAMPLES[placement.device.type] // shape.segment_samples)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import audiofeat
 import petl_methods as petl
 from petl_methods import InputError
+from petl_methods.experiment.training import Placement
 
 from sonar_cls.settings import POOLINGS, TOKEN, TrainSettings, is_pooled, joined_backbones
 from sonar_cls.training.pooled_network import PooledNetwork
@@ -12,6 +13,12 @@ from sonar_cls.training.token_network import TokenNetwork
 
 Network = TokenNetwork | PooledNetwork
 _TOKEN_ONLY = ("front_end", "bands", "max_frequency", "normalise", "final_norm")
+# A CPU's products reach full speed at about 2,000 tokens; a GPU needs far more.
+_BATCH_SAMPLES = {"cpu": 640_000, "cuda": 10_240_000}
+
+
+def batch_size(placement: Placement, shape: audiofeat.FeatureSettings) -> int:
+    return max(1, _BATCH_SAMPLES[placement.device.type] // shape.segment_samples)
 
 
 def load_backbones(names: str, patch_stride: int | None) -> list[audiofeat.Backbone]:

@@ -21,8 +21,15 @@ from sonar_cls.settings import (
 )
 from sonar_cls.splits.splitting import Split
 from sonar_cls.training.folds import cross_validation
-from sonar_cls.training.inputs import PooledEmbeddings, Store, batch_size
-from sonar_cls.training.networks import Network, build_network, is_frozen, load_backbones, resolved_for_backbones
+from sonar_cls.training.inputs import PooledEmbeddings, Store
+from sonar_cls.training.networks import (
+    Network,
+    batch_size,
+    build_network,
+    is_frozen,
+    load_backbones,
+    resolved_for_backbones,
+)
 from sonar_cls.training.objectives import OBJECTIVES
 from sonar_cls.training.pooled_network import PooledNetwork
 from sonar_cls.training.readout_fit import fit_readout
