@@ -7,8 +7,8 @@ from .inference.classifier import Classifier as Classifier
 from .inference.classifier import Timeline as Timeline
 from .inference.detector import Detector as Detector
 from .inference.evaluation import evaluate as evaluate
-from .pages.review import review as review
 from .inference.sounds import TimedEmbeddings as TimedEmbeddings
+from .pages.review import review as review
 from .settings import Augmentation as Augmentation
 from .settings import Hardware as Hardware
 from .settings import InputError as InputError

@@ -8,6 +8,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
 
 
+def duration(hours: float) -> str:
+    return f"{hours:,.1f} h" if hours >= 1 else f"{60 * hours:.1f} min"
+
+
 def some(names: Iterable[str], limit: int = 3) -> str:
     """The first few names, and how many more there are."""
     shown = [name if name.isprintable() else repr(name) for name in names]

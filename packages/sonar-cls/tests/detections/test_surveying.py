@@ -232,6 +232,11 @@ def test_bad_options_are_refused_before_any_work(detector_run, audio, heard, opt
     assert not heard
 
 
+def test_a_model_that_cannot_be_loaded_is_not_blamed_on_each_file(detector_run, audio, tmp_path):
+    with pytest.raises(ValueError, match="cannot load the backbone"):
+        detect(detector_run, audio, backbone=str(tmp_path))
+
+
 def test_scores_of_a_newer_version_are_refused_and_kept(detector_run, audio, tmp_path):
     detect(detector_run, min(audio.iterdir()), tmp_path / "e.csv")
     (path,) = (tmp_path / "window_scores").glob("*/*.npz")

@@ -80,6 +80,14 @@ def test_a_folder_of_tables_may_lack_scores_labels_and_some_recordings(marked, t
         assert said in " ".join(metrics["notes"] + metrics["caveats"])
 
 
+def test_detections_that_would_be_read_as_annotations_too_are_refused(marked):
+    (marked / "theirs.csv").write_text("file,start,end,label\na.wav,20,21,call\nb.wav,20,21,call\n")
+    with pytest.raises(InputError, match="scored against itself"):
+        evaluate(marked / "theirs.csv", marked)
+    (marked / "theirs.csv").write_text("file,start,end,label,score\na.wav,20,21,call,0.5\n")
+    assert [evaluate(marked / "theirs.csv", marked)["test"][name] for name in COUNTS] == [4, 0, 1]
+
+
 def test_a_site_with_no_calls_gives_its_false_alarms(detector_run, calls, tmp_path):
     shutil.copy(min(calls.glob("*.wav")), tmp_path / "site.wav")
     (tmp_path / "site.txt").touch()

@@ -60,7 +60,7 @@ def named_source(path: Path, files: Sequence[Path], label_column: str | None) ->
     """A table that the user named must be read, and must fit."""
     if (kind := format_of(Opening.of(path))) is None:
         raise not_annotations(path)
-    source = _source(path, kind, kind.read(path, label_column), Pairing(files), files[0] if len(files) == 1 else None)
+    source = source_of(path, kind, kind.read(path, label_column), Pairing(files), files[0] if len(files) == 1 else None)
     return Sources([source]) if source else Sources(without_audio=[path])
 
 
@@ -92,7 +92,7 @@ def sources_below(
             found.without_audio.append(path)
             continue
         table = _read_found(path, kind, label_column)
-        source = _source(path, kind, table, pairing, only)
+        source = source_of(path, kind, table, pairing, only)
         if finding.is_detections(table):
             found.detections.append(path)
             scored += [source] if source else []
@@ -120,7 +120,7 @@ def _read_found(path: Path, kind: Format, label_column: str | None) -> Table:
         raise
 
 
-def _source(path: Path, kind: Format, table: Table, pairing: Pairing, only: Path | None) -> Source | None:
+def source_of(path: Path, kind: Format, table: Table, pairing: Pairing, only: Path | None) -> Source | None:
     """None if it is about no recording that is here."""
     files = pairing.named_in(path, table.names)
     if len(table.names) > 1:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
-import audiofeat
 import numpy as np
 from petl_methods import InputError
 from petl_methods.experiment.files import claim, replacing
@@ -18,6 +17,8 @@ from sonar_cls.inference.window_scores import WindowScores
 FOLDER = "window_scores"
 FORMAT_VERSION = 1
 _SAMPLED_BYTES = 2**14
+# A file's scores, or why it has none.
+Outcome = WindowScores | str
 
 
 def key_of(file: Path) -> str:
@@ -42,16 +43,14 @@ class KeptScores:
         self.folder = parent / FOLDER / hashlib.sha256(json.dumps(model, sort_keys=True).encode()).hexdigest()[:16]
         self.computed = 0
 
-    def of_each(
-        self, keys: Mapping[Path, str], compute: Callable[[Path], WindowScores]
-    ) -> Iterator[tuple[Path, WindowScores | audiofeat.AudioError]]:
+    def of_each(self, keys: Mapping[Path, str], compute: Callable[[Path], Outcome]) -> Iterator[tuple[Path, Outcome]]:
         """Files that another process is working on come last, and are taken over if it has died."""
         self.folder.mkdir(parents=True, exist_ok=True)
         # The loop reaches what is appended.
         queue = [(file, False) for file in keys]
         for file, waits in queue:
             path = self.folder / f"{keys[file]}.npz"
-            outcome: WindowScores | audiofeat.AudioError | None = _load(path)
+            outcome: Outcome | None = _load(path)
             if outcome is None:
                 with ExitStack() as held:
                     try:
@@ -64,16 +63,10 @@ class KeptScores:
                     outcome = _load(path) or self._made(path, file, compute)
             yield file, outcome
 
-    def _made(
-        self, path: Path, file: Path, compute: Callable[[Path], WindowScores]
-    ) -> WindowScores | audiofeat.AudioError:
+    def _made(self, path: Path, file: Path, compute: Callable[[Path], Outcome]) -> Outcome:
         """A failure is not kept, since its cause may pass."""
-        try:
-            scores = compute(file)
-        except audiofeat.WeightsError:
-            raise
-        except audiofeat.AudioError as error:
-            return error
+        if isinstance(scores := compute(file), str):
+            return scores
         with replacing(path) as temporary:
             np.savez(
                 temporary,

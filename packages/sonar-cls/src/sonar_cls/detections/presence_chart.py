@@ -10,12 +10,12 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, MultipleLocator
 from petl_methods.experiment.reports import drawing
 
 from sonar_cls.detections.presence import Presence
-from sonar_cls.wording import counted, some
+from sonar_cls.wording import counted, duration, some
 
 _MOST_PANELS = 12
 # Up to this many days are shown hour by hour, and more as the hours of each day.
 _FEW_DAYS = 3
-# A longer gap, as after a clock was reset, is drawn this many days wide.
+# A gap of more days, as after a clock was reset, is drawn narrow.
 _LONGEST_GAP = 30
 _GREY, _BLUE = "#d4d4d4", "#2563a8"
 
@@ -33,7 +33,7 @@ def presence_chart(presences: Sequence[Presence], classes: Sequence[str]) -> byt
             (_hour_by_hour if is_brief else _day_by_hour)(axes, presence, rates)
             name = " at ".join(some([each])[:40] for each in (classes[index], presence.recorder) if each)
             events = counted(int(presence.events[:, index].sum()), "event")
-            axes.set_title(f"{name}: {events} in {presence.recorded.sum() / 3600:,.1f} h", loc="left")
+            axes.set_title(f"{name}: {events} in {duration(presence.recorded.sum() / 3600)}", loc="left")
         title = f"The {len(shown)} busiest of {len(pairs)} recorders and classes" if len(shown) < len(pairs) else None
         chart.figure.legend(handles=[Patch(color=_GREY, label="not recorded")], loc="outside lower right", title=title)
     return chart.png
@@ -56,7 +56,8 @@ def _hour_by_hour(axes: Axes, presence: Presence, rates: np.ndarray) -> None:
 
 def _day_by_hour(axes: Axes, presence: Presence, rates: np.ndarray) -> None:
     days, day_index = np.unique(presence.hours // 24, return_inverse=True)
-    places = np.r_[0, np.diff(days).clip(max=_LONGEST_GAP).cumsum()]
+    is_cut, narrow = np.diff(days) > _LONGEST_GAP, min(_LONGEST_GAP, 3 + len(days) // 8)
+    places = np.r_[0, np.where(is_cut, narrow, np.diff(days)).cumsum()]
     grid = np.full((24, places[-1] + 1), np.nan)
     grid[presence.hours % 24, places[day_index]] = rates
     colours = matplotlib.colormaps["YlOrRd"].with_extremes(bad=_GREY, under="white")
@@ -66,8 +67,8 @@ def _day_by_hour(axes: Axes, presence: Presence, rates: np.ndarray) -> None:
     image = axes.imshow(grid, colours, vmin=1e-9, vmax=top, aspect="auto", origin="lower", extent=extent)
     image.set_interpolation("nearest")
     axes.figure.colorbar(image, ax=axes, label="events per hour recorded", pad=0.015)
-    for place in places[:-1][np.diff(days) > _LONGEST_GAP]:
-        axes.text(place + _LONGEST_GAP / 2, 12, "gap, shortened", rotation=90, ha="center", va="center", color="#666")
+    for place in places[:-1][is_cut]:
+        axes.text(place + narrow / 2, 12, "gap, shortened", rotation=90, ha="center", va="center", color="#666")
     # Only recorded days are named, since the others may have been cut.
     ticks = np.unique(np.searchsorted(places, MaxNLocator(5, integer=True).tick_values(0, places[-1])))
     ticks = ticks[ticks < len(days)]

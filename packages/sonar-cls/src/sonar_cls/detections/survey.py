@@ -11,7 +11,7 @@ from petl_methods.experiment.reports import ReportTable
 from sonar_cls.detections.findings import Findings
 from sonar_cls.detections.presence import presence_of
 from sonar_cls.metrics.decisions import Decisions
-from sonar_cls.wording import counted, some
+from sonar_cls.wording import counted, duration, some
 
 EVENT_COLUMNS = ("path", "start", "end", "label", "score", "low_hz", "high_hz", "clock_time")
 FILE_COLUMNS = ("path", "recorder", "clock_time", "recorded_hours", "events", "error", "notes")
@@ -80,12 +80,9 @@ class Survey:
         columns += ["busiest hour", "busiest day"] if self._presences else ["busiest file"]
         recorders = [presence.recorder or "unnamed" for presence in self._presences]
         source = f", from {counted(len(recorders), 'recorder')} ({some(recorders, 6)})" * (len(recorders) > 1)
-        length = f"{hours:,.1f} h" if hours >= 1 else f"{60 * hours:.1f} min"
-        lines = [
-            f"{counted(len(self), 'event')} in {length} of audio, in {counted(len(searched), 'file')}{source}.",
-            "",
-        ]
-        lines.append(ReportTable(columns, [row[: len(columns)] for row in rows]).as_text())
+        audio = f"{duration(hours)} of audio, in {counted(len(searched), 'file')}{source}"
+        table = ReportTable(columns, [row[: len(columns)] for row in rows])
+        lines = [f"{counted(len(self), 'event')} in {audio}.", "", table.as_text()]
         if rest := ranked[_CLASSES_SHOWN:]:
             lines.append(f"and {counted(sum(count for _, count in rest), 'event')} of {len(rest):,} more classes")
         return "\n".join(lines)

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,12 +19,12 @@ from tqdm import tqdm
 
 from sonar_cls.detections import recorders
 from sonar_cls.detections.findings import Findings
-from sonar_cls.detections.kept_scores import KeptScores, key_of
+from sonar_cls.detections.kept_scores import KeptScores, Outcome, key_of
 from sonar_cls.detections.ownership import OwnFiles
 from sonar_cls.detections.survey import Survey
 from sonar_cls.detections.survey_files import SurveyFiles
 from sonar_cls.inference.named_files import find_files
-from sonar_cls.inference.window_scores import WindowScores, band_caveat, events_of, rate_caveats, thresholds_of
+from sonar_cls.inference.window_scores import band_caveat, events_of, rate_caveats, thresholds_of
 from sonar_cls.metrics.decisions import Decisions
 from sonar_cls.runs import DECISIONS, run_folder, trained_settings
 from sonar_cls.settings import prediction_settings
@@ -89,18 +89,10 @@ def detect(
     formats = ["raven"] * raven + ["audacity"] * audacity
     job = _Job(recordings, _keys_of(recordings), model, formats, overwrite, [*files, *folder.files()])
 
-    @cache
-    def detector() -> "Detector":
-        from sonar_cls.inference.detector import Detector
-
-        return Detector(run, backbone=backbone, hardware=hardware)
-
-    def compute(file: Path) -> WindowScores:
-        audiofeat.probe(file)  # So that a repeat with a bad file in it loads no model.
-        return detector()._scores(file, channel)
+    scorer = _Scorer(run, backbone, hardware, channel)
 
     def searched(place: Path) -> Survey:
-        narrow = job.search(KeptScores(place, model), compute, decisions, thresholds, shape.sample_rate, progress)
+        narrow = job.search(KeptScores(place, model), scorer.scores, decisions, thresholds, shape.sample_rate, progress)
         survey = Survey(list(recordings.values()), decisions, thresholds)
         survey.warnings[:0] = [*rate_caveats(decisions, false_alarms_per_hour), *narrow]
         for warning in survey.warnings:
@@ -139,6 +131,31 @@ def _keys_of(recordings: dict[Path, Findings]) -> dict[Path, str]:
 
 
 @dataclass
+class _Scorer:
+    """Loads the model for the first readable file that needs it, so a repeat with a bad file in it loads none."""
+
+    run: str | Path
+    backbone: str | None
+    hardware: Hardware | None
+    channel: int | None
+    detector: "Detector | None" = None
+
+    def scores(self, file: Path) -> Outcome:
+        if self.detector is None:
+            try:
+                audiofeat.probe(file)
+            except audiofeat.AudioError as error:
+                return str(error)
+            from sonar_cls.inference.detector import Detector
+
+            self.detector = Detector(self.run, backbone=self.backbone, hardware=self.hardware)
+        try:
+            return self.detector._scores(file, self.channel)
+        except audiofeat.AudioError as error:
+            return str(error)
+
+
+@dataclass
 class _Job:
     recordings: dict[Path, Findings]
     keys: dict[Path, str]
@@ -160,7 +177,7 @@ class _Job:
     def search(
         self,
         kept: KeptScores,
-        compute: Callable[[Path], WindowScores],
+        compute: Callable[[Path], Outcome],
         decisions: Decisions,
         thresholds: dict[str, float],
         model_rate: int,
@@ -171,8 +188,8 @@ class _Job:
         bar = partial(tqdm, desc="Detecting", total=len(keys), unit="file", disable=None if progress else True)
         for file, scores in bar(kept.of_each(keys, compute)):
             recording = self.recordings[file]
-            if isinstance(scores, audiofeat.AudioError):
-                recording.error = str(scores)
+            if isinstance(scores, str):
+                recording.error = scores
                 logger.warning("%s", scores)
                 continue
             recording.seconds, recording.sample_rate = scores.seconds, scores.sample_rate

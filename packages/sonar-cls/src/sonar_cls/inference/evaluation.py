@@ -93,7 +93,8 @@ def evaluate(
             )
             truth = Truth.of(manifest, data, rename or {}, split, skip_unreadable)
             if kind == "tables":
-                metrics, matches = score_tables(Path(str(run)).expanduser(), truth, label_column, threshold)
+                tables, searched = (Path(str(each)).expanduser() for each in (run, annotations or data))
+                metrics, matches = score_tables(tables, truth, label_column, threshold, searched)
             else:
                 detector = run if isinstance(run, Detector) else Detector(run)
                 metrics, matches = score_detector(detector, truth, threshold, false_alarms_per_hour, progress)

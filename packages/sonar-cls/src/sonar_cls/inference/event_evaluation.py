@@ -160,12 +160,12 @@ def score_detector(
 
 
 def score_tables(
-    path: Path, truth: Truth, label_column: str | None, threshold: float | None
+    path: Path, truth: Truth, label_column: str | None, threshold: float | None, searched: Path
 ) -> tuple[dict[str, Any], list[Match]]:
     """The annotated classes are scored, whether or not the tool ever found them."""
     if threshold is not None and not math.isfinite(threshold):
         raise InputError(f"`threshold` must be a number, not {threshold}.")
-    found, notes = read_detections(path, [Path(file) for file in truth.seconds], label_column)
+    found, notes = read_detections(path, [Path(file) for file in truth.seconds], label_column, searched)
     counts = Counter(event.label or ONLY_CLASS for events in found.values() for event in events)
     names = truth.names_among(counts)
     classes = sorted(set(names.values()) or (name for name in counts if name.casefold() not in truth.left_out))

@@ -8,7 +8,7 @@ from petl_methods import InputError
 
 from sonar_cls.annotations import finding, format_of, not_annotations
 from sonar_cls.annotations.pairing import Pairing
-from sonar_cls.annotations.sources import _source
+from sonar_cls.annotations.sources import source_of
 from sonar_cls.annotations.tables import Format, Opening, Table
 from sonar_cls.corpora.event import Event
 from sonar_cls.runs import run_folder
@@ -25,9 +25,9 @@ def is_detections(run: str | Path) -> bool:
 
 
 def read_detections(
-    path: Path, files: Sequence[Path], label_column: str | None
+    path: Path, files: Sequence[Path], label_column: str | None, searched: Path
 ) -> tuple[dict[Path, list[Event]], list[str]]:
-    """The detections in each of `files` that has any, and notes."""
+    """The detections in each of `files` that has any, and notes. `searched` is where annotations were looked for."""
     if path.is_dir():
         kinds = {each: kind for each in finding.candidates_below(path, deep=True) if (kind := finding.glance(each)[0])}
     elif kind := format_of(Opening.of(path)):
@@ -40,7 +40,12 @@ def read_detections(
     for table_path, kind in kinds.items():
         table = _read(table_path, kind, label_column)
         rows += len(table.events)
-        if source := _source(table_path, kind, table, pairing, only):
+        if _is_taken_for_annotations(table_path, table, searched):
+            raise InputError(
+                f"{table_path} lies among the annotations and has no probabilities, so it would be scored against "
+                "itself. Move it, or name the true ones with `annotations`."
+            )
+        if source := source_of(table_path, kind, table, pairing, only):
             has_fit = True
             covered |= source.recordings if source.own else set(files)
             for file, events in source.events().items():
@@ -61,6 +66,14 @@ def read_detections(
     if bare := [file.name for file in files if file not in covered]:
         notes.append(f"With no table of detections, and so taken to have none: {some(bare)}.")
     return {file: [e for e in events.values() if e.status == "present"] for file, events in found.items()}, notes
+
+
+def _is_taken_for_annotations(path: Path, table: Table, searched: Path) -> bool:
+    if not (table.events and searched.resolve() in path.resolve().parents) or finding.is_detections(table):
+        return False
+    # The annotations' reader leaves out what `detect` wrote in OUT_annotations.
+    owners = (Path(f"{str(folder).removesuffix('_annotations')}.csv") for folder in path.absolute().parents)
+    return not finding.is_written_beside(path.absolute(), [owner for owner in owners if owner.is_file()])
 
 
 def _read(path: Path, kind: Format, label_column: str | None) -> Table:
