@@ -62,7 +62,7 @@ def write_report(folder: Path, manifest: Manifest, settings: TrainSettings, metr
 def _value_and_interval(level: Metrics, name: str) -> tuple[str, str]:
     value, interval = level[name], level["intervals"][name]
     scale, digits, unit = (1, 1, "") if name == "false_alarms_per_hour" else (100, 0, "%")
-    spread = f"{scale * interval[0]:.{digits}f} to {scale * interval[1]:.{digits}f}" if interval else ""
+    spread = f"{scale * interval[0]:.{digits}f}\xa0to\xa0{scale * interval[1]:.{digits}f}" if interval else ""
     return "none" if value is None else f"{scale * value:.1f}{unit}", spread
 
 
