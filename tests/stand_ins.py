@@ -28,6 +28,7 @@ def _write_classes():
     write_table("esc10.csv", ["path", "label"], [[path, path.parts[1]] for path in audiofeat.find_audio("DATA")])
     for name in ("survey/monday.wav", "extra.flac", "dog.wav"):
         _sound(name, 10)
+    write_table("upcalls.csv", ["path", "start", "end", "label", "score"], [["survey/monday.wav", 2, 3, "upcall", 0.9]])
 
 
 def _write_sonar_corpora():

@@ -104,10 +104,12 @@ def _power(samples: Samples, rate: float, low: float, high: float) -> NDArray[np
     size = 2 ** math.ceil(math.log2(max(window, min(_ROWS * rate / (high - low), 2**14))))
     per_column = math.ceil(2 * len(samples) / _COLUMNS / window)
     middles = (np.arange(_COLUMNS * per_column) + 0.5) * len(samples) / (_COLUMNS * per_column)
-    frames = sliding_window_view(np.pad(samples, (window // 2, window), "reflect"), window)
+    frames = sliding_window_view(np.pad(samples, (0, max(0, window - len(samples)))), window)
+    # No window hangs over an end, where the cut would be drawn as a click.
+    firsts = (middles - window / 2).round().astype(int).clip(0, len(frames) - 1)
     edges = np.round(np.linspace(low, high, _ROWS + 1) * size / rate + 0.5).astype(int).clip(0, size // 2)
     taper, columns = np.hanning(window).astype(np.float32) / window, []
-    for block in np.array_split(middles.astype(int).reshape(_COLUMNS, per_column), min(per_column, _COLUMNS)):
+    for block in np.array_split(firsts.reshape(_COLUMNS, per_column), min(per_column, _COLUMNS)):
         spectra = np.abs(np.fft.rfft(frames[block] * taper, size)[..., : edges[-1] + 1]).max(axis=1)
         columns.append(np.maximum.reduceat(spectra, edges[:-1], axis=1))
     return np.concatenate(columns).T ** 2

@@ -60,7 +60,7 @@ def mistaken_segments(folder: Path, manifest: Manifest, settings: TrainSettings)
         seen[test.recordings[row]] += 1
 
     def heard(path: str, start: float) -> View:
-        band = (0.0, shape.max_frequency or shape.sample_rate / 2)
+        band = (0.0, shape.frequency_range[1])
         return View(
             audiofeat.read_excerpt(path, start, start + shape.segment_seconds, band=band, channel=shape.channel), []
         )
@@ -87,7 +87,8 @@ def mistaken_events(folder: Path, manifest: Manifest, settings: TrainSettings, p
     # As the table spells them.
     entries = {entry.path.encode(errors="backslashreplace").decode(): entry for entry in manifest.entries}
     labels = {as_text_cell(label): label for label in decisions.thresholds}
-    alarms, missed = [], []
+    alarms: list[Event] = []
+    missed: list[Event] = []
     # Row by row, since the table holds every faint peak of every class, which can be millions.
     with (folder / f"{part}_events.csv").open(encoding="utf-8", newline="") as file:
         for row in csv.DictReader(file):

@@ -32,6 +32,7 @@ def write_report(folder: Path, manifest: Manifest, settings: TrainSettings, metr
     """From the run's other files, which must be in `folder` already. Audio that cannot be read is named on the page."""
     parts = {part: metrics[part] for part in ("validation", "test") if metrics[part]}
     part, last = list(parts.items())[-1]
+    own: dict[str, object]
     if settings.task == "detect":
         titles, mistakes = EVENT_SCORE_TITLES, mistaken_events(folder, manifest, settings, part)
         levels = {f"{name}: {counted(e['events'], 'event')}, {e['hours']:.3g} h": e for name, e in parts.items()}

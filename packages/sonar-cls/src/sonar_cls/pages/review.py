@@ -106,8 +106,8 @@ def decisions_name(out: Path) -> str:
 
 def _with_recordings(table: Path, events: Sequence[Event], audio: str | Path | None) -> tuple[list[Found], list[str]]:
     """Each event that has a recording, with its absolute path; and sentences on the rest."""
-    names, files, warnings = list(dict.fromkeys(event.path or "" for event in events)), {}, []
-    table = table.absolute()
+    names, table = list(dict.fromkeys(event.path or "" for event in events)), table.absolute()
+    files: dict[str, str] = {}
     if audio is None:
         finder = FileFinder()
         for name in filter(None, names):
@@ -127,9 +127,8 @@ def _with_recordings(table: Path, events: Sequence[Event], audio: str | Path | N
         problem = "names no recording" if names == [""] else f"names {some(missing)}, not found there or in {folder}"
         raise InputError(f"{table} {problem}. Say where the audio is with `audio`.")
     found = [(files[event.path or ""], event) for event in events if (event.path or "") in files]
-    if missing:
-        warnings.append(f"Left out {counted(len(events) - len(found), 'event')} with no audio here: {some(missing)}.")
-    return found, warnings
+    left_out = f"Left out {counted(len(events) - len(found), 'event')} with no audio here: {some(missing)}."
+    return found, [left_out] * bool(missing)
 
 
 def _sample(found: Sequence[Found], page: int) -> tuple[list[Found], list[str]]:
