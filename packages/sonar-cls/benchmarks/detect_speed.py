@@ -80,7 +80,7 @@ def side_by_side(run, files):
     for hook in hooks:
         hook.remove()
     batch = detector._model.batch_size
-    operands = [(torch.randn(batch, rows, weight.shape[1]), weight) for rows, weight in products]
+    operands = [(torch.randn(batch, rows, weight.shape[1]), torch.nn.Parameter(weight)) for rows, weight in products]
 
     def run_products(path):
         windows = 1 + (round(audiofeat.probe(path).seconds * rate) - length) // hop
@@ -90,6 +90,8 @@ def side_by_side(run, files):
                     F.linear(tokens[: windows - first], weight)
 
     jobs, spent = {"detect": detector.detect, "its products": run_products, "ResNet-18": run_resnet}, Counter()
+    # What a first call costs belongs to start-up.
+    detector.detect(np.random.default_rng(0).standard_normal(length + (batch - 1) * hop), sample_rate=rate)
     for path in files:
         for name, job in jobs.items():
             began = time.process_time()

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from petl_methods.experiment.training import Placement
-from torch import Tensor
+from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 
@@ -21,28 +21,49 @@ def fast_products(placement: Placement) -> AbstractContextManager[Any]:
 
 
 class OneDnn(TorchFunctionMode):
-    """Gives no gradients."""
+    """Gives no gradients, and takes no parameter to change while it lasts."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._replacements: dict[object, Callable[..., Tensor]] = {
+            F.linear: self._linear,
+            F.conv1d: self._convolution,
+            F.gelu: _gelu,
+        }
+        self._packed: dict[Tensor, Tensor] = {}
 
     def __torch_function__(
         self, function: Callable[..., Any], types: object, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        replacement = _REPLACEMENTS.get(function)
+        replacement = self._replacements.get(function)
         if replacement and not kwargs and args[0].dtype == torch.float32 and args[0].ndim == 3:
             return replacement(*args)
         return function(*args, **kwargs or {})
 
+    def _linear(self, tokens: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        # A weight that a tuning computes is new at every call, so only parameters are laid out once and kept.
+        if isinstance(weight, nn.Parameter):
+            if weight not in self._packed:
+                self._packed[weight] = torch.ops.mkldnn._reorder_linear_weight(weight, tokens.shape[:2].numel())
+            weight = self._packed[weight]
+        return torch.ops.mkldnn._linear_pointwise(tokens, weight, bias, "none", [], "")
 
-def _linear(tokens: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(tokens, weight, bias, "none", [], "")
+    def _convolution(self, features: Tensor, weight: Tensor, bias: Tensor | None = None, *options: Any) -> Tensor:
+        """A short, dense one with its channels last, which is faster and is the layout of tokens."""
+        match options:
+            case ((stride,), (padding,), (1,), 1) if weight.shape[2] <= 3 and isinstance(weight, nn.Parameter):
+                if weight not in self._packed:
+                    self._packed[weight] = _channels_last(weight)
+                return F.conv2d(_channels_last(features), self._packed[weight], bias, (1, stride), (0, padding))[
+                    :, :, 0
+                ]
+        return F.conv1d(features, weight, bias, *options)
 
 
-def _convolution(features: Tensor, weight: Tensor, bias: Tensor | None = None, *options: Any) -> Tensor:
-    """A short, dense one as a single product, which also leaves its output in the layout of tokens."""
-    match options:
-        case ((stride,), (padding,), (1,), 1) if weight.shape[2] <= 3:
-            frames = F.pad(features.mT, (0, 0, padding, padding)).unfold(1, weight.shape[2], stride)
-            return _linear(frames.mT.flatten(2), weight.mT.flatten(1), bias).mT
-    return F.conv1d(features, weight, bias, *options)
+def _channels_last(values: Tensor) -> Tensor:
+    return values.mT.contiguous()[:, None].permute(0, 3, 1, 2)
 
 
-_REPLACEMENTS: dict[Callable[..., Any], Callable[..., Tensor]] = {F.linear: _linear, F.conv1d: _convolution}
+def _gelu(values: Tensor) -> Tensor:
+    """Only a contiguous tensor gets the fast kernel."""
+    return F.gelu(values.mT).mT if values.mT.is_contiguous() else F.gelu(values)

@@ -13,8 +13,8 @@ from sonar_cls.training.token_network import TokenNetwork
 
 Network = TokenNetwork | PooledNetwork
 _TOKEN_ONLY = ("front_end", "bands", "max_frequency", "normalise", "final_norm")
-# A CPU's products reach full speed at about 2,000 tokens; a GPU needs far more.
-_BATCH_SAMPLES = {"cpu": 640_000, "cuda": 10_240_000}
+# A CPU is fastest at about 1,250 tokens, beyond which a block's activations outgrow its cache. A GPU needs far more.
+_BATCH_SAMPLES = {"cpu": 400_000, "cuda": 10_240_000}
 
 
 def batch_size(placement: Placement, shape: audiofeat.FeatureSettings) -> int:
