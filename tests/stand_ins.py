@@ -7,9 +7,10 @@ import audiofeat
 import numpy as np
 import soundfile
 from audiofeat.encoders.passt_weights import URLS
-from audiofeat.testing import write_tiny_backbone, write_tiny_passt
+from audiofeat.testing import write_tiny_backbone, write_tiny_passt, write_tiny_whisper
 from petl_methods.experiment.files.tables import write_table
-from sonar_cls.settings import AUDIOSET_BACKBONE, SMALL_BACKBONE
+from sonar_cls.annotations.synthetic_calls import simulate_calls
+from sonar_cls.settings import AUDIO_BACKBONE, AUDIOSET_BACKBONE, SMALL_BACKBONE
 
 ROOT = Path(__file__).parents[1]
 _PARTS = ("train", "train", "train", "validation", "test")
@@ -77,6 +78,8 @@ def write_stand_ins():
     for name in (AUDIOSET_BACKBONE, SMALL_BACKBONE):
         write_tiny_backbone(name, blocks=1)
     write_tiny_passt(audiofeat.cache_folder() / "weights" / URLS["passt"].rpartition("/")[2], blocks=1)
+    write_tiny_whisper(AUDIO_BACKBONE)
+    simulate_calls("annotated", seconds=30, loudness=8)
     _write_classes()
     _write_sonar_corpora()
     _write_caption_corpora()

@@ -25,6 +25,7 @@ from stand_ins import ROOT, write_stand_ins
 
 PAGES = ["README.md", *(str(path.relative_to(ROOT)) for path in sorted(ROOT.glob("docs/*.md")))]
 PAGES += [f"packages/{name}/README.md" for name in ("audiofeat", "sonar-cls", "aac-caption")]
+PAGES += [str(path.relative_to(ROOT)) for path in sorted(ROOT.glob("packages/audiofeat/docs/*.md"))]
 PROGRAMS = {"sonar-cls": sonar_cli.main, "aac-caption": caption_cli.main}
 # Runs that a page takes the reader to have made already.
 EARLIER = {"docs/classifying.md": ["sonar-cls train DeepShip --out runs/deepship"]}
