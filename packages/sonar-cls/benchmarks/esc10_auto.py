@@ -1,4 +1,4 @@
-"""`method auto` with no other option on each of ESC-10's five folds: accuracy, calibration, cost and changes of gain."""
+"""`method auto` alone, on each of ESC-10's five folds: accuracy, calibration, cost and changes of gain."""
 
 import argparse
 import os

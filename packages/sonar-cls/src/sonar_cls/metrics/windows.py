@@ -27,7 +27,7 @@ def window_targets(entry: Entry, classes: Sequence[str], starts: np.ndarray, sec
         overlap = np.minimum(starts[rows] + seconds, event.end) - np.maximum(starts[rows], event.start)
         holds = overlap >= min(_SHARE_OF_EVENT * (event.end - event.start), _SHARE_OF_WINDOW * seconds) - 1e-9
         if event.status == "unknown":
-            doubtful[rows, column.get(event.label, slice(None))] = True
+            doubtful[rows] |= np.array([event.label in ("", name) for name in classes])
         elif event.label in column and event.status == "absent":
             absent[rows, column[event.label]] |= holds
         elif event.label in column:

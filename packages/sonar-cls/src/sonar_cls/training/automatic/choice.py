@@ -34,7 +34,7 @@ _BACKBONES = {"cpu": (AUDIO_BACKBONE, SMALL_BACKBONE), "cuda": (AUDIO_BACKBONE, 
 # DINOv2's patches then do not overlap, which halves their number.
 _CPU_PATCH_STRIDE = 14
 _SMALLEST_SAMPLE = 200
-_FEW_UNITS = 20
+_FEW_SOURCES, _FEWEST_SOURCES_TO_ECONOMISE = 20, 5
 
 
 def choose(
@@ -69,13 +69,8 @@ def choose(
         sample = sample.without(error.positions)
         trials = FrozenSearch(sample, candidates, _frozen(settings), ledger, progress).run(scale.rates)
 
-    best = min(trials, key=lambda trial: trial.loss)
-    as_good = [trial for trial in trials if lead(best, trial, sample.units) <= 1]
-    chosen = min(as_good, key=lambda trial: (trial.operations, trial.loss))
-    reason = "It has the lowest loss, and nothing cheaper comes within a standard error of it."
-    if chosen is not best:
-        share = chosen.operations / best.operations
-        reason = f"It cannot be told apart from the best ({best}), and costs {share:.1%} as much."
+    sources = len({sample.segments.groups[index] for index in sample.segments.entry_index})
+    chosen, reason = _best_frozen(trials, sample, sources)
     hop = (
         hop_of(settings, scale.seconds, chosen.settings.sample_rate)
         if settings.task == "detect"
@@ -86,8 +81,8 @@ def choose(
         tunable = replace(chosen, settings=replace(chosen.settings, augment=settings.augment))
         if tuning := best_tuning(manifest, split, tunable, len(planned), ledger, progress):
             chosen, reason = _with_tuning(chosen, reason, *tuning)
-    if (units := len({sample.segments.groups[i] for i in sample.segments.entry_index})) < _FEW_UNITS:
-        reason += f" With {counted(units, 'independent source')} to judge by, another model may well do better."
+    if sources < _FEW_SOURCES:
+        reason += f" With {counted(sources, 'independent source')} to judge by, another model may well do better."
     if settings.augment != chosen.settings.augment:
         reason += " A frozen model takes no augmentation."
     logger.info("Chose %s. %s", chosen, reason)
@@ -95,6 +90,21 @@ def choose(
         logger.info("Not tried: %s.", sentence)
     account = {"chosen": str(chosen), "reason": reason, "basis": basis, "score": objective.score}
     return chosen.settings, account | {"tried": ledger.rows, "skipped": ledger.skipped}
+
+
+def _best_frozen(trials: list[Trial], sample: Sample, sources: int) -> tuple[Trial, str]:
+    best, usual = min(trials, key=lambda trial: trial.loss), trials[0]
+    as_good = [trial for trial in trials if lead(best, trial, sample.units) <= 1]
+    # A tie within one day or vessel says nothing of the next, which is where depth and pretraining pay.
+    if sources < _FEWEST_SOURCES_TO_ECONOMISE:
+        if any(trial is usual for trial in as_good):
+            return usual, "It is the usual choice for such data, and nothing else is clearly better."
+        return best, "It has the lowest loss."
+    chosen = min(as_good, key=lambda trial: (trial.operations, trial.loss))
+    if chosen is best:
+        return best, "It has the lowest loss, and nothing cheaper comes within a standard error of it."
+    share = chosen.operations / best.operations
+    return chosen, f"It cannot be told apart from the best ({best}), and costs {share:.1%} as much."
 
 
 def _frozen(settings: TrainSettings) -> TrainSettings:
