@@ -63,7 +63,7 @@ class Ledger:
     def affords(self, operations: float, what: str) -> bool:
         if operations > self.left:
             self.skipped.append(
-                f"{what} would take {(operations - max(self.left, 0)) / self.per_minute:.2g} minutes more"
+                f"{what} would take {(operations - max(self.left, 0)) / self.per_minute:,.1f} minutes more"
             )
         return operations <= self.left
 
