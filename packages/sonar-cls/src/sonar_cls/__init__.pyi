@@ -3,12 +3,16 @@ from .audits.auditing import audit as audit
 from .corpora.event import Event as Event
 from .detections.survey import Survey as Survey
 from .detections.surveying import detect as detect
+from .exporting.onnx_file import Export as Export
+from .exporting.onnx_file import export as export
 from .inference.classifier import Classifier as Classifier
 from .inference.classifier import Timeline as Timeline
 from .inference.detector import Detector as Detector
 from .inference.evaluation import evaluate as evaluate
 from .inference.sounds import TimedEmbeddings as TimedEmbeddings
 from .pages.review import review as review
+from .searching.hits import Hit as Hit
+from .searching.hits import search as search
 from .settings import Augmentation as Augmentation
 from .settings import Hardware as Hardware
 from .settings import InputError as InputError

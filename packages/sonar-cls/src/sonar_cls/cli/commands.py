@@ -9,8 +9,10 @@ from petl_methods.experiment.commands import run_commands
 from sonar_cls.cli.audit import audit
 from sonar_cls.cli.detect import detect
 from sonar_cls.cli.evaluate import evaluate
+from sonar_cls.cli.export import export
 from sonar_cls.cli.predict import predict
 from sonar_cls.cli.review import review
+from sonar_cls.cli.search import search
 from sonar_cls.cli.store import store
 from sonar_cls.cli.study import study
 from sonar_cls.cli.train import train
@@ -22,7 +24,10 @@ _ADVICE: dict[type[Exception], str] = {
 }
 
 
-COMMANDS = {command.__name__: command for command in (train, predict, detect, review, evaluate, audit, study, store)}
+COMMANDS = {
+    command.__name__: command
+    for command in (train, predict, detect, search, review, export, evaluate, audit, study, store)
+}
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -1,0 +1,93 @@
+"""A network as an ONNX graph from waveforms to probabilities."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import onnx
+import onnxscript.optimizer
+import petl_methods as petl
+import torch
+from onnxruntime.quantization import quantize_dynamic
+from petl_methods import InputError
+from torch import Tensor, nn
+
+from sonar_cls.exporting.fourier import FourierByProducts
+from sonar_cls.training.networks import Network
+from sonar_cls.training.objectives import Objective
+
+INPUT, OUTPUTS = "waveforms", ["probabilities", "logits"]
+OPSET = 20
+# A tuning's narrow matrices would save nothing.
+_NARROWEST_QUANTISED = 32
+
+
+class _Whole(nn.Module):
+    def __init__(self, network: Network, objective: Objective) -> None:
+        super().__init__()
+        self.network, self.objective = network, objective
+
+    def forward(self, waveforms: Tensor) -> tuple[Tensor, Tensor]:
+        # Twice, since a float32 sum leaves a little of a large offset.
+        for _ in range(2):
+            waveforms = waveforms - waveforms.mean(dim=1, keepdim=True)
+        with FourierByProducts():
+            logits = self.network(self.network.prepare(waveforms))
+        return self.objective.probabilities(logits), logits
+
+
+def traced(network: Network, objective: Objective, samples: int) -> onnx.ModelProto:
+    """For any number of segments of this length. A tuning that can be merged into `network` is, for good."""
+    with suppress(petl.TuningError):
+        petl.merge(network)
+    with torch.no_grad(), _quietly():
+        program = torch.onnx.export(
+            _Whole(network, objective).eval(),
+            (torch.zeros(2, samples),),
+            input_names=[INPUT],
+            output_names=OUTPUTS,
+            dynamic_shapes=({0: "batch"},),
+            opset_version=OPSET,
+            optimize=False,
+            verbose=False,
+        )
+        assert program is not None
+        # However large a table of positions is, only the rows in use are kept.
+        onnxscript.optimizer.optimize_ir(program.model, should_fold=lambda node: node.op_type == "Slice" or None)
+    # These notes hold stack traces, with this machine's paths.
+    graph = program.model.graph
+    for each in (graph, *graph.all_nodes(), *graph.initializers.values(), *graph.inputs, *graph.outputs):
+        each.metadata_props.clear()
+    return program.model_proto
+
+
+def in_int8(model: onnx.ModelProto, scratch: Path) -> onnx.ModelProto:
+    """Only the blocks' matrices are rounded. The front end spans 80 dB, and the head magnifies small differences."""
+    matrices = {
+        weight.name
+        for weight in model.graph.initializer
+        if len(weight.dims) == 2 and min(weight.dims) >= _NARROWEST_QUANTISED and ".head." not in weight.name
+    }
+    products = [node.name for node in model.graph.node if node.op_type == "MatMul" and node.input[1] in matrices]
+    if not products:
+        raise InputError("this run has no backbone to round, so `int8` would change nothing. Leave it out.")
+    # The quantiser transposes some weights, and then finds the recorded shapes wrong.
+    del model.graph.value_info[:]
+    with _quietly():
+        # With the full range, processors without VNNI overflow, and would not score as was measured here.
+        quantize_dynamic(model, scratch, ["MatMul"], per_channel=True, reduce_range=True, nodes_to_quantize=products)
+    return onnx.load(scratch)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter and the quantiser advise on things that a user of a run cannot change."""
+    disabled = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(disabled)

@@ -1,0 +1,154 @@
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import audiofeat
+import numpy as np
+import onnx
+import onnxruntime
+import petl_methods as petl
+import pytest
+import sonar_cls
+import torch
+import transformers
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sonar_cls import Classifier, Detector, InputError, TrainSettings, cli
+from sonar_cls.exporting import onnx_file
+from sonar_cls.exporting.fourier import FourierByProducts
+from sonar_cls.exporting.graph import traced
+from sonar_cls.training.networks import build_network, load_backbones
+from sonar_cls.training.objectives import OBJECTIVES
+
+MANUAL = Path(__file__).parents[4] / "docs" / "exporting.md"
+
+
+def opened(path):
+    session = onnxruntime.InferenceSession(path)
+    return session, {key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items()}
+
+
+@pytest.fixture(scope="module")
+def detector_file(detector_run, tmp_path_factory):
+    return sonar_cls.export(detector_run, tmp_path_factory.mktemp("export") / "model.onnx").path
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(size=st.integers(2, 300).map(lambda half: 2 * half), hop=st.integers(1, 700), extra=st.integers(0, 500))
+def test_transforms_by_products_equal_torchs(size, hop, extra):
+    samples = torch.randn(2, size + extra, generator=torch.Generator().manual_seed(size))
+
+    def transforms():
+        spectra = torch.stft(samples, size, hop, window=torch.hann_window(size), return_complex=True)
+        return spectra, torch.fft.rfft(samples.unfold(-1, size - 1, hop), size)
+
+    with FourierByProducts():
+        found = transforms()
+    torch.testing.assert_close(found, transforms(), atol=1e-4, rtol=1e-4)
+
+
+def test_an_hpt_run_scores_as_its_classifier_whatever_the_offset(run, tones, tmp_path, capsys):
+    cli.main(["export", str(run), "--out", str(tmp_path / "model.onnx")])
+    assert "of the run's validation audio" in capsys.readouterr().out
+    session, about = opened(tmp_path / "model.onnx")
+    timeline = Classifier(run).predict(tones / "low" / "0.wav")
+    segments = audiofeat.read_audio(tones / "low" / "0.wav").reshape(3, 16000) + np.float32(0.3)
+    np.testing.assert_allclose(session.run(None, {"waveforms": segments})[0], timeline.probabilities, atol=1e-3)
+    assert (about["classes"], about["samples"], about["thresholds"]) == (["high", "low", "middle"], 16000, None)
+
+
+def test_a_detectors_file_has_what_detection_needs_and_nothing_else(detector_file, detector_run):
+    about, stored = opened(detector_file)[1], json.loads((detector_run / "detector.json").read_text())
+    assert dict(zip(about["classes"], about["thresholds"], strict=True)) == stored["thresholds"]
+    assert (about["window_seconds"], about["hop_seconds"]) == pytest.approx((stored["window"], stored["hop"]))
+    assert (about["format_version"], about["task"]) == (1, "detect")
+    graph = onnx.load(detector_file).graph
+    assert {node.domain for node in graph.node} == {""}
+    assert not {"DFT", "STFT"} & {node.op_type for node in graph.node}
+    assert not [weight.name for weight in graph.initializer if 1500 in weight.dims]  # Whisper's positions
+    assert str(Path(sonar_cls.__file__).parent).encode() not in detector_file.read_bytes()
+
+
+@pytest.mark.skipif(not MANUAL.exists(), reason="the manual is not here")
+def test_the_manuals_script_finds_the_detectors_events_without_torch(detector_file, detector_run, calls, tmp_path):
+    (tmp_path / "survey").mkdir()
+    recording = shutil.copy(sorted(calls.glob("*.wav"))[0], tmp_path / "survey" / "monday.wav")
+    shutil.copy(detector_file, tmp_path)
+    blocked = "import sys; sys.modules.update(dict.fromkeys(['torch', 'onnx', 'sonar_cls', 'audiofeat', 'soxr']))\n"
+    script = blocked + re.search("```python\n(.*?)```", MANUAL.read_text(encoding="utf-8"), re.DOTALL)[1]
+    printed = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
+    found = sorted(
+        (label, float(time), float(score)) for time, _, label, score in map(str.split, printed.stdout.splitlines())
+    )
+    events = sorted(Detector(detector_run).detect(recording), key=lambda event: (event.label, event.start))
+    assert len(found) == len(events) >= 4
+    for (label, time, score), event in zip(found, events, strict=True):
+        assert (label, score) == (event.label, pytest.approx(event.score, abs=0.01))
+        assert time == pytest.approx((event.start + event.end) / 2, abs=0.2)
+
+
+def agrees(network, method, samples):
+    torch.manual_seed(0)
+    petl.attach(network, method, train=network.trained_whole)
+    waveforms = torch.randn(3, samples) * torch.linspace(0, 0.2, samples)
+    waveforms -= waveforms.mean(dim=1, keepdim=True)
+    with torch.no_grad():
+        # A new tuning changes nothing, so leaving it out would not show.
+        for weight in network.eval().parameters():
+            weight += 0.05 * torch.randn_like(weight) * weight.requires_grad
+        expected = network(network.prepare(waveforms)).numpy()
+    session = onnxruntime.InferenceSession(traced(network, OBJECTIVES["classify"], samples).SerializeToString())
+    for rows in (slice(1), slice(None)):
+        found = session.run(["logits"], {"waveforms": waveforms[rows].numpy()})[0]
+        np.testing.assert_allclose(found, expected[rows], atol=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("method", "changes"),
+    [
+        ("hpt+adapter+lora+ssf", {"front_end": "kaldi", "level": "flatten"}),
+        ("lora+ssf+bitfit", {"normalise": "batch"}),
+    ],
+)
+def test_every_tuning_exports_merged_or_not(backbone, method, changes):
+    chosen = TrainSettings(readout="token", bands=32, segment_seconds=0.6, **changes)
+    agrees(build_network(load_backbones(backbone, None), 3, chosen), method, 9600)
+
+
+def test_joined_backbones_export_with_their_own_front_ends(backbone, whisper, tmp_path):
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+    config = transformers.Wav2Vec2Config(conv_dim=[8] * 7, num_conv_pos_embedding_groups=2, **sizes)
+    transformers.Wav2Vec2Model(config).save_pretrained(tmp_path / "wav2vec2")
+    transformers.Dinov2Model(transformers.Dinov2Config(image_size=56, **sizes)).save_pretrained(tmp_path / "dinov2")
+    backbones = load_backbones(f"{whisper}:1+{backbone}:1+{tmp_path}/wav2vec2+{tmp_path}/dinov2+none", None)
+    chosen = TrainSettings(readout="mean+deviation+maximum", level="flatten")
+    agrees(build_network(backbones, 3, chosen), "linear", 12000)
+
+
+def test_int8_is_smaller_and_reports_its_change_on_audio_that_it_names(detector_file, detector_run, tmp_path):
+    moved = shutil.copytree(detector_run, tmp_path / "run")
+    config = moved / "config.yaml"
+    config.write_text(re.sub("(?m)^data: .*", f"data: {tmp_path}/gone", config.read_text()))
+    result = sonar_cls.export(moved, tmp_path / "model.json", int8=True)
+    assert result.audio.startswith("synthetic")
+    assert result.path.stat().st_size < detector_file.stat().st_size
+    assert 0 < result.mean_change < result.largest_change
+    assert opened(result.path.read_bytes())[1] == opened(detector_file)[1] | {"precision": "int8"}
+
+
+def test_a_file_that_disagrees_with_its_run_is_not_kept(detector_file, detector_run, tmp_path, monkeypatch):
+    wrong = onnx.load(detector_file)
+    (bias,) = (weight for weight in wrong.graph.initializer if weight.name.endswith("head.bias"))
+    bias.raw_data = (onnx.numpy_helper.to_array(bias) + np.float32(0.1)).tobytes()
+    monkeypatch.setattr(onnx_file, "traced", lambda *_: wrong)
+    (out := tmp_path / "model.onnx").write_text("earlier")
+    with pytest.raises(InputError, match="exists"):
+        sonar_cls.export(detector_run, out)
+    with pytest.raises(InputError, match=r"differs .* 0\.1 in a logit"):
+        sonar_cls.export(detector_run, out, overwrite=True)
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("model.onnx", "earlier")]
+    with pytest.raises(InputError, match="inputs"):
+        sonar_cls.export(detector_run, detector_run / "detector.json", overwrite=True)
