@@ -29,6 +29,7 @@ def train(
         overwrite: Replace the run that is there. If the data has changed, its test set is kept.
         logger: Also log the curves for TensorBoard, in the run's logs folder.
     """
+    is_simulated = data is None
     if data is None and settings.task == "detect":
         from sonar_cls.annotations.synthetic_calls import simulate_calls
 
@@ -47,7 +48,9 @@ def train(
     metrics = training.train(data, run.path, settings, overwrite=overwrite, progress=True, logger=logger)
     if is_first_process(settings.hardware):
         command = f"sonar-cls {'detect' if settings.task == 'detect' else 'predict'} {shlex.quote(str(run.path))}"
-        print(
-            f"{results_text(metrics)}\nThe run is in {run.path}. Open {run.path / REPORT} to see it and hear its "
-            f"mistakes.\nTo use it on other audio: {command} RECORDINGS"
-        )
+        print(results_text(metrics))
+        print(f"The run is in {run.path}. Open {run.path / REPORT} to see it and hear its mistakes.")
+        if is_simulated:
+            print(f"To try it on the simulated recordings: {command} {shlex.quote(data)}")
+        else:
+            print(f"To use it on other audio: {command} RECORDINGS")
