@@ -154,7 +154,8 @@ def score_detector(
     if others := sorted(set(names.values()) - set(classes)):
         notes.append(f"The run has no class {some(others, _LABELS_SHOWN)}, so those events count as background.")
     metrics, matches = truth.report(run, passages, {name: thresholds[name] for name in classes}, notes)
-    metrics["test"]["windows"] = window_report(*(torch.from_numpy(np.vstack(a)) for a in (logits, targets)), classes)
+    said, true = (torch.from_numpy(np.vstack(rows)) for rows in (logits, targets))
+    metrics["test"]["windows"] = window_report(said, true, classes)
     metrics["caveats"] += [*rate_caveats(decisions, false_alarms_per_hour), *([some(narrow, 1)] if narrow else [])]
     return metrics | {"leaks": leaks}, matches
 
