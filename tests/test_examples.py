@@ -29,6 +29,7 @@ PAGES += [str(path.relative_to(ROOT)) for path in sorted(ROOT.glob("packages/aud
 PROGRAMS = {"sonar-cls": sonar_cli.main, "aac-caption": caption_cli.main}
 # Runs that a page takes the reader to have made already.
 EARLIER = {"docs/classifying.md": ["sonar-cls train DeepShip --out runs/deepship"]}
+EARLIER["docs/surveys.md"] = ["sonar-cls train annotated --task detect --method linear --out runs/calls"]
 
 
 class StudyStartedError(Exception):
