@@ -1,15 +1,19 @@
 """A run's results as the few lines that end a command."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import fields
 from typing import Any
 
 from petl_methods.experiment.reports import ReportTable
 
 from sonar_cls.metrics.events import EVENT_SCORE_TITLES
 from sonar_cls.metrics.scores import SCORE_TITLES
+from sonar_cls.settings import TrainSettings
 from sonar_cls.wording import counted, some
 
 _CLASSES_SHOWN = 12
+_SETTING = re.compile(f"`({'|'.join(each.name for each in fields(TrainSettings))})`")
 
 
 def results_text(metrics: Mapping[str, Any]) -> str:
@@ -24,7 +28,8 @@ def results_text(metrics: Mapping[str, Any]) -> str:
         outcome = epoch if "best_epoch" in metrics else f"Validation has {result}."
         lines.append(f"{metrics['method']}, {metrics['trainable_parameters']:,} trained parameters. {outcome}")
     warnings = (f"warning: {each}" for kind in ("leaks", "caveats") for each in metrics.get(kind, ()))
-    return "\n".join([*lines, metrics["split"]["description"], *metrics["notes"], *warnings])
+    remarks = (_SETTING.sub(r"--\1", each) for each in (*metrics["notes"], *warnings))
+    return "\n".join([*lines, metrics["split"]["description"], *remarks])
 
 
 def _heading(metrics: Mapping[str, Any], part: str) -> str:
@@ -65,7 +70,8 @@ def _event_tables(metrics: Mapping[str, Any]) -> list[str]:
         precisions = (_figure(each["windows"]["average_precision"], None) for each in parts.values())
         rows.append(["average precision per window", *precisions])
     sizes = (
-        f"{_heading(metrics, part)}: {counted(each['events'], 'event')}, {each['hours']:.3g} h"
+        f"{_heading(metrics, part)}: {counted(each['events'], 'event')}"
+        + f", {each['hours']:.3g} h" * (each["hours"] > 0)
         for part, each in parts.items()
     )
     part, last = list(parts.items())[-1]
@@ -90,5 +96,7 @@ def _event_tables(metrics: Mapping[str, Any]) -> list[str]:
 
 def _figure(value: float | None, interval: list[float] | None, is_share: bool = True) -> str:
     scale, digits = (100, 0) if is_share else (1, 1)
-    spread = f" ({scale * interval[0]:.{digits}f} to {scale * interval[1]:.{digits}f})" if interval else ""
+    # Resamples of a few faultless groups all agree, which is no sign of certainty.
+    ends = [f"{scale * end:.{digits}f}" for end in interval or ()]
+    spread = f" ({ends[0]} to {ends[1]})" if len(set(ends)) > 1 else ""
     return "    -" if value is None else f"{scale * value:5.1f}{spread}"

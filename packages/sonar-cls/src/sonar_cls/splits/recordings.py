@@ -75,7 +75,8 @@ def _unit(manifest: Manifest, settings: SplitSettings) -> tuple[str, tuple[str, 
             notes = [f"{source} can be on both sides of a split by recording, so scores may be optimistic."]
             return kind, units, notes * (kind == "recording")
         if is_asked or (settings.folds and kind == "recording"):
-            raise InputError(f"Events are marked in only {counted(with_events, kind)}, too few to fill every part.")
+            parts = counted(settings.folds, "fold") if settings.folds else "train, validation and test"
+            raise InputError(f"Events are marked in only {counted(with_events, kind)}, too few to fill {parts}.")
     return "none", groups, []
 
 

@@ -4,6 +4,7 @@ import zlib
 from collections import Counter, defaultdict
 
 import numpy as np
+from petl_methods import InputError
 
 from sonar_cls.splits.stratify import deal
 from sonar_cls.training.segments import Segments
@@ -41,6 +42,22 @@ def cross_validation(segments: Segments, rows: np.ndarray, seed: int) -> tuple[n
     folds = min(FOLDS, len(names))
     dealt = deal(held, [1 / folds] * folds, seed)
     return np.unique([dealt[str(name)] for name in names], return_inverse=True)[1][unit], noun
+
+
+class TooFewEventsError(InputError):
+    """No fold can be held out to choose a tuning's epoch by."""
+
+
+def validation_fold(segments: Segments, rows: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """A mask of `rows`: the first fold that holds an event, and leaves some of every class to learn from."""
+    holds = (segments.targets[rows] == 1).numpy()
+    for fold in np.unique(folds):
+        if holds[folds == fold].any() and holds[folds != fold].any(axis=0).all():
+            return np.asarray(folds == fold)
+    raise TooFewEventsError(
+        "there are too few events to validate a tuning on some and train it on the rest. "
+        "Mark more, or use `method` linear."
+    )
 
 
 def fair_sample(segments: Segments, rows: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:

@@ -20,7 +20,7 @@ from sonar_cls.settings import (
     selected_score,
 )
 from sonar_cls.splits.splitting import Split
-from sonar_cls.training.folds import cross_validation
+from sonar_cls.training.folds import cross_validation, validation_fold
 from sonar_cls.training.inputs import PooledEmbeddings, Store
 from sonar_cls.training.networks import (
     Network,
@@ -59,9 +59,19 @@ class Prepared:
 
 
 def prepare(
-    manifest: Manifest, split: Split, settings: TrainSettings, progress: bool, is_trial: bool = False
+    manifest: Manifest,
+    split: Split,
+    settings: TrainSettings,
+    progress: bool,
+    *,
+    is_trial: bool = False,
+    holds_out: bool = False,
 ) -> Prepared:
-    """`settings` are already resolved for the corpus. A trial, being one of many, does not describe itself."""
+    """`settings` are already resolved for the corpus. A trial, being one of many, does not describe itself.
+
+    With `holds_out`, even a frozen readout learns nothing from the validation rows, and is not cross-validated.
+    """
+    settings = replace(settings, refit=False) if holds_out else settings
     backbones = load_backbones(str(settings.backbone), settings.patch_stride)
     settings = resolved_for_backbones(settings, backbones)
     torch.manual_seed(settings.seed)
@@ -79,7 +89,7 @@ def prepare(
     store = Store(clips, settings, Placement.of(settings.hardware), progress)
     start = _pooled_start if isinstance(network, PooledNetwork) else _token_start
     unread = Segments.none_yet(manifest.entries, split.groups, manifest.classes, OBJECTIVES[settings.task])
-    begun = start(network, _Data(store, unread, owners, split))  # type: ignore[arg-type]
+    begun = start(network, _Data(store, unread, owners, split, holds_out))  # type: ignore[arg-type]
     recipe = _recipe(settings, manifest, int(begun.segments.is_usable[begun.rows["train"]].sum()))
     settings = replace(
         settings, batch_size=recipe.batch_size, learning_rate=recipe.learning_rate, penalty=begun.penalty
@@ -94,6 +104,7 @@ class _Data:
     unread: Segments
     owners: np.ndarray
     split: Split
+    holds_out: bool
 
     def segments(self, stored: audiofeat.Features | audiofeat.Vectors) -> tuple[Segments, dict[str, np.ndarray]]:
         segments = self.unread.as_stored(stored, self.owners, feature_settings(self.store.settings).segment_seconds)
@@ -134,17 +145,19 @@ def _pooled_start(network: PooledNetwork, data: _Data) -> _Start:
     stored = embeddings.stored if embeddings and is_fitted else data.store.inputs(network)
     inputs: Inputs = embeddings if embeddings and is_fitted else stored
     segments, rows = data.segments(stored)
+    segments.subset(np.union1d(rows["train"], rows["validation"])).require_counterexamples()
     _attach(network, inputs, rows["train"], settings)
 
     learning = np.union1d(rows["train"], rows["validation"])
     folds, unit = cross_validation(segments, learning, settings.split.seed)
     notes: tuple[str, ...] = ()
-    if settings.refit or (is_fitted and not len(rows["validation"])):
+    if settings.refit or (is_fitted and not data.holds_out and not len(rows["validation"])):
         rows["validation"], validation = learning, None
         notes = (f"Validation is {folds.max() + 1}-fold cross-validation over {unit}; the model learns from them all.",)
     else:
         if not len(rows["validation"]):
-            rows["train"], rows["validation"] = learning[folds > 0], learning[folds == 0]
+            held = validation_fold(segments, learning, folds)
+            rows["train"], rows["validation"] = learning[~held], learning[held]
             notes = (f"Validation is one of {folds.max() + 1} folds of the {unit}.",)
         validation = np.isin(learning, rows["validation"])
     if embeddings is None:

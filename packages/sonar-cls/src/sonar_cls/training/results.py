@@ -18,7 +18,7 @@ from sonar_cls.metrics.windows import window_report
 from sonar_cls.runs import DECISIONS, PREDICTIONS
 from sonar_cls.settings import TrainSettings, feature_settings
 from sonar_cls.training.segments import Segments, probed
-from sonar_cls.wording import some
+from sonar_cls.wording import counted, some
 
 _FEW_GROUPS = 20
 
@@ -43,9 +43,9 @@ def classification_results(
     caveats = []
     if (groups := len(np.unique(test.groups))) < _FEW_GROUPS:
         caveats.append(
-            f"The test part has only {groups} independent sources, too few to show how good the model is: intervals "
-            "are rough or absent, and another split could score very differently. A study with split.folds tests on "
-            "all of the data."
+            f"The test part has only {counted(groups, 'independent source')}, too few to show how good the model is: "
+            "intervals are rough or absent, and another split could score very differently. A study with split.folds "
+            "tests on all of the data."
         )
 
     def write(folder: Path) -> None:
@@ -72,9 +72,13 @@ def detection_results(
         | {"windows": window_report(logits[part], segments.targets[rows[part]], classes)}
         for part in parts
     }
-    caveats = []
-    if unvalidated := [label for label, each in reports["validation"]["classes"].items() if not each["curve"]]:
-        caveats.append(f"Validation found no event of {some(unvalidated, 10)}, so the threshold is a guess of 0.5.")
+    caveats = list(_class_caveats(reports))
+    learning = segments.subset(np.union1d(rows["train"], rows["validation"]))
+    if decisions.hours and not (learning.targets == 0).all(dim=1).any():
+        caveats.append(
+            "Every window holds an event, so the detector has heard no background, and its false alarms on a survey "
+            "may be far more than here. Add recordings with unmarked time, or a background folder."
+        )
     if not decisions.hours:
         caveats.append("Only marked events were reviewed, so these scores count no miss or false alarm elsewhere.")
 
@@ -84,6 +88,21 @@ def detection_results(
             write_matches(folder / f"{part}_events.csv", matches[part])
 
     return Results(reports["validation"], reports.get("test"), caveats, write)
+
+
+def _class_caveats(reports: dict[str, dict[str, Any]]) -> Iterator[str]:
+    validated = reports["validation"]["classes"]
+    if missed := [label for label, each in validated.items() if each["events"] and not each["curve"]]:
+        yield (
+            f"Validation missed every event of {some(missed, 10)}, so the threshold is a guess of 0.5. An event is "
+            "scored by a model that has not heard it, so mark several of each class, in different recordings."
+        )
+    if scarce := [label for label, each in validated.items() if each["curve"] and each["events"] <= 2]:
+        yield f"Validation has only one or two events of {some(scarce, 10)}, too few to set a threshold by. Mark more."
+    for part, report in reports.items():
+        if absent := [label for label, each in report["classes"].items() if not each["events"]]:
+            guess = ", and the threshold is a guess of 0.5" * (part == "validation")
+            yield f"The {part} part has no event of {some(absent, 10)}, so its scores say nothing of them{guess}."
 
 
 def write_matches(path: Path, matches: Sequence[Match]) -> None:

@@ -24,6 +24,7 @@ from sonar_cls.training.preparation import Prepared, prepare
 from sonar_cls.training.results import RESULTS
 from sonar_cls.training.retraining import keeping_earlier_split
 from sonar_cls.training.scales import with_detection_scale
+from sonar_cls.training.segments import require_headers
 
 if TYPE_CHECKING:
     from lightning.pytorch import Callback
@@ -124,6 +125,8 @@ def train(
 def lightning_modules(data: str | Path, settings: TrainSettings | None = None) -> "tuple[TaskModule, TaskData]":
     """What `train` would fit, as a LightningModule and a LightningDataModule for a Trainer of your own.
 
+    The validation data is always held out, even where `train` would refit a frozen readout to it.
+
     Args:
         data: As in `train`.
         settings: As in `train`. The module's `model` is the network, and `petl_methods.save` saves it.
@@ -133,7 +136,7 @@ def lightning_modules(data: str | Path, settings: TrainSettings | None = None) -
     settings = settings or TrainSettings()
     manifest = read_data(data, settings)
     split = split_data(manifest, settings)
-    prepared = prepare(manifest, split, _resolved(manifest, split, settings, False)[0], False)
+    prepared = prepare(manifest, split, _resolved(manifest, split, settings, False)[0], False, holds_out=True)
     return TaskModule(prepared.task, prepared.recipe), TaskData(prepared.task, prepared.recipe)
 
 
@@ -143,6 +146,8 @@ def _resolved(
     """The settings with what the data decides filled in, and the account of an automatic choice."""
     choice = None
     if settings.method == AUTO:
+        if not settings.skip_unreadable:
+            require_headers(manifest.entries)
         settings, choice = choose(manifest, split, settings, progress)
     if settings.task == "detect":
         settings = with_detection_scale(manifest, split, settings)

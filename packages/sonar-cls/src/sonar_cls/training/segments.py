@@ -16,6 +16,7 @@ from sonar_cls.corpora.manifest import PARTS, Entry
 from sonar_cls.metrics.predictions import Predictions
 from sonar_cls.splits.splitting import Split
 from sonar_cls.training.objectives import Objective
+from sonar_cls.wording import counted, some
 
 Stored = audiofeat.Features | audiofeat.Vectors
 
@@ -113,6 +114,17 @@ class Segments:
             (self.targets == 1).any(dim=1) | torch.where(is_reviewed, is_zero.all(dim=1), is_zero.any(dim=1))
         ).numpy()
 
+    def require_counterexamples(self) -> None:
+        """A detector that is shown only events fires everywhere, and scores 100% on them."""
+        if all(entry.events is None for entry in self.entries):
+            return
+        is_lacked = (self.targets[self.is_usable] == 0).any(dim=0).tolist()
+        if everywhere := [name for name, lacked in zip(self.classes, is_lacked, strict=True) if not lacked]:
+            raise InputError(
+                f"no window of {self.seconds:g} s is known to be without {some(everywhere, 10)}, so a detector would "
+                "fire everywhere. Add recordings with unmarked time, a background folder, or rejected detections."
+            )
+
     def rows_by_part(self, split: Split) -> dict[str, np.ndarray]:
         """The segments of train, validation and test; an error if skipped files have emptied what is needed."""
         parts = np.array([part or "" for part in split.parts])[self.entry_index]
@@ -137,6 +149,20 @@ class Segments:
             starts=self.starts[rows],
             recordings=np.array([self.entries[index].recording for index in indices]),
             groups=np.array([self.groups[index] for index in indices]),
+        )
+
+
+def require_headers(entries: Sequence[Entry]) -> None:
+    """Names every file that cannot be opened, before work that would be lost when they are met."""
+    reasons = []
+    for path in dict.fromkeys(entry.path for entry in entries):
+        try:
+            audiofeat.probe(path)
+        except audiofeat.AudioError as error:
+            reasons.append(str(error))
+    if reasons:
+        raise audiofeat.UnreadableFilesError(
+            f"{counted(len(reasons), 'file')} cannot be used: {'; '.join(reasons)}. Mend, remove or skip them."
         )
 
 

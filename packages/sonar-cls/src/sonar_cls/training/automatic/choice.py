@@ -55,6 +55,7 @@ def choose(
         scale.seconds,
         hop_of(settings, scale.seconds),
     )
+    planned.require_counterexamples()
     sample = Sample.of(planned, _sample_size(candidates, scale, ledger), settings.split.seed)
     basis = (
         f"{sample.folds.max() + 1}-fold cross-validation over {sample.held_out}, on {len(sample.segments):,} of "

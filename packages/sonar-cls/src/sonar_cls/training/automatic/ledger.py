@@ -62,9 +62,8 @@ class Ledger:
 
     def affords(self, operations: float, what: str) -> bool:
         if operations > self.left:
-            self.skipped.append(
-                f"{what} would take {(operations - max(self.left, 0)) / self.per_minute:,.1f} minutes more"
-            )
+            minutes = math.ceil(10 * (operations - max(self.left, 0)) / self.per_minute) / 10
+            self.skipped.append(f"{what} would take {minutes:,.1f} minutes more")
         return operations <= self.left
 
     def record(self, trial: Trial, judged_by: str) -> Trial:

@@ -9,6 +9,7 @@ from sonar_cls.settings import TrainSettings, resolved_for_corpus
 from sonar_cls.splits.splitting import Split
 from sonar_cls.training.automatic.ledger import Ledger, Trial, lead
 from sonar_cls.training.automatic.sample import independent_units
+from sonar_cls.training.folds import TooFewEventsError
 from sonar_cls.training.preparation import prepare
 
 _EPOCHS = 6
@@ -23,7 +24,7 @@ CLEAR_LEAD = 2.0
 def best_tuning(
     manifest: Manifest, split: Split, frozen: Trial, segments: int, ledger: Ledger, progress: bool
 ) -> tuple[Trial, float] | None:
-    """The tuning with the lowest validation loss, and its lead over `frozen`. None if the budget allows none.
+    """The tuning with the lowest validation loss, and its lead over `frozen`. None if none can be tried.
 
     `segments` is how many the train and validation parts have.
     """
@@ -34,7 +35,11 @@ def best_tuning(
     if not ledger.affords((len(_FIRST) + 1) * cost, "tunings"):
         return None
     ledger.left -= cost
-    untuned, units = _trial(manifest, split, settings, frozen.operations, ledger, progress)
+    try:
+        untuned, units = _trial(manifest, split, settings, frozen.operations, ledger, progress)
+    except TooFewEventsError:
+        ledger.skipped.append("tunings need more events, to be validated on some and trained on the rest")
+        return None
     trials: list[Trial] = []
 
     def best_of(forms: list[tuple[str, float]]) -> TrainSettings:
@@ -62,7 +67,8 @@ def _trial(
 
     settings = replace(settings, select="loss")
     alone = replace(settings, hardware=replace(settings.hardware, devices=1, nodes=1))
-    prepared = prepare(manifest, split, resolved_for_corpus(alone, manifest), progress, is_trial=True)
+    # Trials are compared segment by segment, so the frozen one must hold out just what a tuning does.
+    prepared = prepare(manifest, split, resolved_for_corpus(alone, manifest), progress, is_trial=True, holds_out=True)
     task = prepared.task
     rows = task.rows["validation"]
     if prepared.held_out is None:

@@ -1,0 +1,127 @@
+"""Data that is too little, too uniform or partly unreadable."""
+
+import json
+import re
+from dataclasses import replace
+
+import audiofeat
+import numpy as np
+import pytest
+import soundfile
+from sonar_cls import InputError, SplitSettings, lightning_modules, train
+from sonar_cls.cli.terminal import results_text
+from sonar_cls.training.automatic import tunings
+
+RATE = 2000
+CALLS = [(2, 3, "call"), (7, 8, "call")]
+
+
+def annotated(folder, recordings, seconds=12, decisions=False):
+    """Each recording is a list of (start, end, label), with the decision after them if there are decisions."""
+    folder.mkdir()
+    rows = ["path,start,end,label" + ",decision" * decisions]
+    for number, events in enumerate(recordings):
+        samples = np.random.default_rng(number).normal(0, 0.01, seconds * RATE)
+        for start, end, label, *decision in events:
+            if decision != ["rejected"]:
+                frequency = 200 if label == "call" else 700
+                samples[start * RATE : end * RATE] += 0.3 * np.sin(
+                    2 * np.pi * frequency * np.arange((end - start) * RATE) / RATE
+                )
+            rows.append(",".join(map(str, [f"{number}.wav", start, end, label, *decision])))
+        soundfile.write(folder / f"{number}.wav", samples, RATE)
+    (folder / "events.csv").write_text("\n".join(rows))
+    return folder
+
+
+@pytest.fixture
+def brief(detecting):
+    return replace(detecting, epochs=1, sample_rate=RATE, segment_seconds=1)
+
+
+@pytest.fixture
+def tuning_allowed(brief, monkeypatch):
+    """The search goes on to tunings, even where the bare spectrogram would have won."""
+    monkeypatch.setattr("sonar_cls.training.automatic.choice._best_frozen", lambda trials, *_: (trials[0], ""))
+    monkeypatch.setattr(tunings, "_HPT_FORMS", ())
+    return replace(brief, method="auto", learning_rate=1e-3)
+
+
+def test_auto_compares_tunings_where_there_is_no_validation_part(tuning_allowed, tmp_path):
+    metrics = train(annotated(tmp_path / "data", [CALLS] * 3), tmp_path / "run", tuning_allowed)
+    judged = [row["method"] for row in metrics["auto"]["tried"] if row["judged_by"] == "validation"]
+    assert judged == ["linear", "lora", "hpt-gated"]
+
+
+def test_one_event_is_too_few_for_a_tuning_so_auto_tries_none(tuning_allowed, brief, tmp_path):
+    data = annotated(tmp_path / "data", [[(0, 1, "call")]])
+    with pytest.raises(InputError, match="too few events"):
+        train(data, tmp_path / "tuned", replace(brief, method="lora"))
+    metrics = train(data, tmp_path / "run", tuning_allowed)
+    assert any("tunings need more events" in sentence for sentence in metrics["auto"]["skipped"])
+
+
+@pytest.mark.parametrize("holder", range(3))
+def test_a_tuning_learns_a_class_that_is_in_one_recording_only(brief, tmp_path, holder):
+    data = annotated(tmp_path / "data", [CALLS + [(10, 11, "rare")] * (each == holder) for each in range(3)])
+    metrics = train(data, tmp_path / "run", replace(brief, method="lora"))
+    assert {name: each["events"] for name, each in metrics["validation"]["classes"].items()} == {"call": 2, "rare": 0}
+    assert any("validation part has no event of rare" in each for each in metrics["caveats"])
+
+
+def test_a_class_that_the_test_part_lacks_is_named(brief, tmp_path):
+    data = annotated(tmp_path / "data", [[*CALLS, (10, 11, "rare")], CALLS, CALLS])
+    (split := tmp_path / "split.csv").write_text("name,split\n0.wav,train\n1.wav,train\n2.wav,test\n")
+    metrics = train(data, tmp_path / "run", replace(brief, split=SplitSettings(file=str(split))))
+    assert "The test part has no event of rare" in results_text(metrics)
+    assert re.search("Validation (missed every event|has only one or two events) of rare", results_text(metrics))
+
+
+@pytest.mark.parametrize("method", ["auto", "linear"])
+@pytest.mark.parametrize("events", [[(0, 12, "call")], [(2, 3, "call", "accepted"), (7, 8, "call", "accepted")]])
+def test_events_with_nothing_to_tell_them_from_are_refused(brief, tmp_path, method, events):
+    data = annotated(tmp_path / "data", [events] * 3, decisions=len(events) > 1)
+    with pytest.raises(InputError, match="without call, so a detector would fire everywhere"):
+        train(data, tmp_path / "run", replace(brief, method=method))
+
+
+def test_rejections_are_enough_to_tell_events_from(brief, tmp_path):
+    events = [(2, 3, "call", "accepted"), (7, 8, "call", "rejected")]
+    data = annotated(tmp_path / "data", [events] * 4, decisions=True)
+    text = results_text(train(data, tmp_path / "run", replace(brief, backbone="none")))
+    assert "100.0% average precision" in text
+    assert ", 0 h" not in text
+    assert "100 to 100" not in text
+
+
+def test_a_detector_that_heard_no_background_says_so(brief, tmp_path):
+    data = annotated(tmp_path / "data", [[(0, 2, label)] for label in ("call", "other") * 2], seconds=2)
+    assert any("heard no background" in each for each in train(data, tmp_path / "run", brief)["caveats"])
+
+
+def test_unreadable_files_are_named_before_the_search(brief, tmp_path, monkeypatch):
+    data = annotated(tmp_path / "data", [CALLS] * 4)
+    for name in ("1.wav", "2.wav"):
+        (data / name).write_text(name * 100)
+    monkeypatch.setattr("sonar_cls.training.run.choose", lambda *_: pytest.fail("The search began."))
+    with pytest.raises(audiofeat.UnreadableFilesError, match=r"2 files .*1\.wav.*2\.wav"):
+        train(data, tmp_path / "run", replace(brief, method="auto"))
+
+
+@pytest.mark.parametrize("refit", [False, True])
+def test_a_trainer_of_ones_own_validates_on_windows_that_are_not_trained_on(brief, tmp_path, refit):
+    module, _ = lightning_modules(annotated(tmp_path / "data", [CALLS] * 3), replace(brief, refit=refit))
+    train_rows, validation_rows = (set(module.task.rows[part].tolist()) for part in ("train", "validation"))
+    assert len(train_rows) == 2 * len(validation_rows)
+    assert not train_rows & validation_rows
+
+
+def test_notes_name_settings_as_options_in_the_terminal(run):
+    metrics = json.loads((run / "metrics.json").read_bytes()) | {"notes": ["Lower `bands`. Skipped `a`.wav."]}
+    assert "Lower --bands. Skipped `a`.wav." in results_text(metrics)
+
+
+def test_too_many_folds_are_counted_in_the_refusal(brief, tmp_path):
+    data = annotated(tmp_path / "data", [CALLS] * 3)
+    with pytest.raises(InputError, match="only 3 recordings, too few to fill 5 folds"):
+        train(data, tmp_path / "run", replace(brief, split=SplitSettings(folds=5)))
