@@ -1,5 +1,6 @@
 """Data that is too little, too uniform or partly unreadable."""
 
+import csv
 import json
 import re
 from dataclasses import replace
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 import soundfile
 from sonar_cls import InputError, SplitSettings, lightning_modules, train
+from sonar_cls.cli import main
 from sonar_cls.cli.terminal import results_text
 from sonar_cls.training.automatic import tunings
 
@@ -125,3 +127,19 @@ def test_too_many_folds_are_counted_in_the_refusal(brief, tmp_path):
     data = annotated(tmp_path / "data", [CALLS] * 3)
     with pytest.raises(InputError, match="only 3 recordings, too few to fill 5 folds"):
         train(data, tmp_path / "run", replace(brief, split=SplitSettings(folds=5)))
+
+
+def test_short_rows_for_calls_and_long_ones_for_background_give_a_model_that_finds_the_calls(quick, tmp_path):
+    rows, starts = ["path,label,start,end"], (0, 8, 16, 24)
+    for number in range(6):
+        samples = np.random.default_rng(number).normal(0, 0.01, 32 * RATE)
+        for start in starts:
+            samples[(start + 1) * RATE :][:800] += 0.3 * np.sin(2 * np.pi * 200 * np.arange(800) / RATE)
+            rows += [f"{number}.wav,call,{start + 1},{start + 1.4}", f"{number}.wav,background,{start + 4},{start + 6}"]
+        soundfile.write(tmp_path / f"{number}.wav", samples, RATE)
+    (tmp_path / "rows.csv").write_text("\n".join(rows))
+    settings = replace(quick, backbone="none", method="linear", bands=128, sample_rate=RATE, segment_seconds=2)
+    train(tmp_path / "rows.csv", tmp_path / "run", settings)
+    main(["predict", str(tmp_path / "run"), str(tmp_path / "0.wav"), "--out", str(tmp_path / "found.csv")])
+    with (tmp_path / "found.csv").open(newline="") as file:
+        assert tuple(float(row["start"]) for row in csv.DictReader(file) if row["predicted"] == "call") == starts
