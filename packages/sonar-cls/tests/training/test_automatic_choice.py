@@ -154,5 +154,6 @@ def test_choices_are_made_on_a_sample_that_keeps_rare_classes_whole():
 @pytest.mark.parametrize(("sources", "cheap_loss", "expected"), [(9, 1.0, 1), (9, 2.0, 0), (2, 1.0, 0), (2, 0.1, 1)])
 def test_a_tie_goes_to_the_cheaper_model_only_if_it_held_across_several_sources(sources, cheap_loss, expected):
     scatter = 0.1 * torch.tensor([1.0, -1]).repeat(5)
-    trials = [Trial(TrainSettings(), torch.ones(10), 0, 100), Trial(TrainSettings(), cheap_loss + 0.01 + scatter, 0, 1)]
+    frozen = TrainSettings(method="linear")
+    trials = [Trial(frozen, torch.ones(10), 0, 100), Trial(frozen, cheap_loss + 0.01 + scatter, 0, 1)]
     assert choice._best_frozen(trials, mock.Mock(units=np.arange(10)), sources)[0] is trials[expected]

@@ -113,7 +113,7 @@ def test_unreadable_files_are_named_before_the_search(brief, tmp_path, monkeypat
 @pytest.mark.parametrize("refit", [False, True])
 def test_a_trainer_of_ones_own_validates_on_windows_that_are_not_trained_on(brief, tmp_path, refit):
     module, _ = lightning_modules(annotated(tmp_path / "data", [CALLS] * 3), replace(brief, refit=refit))
-    train_rows, validation_rows = (set(module.task.rows[part].tolist()) for part in ("train", "validation"))
+    train_rows, validation_rows = (set(module._task.rows[part].tolist()) for part in ("train", "validation"))
     assert len(train_rows) == 2 * len(validation_rows)
     assert not train_rows & validation_rows
 
