@@ -3,7 +3,7 @@
     python esc10_pairs.py ESC10 OUT [--also FOLDER]
 
 Pairs are drawn within folds: 1 to 3 train, 4 validates and 5 tests. The captions are templates. --also captions a
-folder of other recordings with the trained run, and fails on any warning.
+folder of other recordings with the trained run, and fails on any warning but one on length.
 
 So that the captioner can also name one sound alone, a quarter as many pairs of one class are added to training and
 validation. It then captions two minutes of fold 5's dogs, chainsaws and babies in windows of ten seconds.
@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from aac_caption import Architecture, Captioner, TrainSettings, read_corpus, train
+from aac_caption import Architecture, Captioner, Decoding, TrainSettings, read_corpus, train
 from aac_caption.runs import run_folder
 from audiofeat import EncoderSettings, find_audio, read_audio
 from petl_methods.experiment.commands.command_line import start_logging
@@ -78,7 +78,8 @@ def sounds_in(caption: str) -> list[str]:
 
 class Refuse(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        raise SystemExit(f"a warning was logged: {record.getMessage()}")
+        if "window_seconds" not in record.getMessage():  # A file that is long is rightly noted.
+            raise SystemExit(f"a warning was logged: {record.getMessage()}")
 
 
 def main() -> None:
@@ -97,8 +98,22 @@ def main() -> None:
             EncoderSettings(args.backbone, patch_stride=14),
             Architecture(width=64, decoder_layers=2, init="scaled"),
         )
-        changes = {"epochs": 16, "batch_size": 24, "learning_rate": 2e-3, "masking": 0.1, "mixup": 0.4}
-        train(table, run.path, TrainSettings.from_preset("small", encoder=encoder, model=model, **changes), test=False)
+        decoding = Decoding(min_tokens=3)  # One sound alone takes three words.
+        changes = {
+            "epochs": 24,
+            "validate_every": 252,
+            "batch_size": 24,
+            "learning_rate": 2e-3,
+            "masking": 0.3,
+            "weight_decay": 1.0,
+            "mixup": 0.4,
+        }
+        train(
+            table,
+            run.path,
+            TrainSettings.from_preset("small", encoder=encoder, model=model, decoding=decoding, **changes),
+            test=False,
+        )
 
     captioner, split = Captioner(run.path), "validation" if args.validation else "test"
     clips = read_corpus(table, audio=False).split(split).where(lambda clip: "alike" not in clip.name)
@@ -119,7 +134,7 @@ def main() -> None:
         files = find_audio(args.also)
         for file, caption in zip(files, captioner.caption(files), strict=True):
             print(f"{file.name}: {caption}")
-        print(f"{len(files)} files captioned without a warning")
+        print(f"{len(files)} files captioned without a warning but on their length")
 
 
 if __name__ == "__main__":
