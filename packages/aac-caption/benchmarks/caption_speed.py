@@ -109,7 +109,7 @@ def training_steps(network: Network, plain: BartForConditionalGeneration, clips:
     return {
         "thesis": partial(step, partial(plain_loss, 32, 64), False),
         "transformers": partial(step, partial(plain_loss, 1, labels.shape[1]), bf16),
-        "ours": partial(step, lambda: network(*batch) / len(batch.targets), bf16),
+        "ours": partial(step, lambda: network(*batch) / len(batch[-1]), bf16),
     }
 
 

@@ -3,7 +3,12 @@
 title: Domain adaptation on stand-in features
 note: STAND-IN FEATURES. The input is five predicted keywords per clip, not an audio encoder's embeddings.
 domains: [animals, vehicles]
-settings: {preset: small, encoder: {name: precomputed, folder: stand-in/clotho}}
+settings:
+  preset: small
+  epochs: 6
+  learning_rate: 1.0e-3
+  model: {width: 192, init: bart}
+  encoder: {name: precomputed, folder: stand-in/clotho}
 adaptation: {preset: small, epochs: 1, learning_rate: 3.0e-5}
 methods:
   Generic: {}

@@ -2,7 +2,12 @@
 title: AudioCaps, then Clotho, on stand-in features
 note: STAND-IN FEATURES. The input is AudioSet's labels for AudioCaps, and five predicted keywords for Clotho.
 seeds: [0]
-settings: {preset: small, encoder: {name: precomputed, folder: stand-in}}
+settings:
+  preset: small
+  epochs: 6
+  learning_rate: 1.0e-3
+  model: {width: 192, init: bart}
+  encoder: {name: precomputed, folder: stand-in}
 adaptation: {preset: small, epochs: 4, learning_rate: 1.0e-3, weight_decay: 0.1}
 methods:
   Clotho only: {encoder: {folder: stand-in/clotho}}

@@ -141,3 +141,13 @@ def test_the_command_that_began_a_small_run_of_release_0_1_still_means_its_recip
     assert settings_for(run, now, paths, overwrite=True)[0] == now
     with pytest.raises(InputError, match="seed was 0 and is now 1"):
         run.check_free(settings_for(run, replace(now, seed=1), paths)[1])
+
+
+def test_captions_shorter_than_the_search_allows_are_noted(toy):
+    # Half of the pairs have "rain falls" in them, and so 7 words where the others have 8.
+    settings = toy.settings()
+    module, _ = lightning_modules(toy.data, replace(settings, decoding=replace(settings.decoding, min_tokens=8)))
+    (note,) = module._task.short_captions_note()
+    assert note.startswith("50% of the training captions have fewer than 8 tokens")
+    assert note.endswith("Set it to 7.")
+    assert lightning_modules(toy.data, settings)[0]._task.short_captions_note() == []

@@ -70,7 +70,7 @@ class TrainingRun:
             inputs["run"] = base
         with self.folder.claimed(self.asked, as_config(settings, **self.paths), inputs, self.overwrite):
             trained = self._fit(task)
-            metrics["notes"] += ended_too_soon(trained.curves, trained.best)
+            metrics["notes"] += ended_too_soon(trained.curves, trained.best) + task.short_captions_note()
             captions = self._captions(model, parts.validation)
             metrics |= trained.cost(placement) | _validation_results(trained, parts.validation, captions)
             is_tested = self.test and bool(parts.test)
