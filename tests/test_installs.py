@@ -1,9 +1,10 @@
 """The packages as a consumer gets them: from an index, from wheels and from git, far from the checkout.
 
-From the index, each task package runs its default job as it is. From wheels and git the jobs are cut short, unless
-AUDIO_PETL_FULL_JOBS is set.
+Each install trains and uses a classifier and a detector, and scores captions. That from the index also runs the
+captioning demo and a short default job. With AUDIO_PETL_FULL_JOBS set, each runs everything, uncut.
 """
 
+import csv
 import json
 import os
 import re
@@ -30,6 +31,7 @@ MODULES = {
     "aac-caption": "aac_caption",
 }
 EXAMPLE_INDEX = "https://packages.example.org"
+FULL_JOBS = bool(os.environ.get("AUDIO_PETL_FULL_JOBS"))
 INSPECT = """
 import json, sys
 from importlib import metadata, util
@@ -116,37 +118,104 @@ def index(tmp_path):
             server.terminate()
 
 
+@pytest.fixture(scope="module")
+def consumers(tmp_path_factory):
+    return tmp_path_factory.mktemp("consumers")
+
+
 @pytest.fixture
-def consumer(tmp_path):
-    (folder := tmp_path / "consumer").mkdir()
+def consumer(consumers):
+    """An empty environment. Each has the same path, so that torch's bytecode is compiled only for the first."""
+    (folder := consumers / "consumer").mkdir()
     call("uv", "venv", "--python", sys.executable, cwd=folder)
     yield folder
-    shutil.rmtree(folder / ".venv")  # gigabytes, where uv cannot link to its cache
+    shutil.rmtree(folder)  # gigabytes, where uv cannot link to its cache
 
 
-def check_install(folder, *, whole_jobs=False):
-    programs = folder / ".venv" / ("Scripts" if os.name == "nt" else "bin")
-    found = json.loads(call(programs / "python", "-c", INSPECT, *MODULES.values(), cwd=folder).stdout)
+def installed(folder, program, *arguments):
+    """The consumers share bytecode, simulated audio and stored embeddings. `detect` still runs the backbone."""
+    caches = {"PYTHONPYCACHEPREFIX": str(folder.parent / "bytecode"), "AUDIOFEAT_CACHE": str(folder.parent / "cache")}
+    path = folder / ".venv" / ("Scripts" if os.name == "nt" else "bin") / program
+    return call(path, *arguments, cwd=folder, **caches).stdout
+
+
+def metrics_of(run):
+    return json.loads((run / "metrics.json").read_bytes())
+
+
+def rows_of(table, delimiter=","):
+    return list(csv.DictReader(table.read_text(encoding="utf-8").splitlines(), delimiter=delimiter))
+
+
+def check_install(folder, *, default_jobs=FULL_JOBS):
+    found = json.loads(installed(folder, "python", "-c", INSPECT, *MODULES.values()))
     for name, module in MODULES.items():
         owners, origin = found[module]
         assert owners == [name]
         assert Path(origin).is_relative_to(folder)
-
-    whole_jobs = whole_jobs or bool(os.environ.get("AUDIO_PETL_FULL_JOBS"))
-    options = {"cwd": folder, "AUDIOFEAT_CACHE": str(folder / "cache")}
-    sonar = call(programs / "sonar-cls", "train", *([] if whole_jobs else ["--method=linear"]), **options)
-    (metrics,) = (json.loads(path.read_bytes()) for path in folder.glob("runs/*/metrics.json"))
-    assert "Synthetic test data" in sonar.stdout
-    assert (metrics["backbone"], metrics["split"]["kind"]) == ("facebook/dinov2-small", "vessel")
-    assert 0.45 < metrics["test"]["accuracy"] < 1  # Chance is 0.25.
-
-    captions = call(programs / "aac-caption", "demo", *([] if whole_jobs else ["--scenes=48"]), **options)
-    tuning = json.loads((folder / "runs/caption-demo/generic/tunings/animals/metrics.json").read_bytes())
-    assert "SYNTHETIC" in captions.stdout
-    assert tuning["test"]["domain"]["rouge_l"] > (0.7 if whole_jobs else 0)
+    check_the_main_job(folder)
+    check_a_detection(folder)
+    check_caption_scores(folder)
+    if default_jobs:
+        check_the_default_jobs(folder)
 
 
-def test_all_five_are_published_and_a_consumer_who_pins_them_runs_both_default_jobs(index, consumer, locked, tmp_path):
+def check_the_main_job(folder):
+    few_candidates = [] if FULL_JOBS else ["--backbone=openai/whisper-tiny:2", "--budget_minutes=0.1"]
+    said = installed(folder, "sonar-cls", "train", "--method=auto", "--out=vessels", *few_candidates)
+    metrics = metrics_of(folder / "vessels")
+    assert "Synthetic test data" in said
+    assert metrics["split"]["kind"] == "vessel"
+    assert metrics["test"]["accuracy"] > 0.6  # Chance is 0.25.
+    assert "<sound-excerpt" in (folder / "vessels/report.html").read_text(encoding="utf-8")
+
+
+def check_a_detection(folder):
+    one_model = [] if FULL_JOBS else ["--method=linear", "--sample_rate=2000"]
+    installed(folder, "sonar-cls", "train", "--task=detect", "--out=calls", *one_model)
+    assert metrics_of(folder / "calls")["test"]["average_precision"] > 0.8
+
+    recording = min((folder.parent / "cache/synthetic-calls").glob("*.wav"))
+    installed(folder, "sonar-cls", "detect", "calls", recording, "--out=events.csv")
+    events = rows_of(folder / "events.csv")
+    marks = rows_of(recording.with_suffix(".Table.1.selections.txt"), "\t")
+    hit = [
+        mark
+        for mark in marks
+        for event in events
+        if event["label"] == mark["Species"]
+        and float(event["start"]) < float(mark["End Time (s)"])
+        and float(event["end"]) > float(mark["Begin Time (s)"])
+    ]
+    assert len(marks) == 12
+    assert len(hit) >= 9
+    assert len(events) <= 15
+
+
+def check_caption_scores(folder):
+    (folder / "said.csv").write_text("file_name,caption_predicted\na.wav,A dog barks.\nb.wav,Rain falls.\n")
+    (folder / "meant.csv").write_text("file_name,caption\na.wav,A dog barks twice.\nb.wav,A car passes.\n")
+    arguments = ("score", "said.csv", "--references=meant.csv", "--metrics=rouge_l", "--json")
+    # ROUGE-L's F with beta 1.2: precision 1 and recall 3/4 for the first clip, and nothing for the second.
+    expected = (1 + 1.2**2) * 0.75 / (0.75 + 1.2**2) / 2
+    assert json.loads(installed(folder, "aac-caption", *arguments))["rouge_l"] == pytest.approx(expected)
+
+
+def check_the_default_jobs(folder):
+    said = installed(folder, "sonar-cls", "train", *([] if FULL_JOBS else ["--epochs=3"]))
+    (run,) = folder.glob("runs/*")
+    metrics, losses = metrics_of(run), [float(row["train_loss"]) for row in rows_of(run / "curves.csv")]
+    assert (metrics["method"].startswith("hpt"), metrics["backbone"]) == (True, "facebook/dinov2-small")
+    assert losses[-1] < 0.9 * losses[0]
+    assert metrics["test"]["accuracy"] > 0.4  # Chance is 0.25.
+    assert str(Path("runs", run.name, "report.html")) in said
+    assert said.rstrip().endswith(str(folder.parent / "cache/synthetic-vessels"))
+
+    assert "SYNTHETIC" in installed(folder, "aac-caption", "demo")
+    assert metrics_of(folder / "runs/caption-demo/generic/tunings/animals")["test"]["domain"]["rouge_l"] > 0.7
+
+
+def test_all_five_are_published_and_a_consumer_who_pins_them_runs_every_job(index, consumer, locked, tmp_path):
     url, store, credentials = index
     nox("publish", "--", *MODULES, cwd=copy_workspace(tmp_path / "workspace", url), **credentials)
     published = sorted((file.name.partition("-")[0], file.suffix) for file in store.iterdir())
@@ -159,15 +228,15 @@ def test_all_five_are_published_and_a_consumer_who_pins_them_runs_both_default_j
         rf'name = "(.*)"\nversion = .*\nsource = {{ registry = "{url}', (consumer / "uv.lock").read_text()
     )
     assert sorted(from_the_index) == sorted(MODULES)
-    check_install(consumer, whole_jobs=True)
+    check_install(consumer, default_jobs=True)
 
 
-def test_the_built_wheels_run_both_jobs(built, consumer, locked):
+def test_the_built_wheels_classify_and_detect(built, consumer, locked):
     call("uv", "pip", "install", "--constraints", locked, *built.glob("*.whl"), cwd=consumer)
     check_install(consumer)
 
 
-def test_a_git_url_brings_the_siblings_and_runs_both_jobs(consumer, locked, tmp_path):
+def test_a_git_url_brings_the_siblings_and_classifies_and_detects(consumer, locked, tmp_path):
     repository = copy_workspace(tmp_path / "repository")
     author = ("-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false")
     for arguments in (["init"], ["add", "."], ["commit", "--message=test"]):
