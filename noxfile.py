@@ -18,6 +18,7 @@ INDEX = "internal"
 # Tests start many interpreters, and each would compile torch again if bytecode could not be written.
 TEST_ENV = {"PYTHONDONTWRITEBYTECODE": "", "OMP_NUM_THREADS": "1"}
 PYTEST = ("pytest", "-q", "-rs", "-p", "no:cacheprovider")
+QUICK_TESTS = ("tests/test_manual.py", "tests/test_public_surface.py", "tests/test_stored_formats.py")
 
 
 def pyproject(folder: str | Path) -> dict[str, Any]:
@@ -57,6 +58,27 @@ def lint(session: nox.Session) -> None:
     session.run("ruff", "format", "--check")
     session.run("mypy")
     session.run("lint-imports", "--no-cache")
+
+
+@nox.session(allow_parallel=True)
+def docs(session: nox.Session) -> None:
+    """The manual as a site in site/, with the reference read from the source. A broken link is an error."""
+    session.run_install(
+        *("uv", "sync", "--quiet", "--locked", "--only-group=docs"),
+        env={"UV_PROJECT_ENVIRONMENT": session.virtualenv.location},
+    )
+    session.run("mkdocs", "build", *session.posargs, env={"NO_MKDOCS_2_WARNING": "1"})
+
+
+@nox.session(python=False, default=False)
+def quick(session: nox.Session) -> None:
+    """Under two minutes: style, imports, links and a release's two promises. Then the tests named after `--`."""
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("lint-imports", "--no-cache")
+    session.run(*PYTEST, *QUICK_TESTS, env=TEST_ENV)
+    if session.posargs:
+        session.run(*PYTEST, *session.posargs, env=TEST_ENV)
 
 
 @nox.session(default=False)

@@ -75,8 +75,8 @@ def _write_caption_corpora():
 
 def write_stand_ins():
     """In the working folder and the cache. A folder with a hub model's name is loaded in that model's place."""
-    for name in (AUDIOSET_BACKBONE, SMALL_BACKBONE):
-        write_tiny_backbone(name, blocks=1)
+    write_tiny_backbone(AUDIOSET_BACKBONE, blocks=1)
+    write_tiny_backbone(SMALL_BACKBONE, blocks=6)  # The manual cuts it to six.
     write_tiny_passt(audiofeat.cache_folder() / "weights" / URLS["passt"].rpartition("/")[2], blocks=1)
     write_tiny_whisper(AUDIO_BACKBONE)
     simulate_calls("annotated", seconds=30, loudness=8)

@@ -23,13 +23,18 @@ from sonar_cls.corpora import read_corpus
 from sonar_cls.study.trials import trials_of
 from stand_ins import ROOT, write_stand_ins
 
-PAGES = ["README.md", *(str(path.relative_to(ROOT)) for path in sorted(ROOT.glob("docs/*.md")))]
-PAGES += [f"packages/{name}/README.md" for name in ("audiofeat", "sonar-cls", "aac-caption")]
-PAGES += [str(path.relative_to(ROOT)) for path in sorted(ROOT.glob("packages/audiofeat/docs/*.md"))]
+_PATTERNS = ("README.md", "docs/**/*.md", "packages/*/README.md", "packages/*/docs/*.md")
+PAGES = [path.relative_to(ROOT).as_posix() for pattern in _PATTERNS for path in sorted(ROOT.glob(pattern))]
+PAGES = [page for page in PAGES if not page.startswith(("packages/histlayer", "packages/petl-methods"))]
 PROGRAMS = {"sonar-cls": sonar_cli.main, "aac-caption": caption_cli.main}
 # Runs that a page takes the reader to have made already.
-EARLIER = {"docs/classifying.md": ["sonar-cls train DeepShip --out runs/deepship"]}
-EARLIER["docs/surveys.md"] = ["sonar-cls train annotated --task detect --method linear --out runs/calls"]
+_DETECTOR = "sonar-cls train annotated --task detect --method linear --out runs/calls"
+EARLIER = {
+    "docs/classifying.md": ["sonar-cls train DeepShip --out runs/deepship"],
+    "docs/exporting.md": [_DETECTOR],
+    "docs/surveys.md": [_DETECTOR],
+}
+FEW_SCENES = 48
 
 
 class StudyStartedError(Exception):
@@ -49,13 +54,16 @@ def commands(page):
 
 
 def run(command):
-    program, *arguments = shlex.split(command, comments=True)
-    if not arguments or arguments == ["demo"]:
+    program, *arguments = shlex.split(command.replace("scenes-480", f"scenes-{FEW_SCENES}"), comments=True)
+    if not arguments:
         return  # test_installs.py runs the default jobs.
     if arguments[0] == "fetch" or "--hardware.devices" in arguments:
         arguments.append("--print_config")  # These need the network or GPUs, so only their flags are checked.
+    elif arguments[0] == "demo":
+        arguments.append(f"--scenes={FEW_SCENES}")
     elif program not in PROGRAMS or arguments[0] in ("train", "adapt"):
-        arguments.append("--epochs=1")
+        # Backbones this small would leave "auto" the budget to try every tuning.
+        arguments += ["--epochs=1", *(["--budget_minutes=0.0001"] if "sonar" in program else [])]
     try:
         if program in PROGRAMS:
             PROGRAMS[program](arguments)
@@ -90,12 +98,18 @@ def _in_a_copy(stand_ins, tmp_path):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page) or blocks(page, "python")])
-def test_a_pages_commands_and_python_run_in_order(page, capsys):
+def test_a_pages_commands_and_python_run_in_order(page, capsys, monkeypatch):
+    for folder in re.findall(r"(?m)^export AUDIOFEAT_CACHE=(\S+)", "".join(blocks(page, "sh"))):
+        monkeypatch.setenv("AUDIOFEAT_CACHE", folder)
     for command in [*EARLIER.get(page, []), *commands(page)]:
         run(command)
     for example in blocks(page, "python"):
         exec(example, {})
     assert "Traceback" not in capsys.readouterr().err
+    if page.startswith("docs/tutorials/"):
+        to_open = re.findall(r"[Oo]pen\s+`([^`]+)`", (ROOT / page).read_text(encoding="utf-8"))
+        assert to_open
+        assert [name for name in to_open if not Path(name).is_file()] == []
 
 
 def test_no_example_hides_in_an_indented_block():

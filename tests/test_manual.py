@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("packages/*/README.md")])
+_PATTERNS = ("README.md", "docs/**/*.md", "packages/*/README.md", "packages/*/docs/*.md")
+PAGES = sorted(page for pattern in _PATTERNS for page in ROOT.glob(pattern))
 
 
 def anchors(page):
@@ -23,7 +24,13 @@ def test_every_link_leads_to_a_file_and_heading_that_exist(page):
 
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+    pages = [page.relative_to(ROOT).as_posix() for page in ROOT.glob("docs/**/*.md")]
+    assert [page for page in pages if f"({page})" not in readme] == []
+
+
+def test_ci_ends_with_the_readmes_test_command():
+    command = (ROOT / ".ci/run").read_text(encoding="utf-8").splitlines()[-1]
+    assert re.search(rf"(?m)^{command} +# every test", (ROOT / "README.md").read_text(encoding="utf-8"))
 
 
 def test_the_lock_names_only_workspace_members_as_local_sources():

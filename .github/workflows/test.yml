@@ -18,6 +18,7 @@ jobs:
       matrix:
         session:
           - lint
+          - docs
           - workspace
           - install
           - package(histlayer)
@@ -36,6 +37,23 @@ jobs:
       - if: matrix.session == 'package(sonar-cls)'
         run: command -v chromium || { sudo apt-get update -qq && sudo apt-get install -y -qq chromium-browser; }
       - run: uv run nox -s "${{ matrix.session }}"
+        env:
+          AUDIO_PETL_FULL_JOBS: ${{ github.event_name == 'schedule' && '1' || '' }}
+
+  python:
+    if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
+    strategy:
+      fail-fast: false
+      matrix:
+        python: ["3.11", "3.12", "3.14"]
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: astral-sh/setup-uv@v6
+        with:
+          python-version: ${{ matrix.python }}
+      - run: uv run --locked nox -s workspace
 
   lowest:
     if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'

@@ -14,7 +14,7 @@ from tiny_transformers import ENCODER, MODELS
 from transformers import ViTConfig, ViTForImageClassification
 
 README = (Path(__file__).parents[1] / "README.md").read_text()
-TUNE, TRAINER, DESCRIBE, NEW_METHOD = re.findall(r"```python\n(.*?)```", README, re.DOTALL)
+TUNE, TRAINER, READOUT, DESCRIBE, NEW_METHOD = re.findall(r"```python\n(.*?)```", README, re.DOTALL)
 
 
 def run(example, **names):
@@ -51,6 +51,14 @@ def test_ten_lines_tune_a_transformers_model_and_a_trainer_goes_on(tmp_path, mon
     petl.load(fresh, "best-tuning")
     assert torch.equal(fresh(names["images"]).logits, best)
     assert not torch.allclose(best, first)
+
+
+def test_the_readout_tells_the_examples_classes_apart():
+    torch.manual_seed(0)
+    names = run(READOUT)
+    assert names["vectors"].shape == (60, 2 * 2 * 32)
+    assert names["accuracy"] == 1
+    assert torch.equal(names["predicted"], names["labels"])
 
 
 def test_a_described_block_is_tuned_and_leaves_padding_out():
