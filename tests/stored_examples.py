@@ -22,10 +22,11 @@ import petl_methods as petl
 import sonar_cls
 import soundfile
 import torch
-from audiofeat.testing import write_tiny_backbone
+from audiofeat.testing import write_tiny_backbone, write_tiny_whisper
 from petl_methods.experiment.files.journal import Journal
 from petl_methods.experiment.files.tables import write_table
 from petl_methods.experiment.training.progress import Progress
+from sonar_cls.annotations.synthetic_calls import simulate_calls
 from sonar_cls.cli import main as sonar_command
 
 STORED = Path(__file__).resolve().with_name("stored")
@@ -115,6 +116,27 @@ def _write_sonar():
     }
 
 
+def found_events(run="detector"):
+    events = sonar_cls.Detector(run, hardware=CPU).detect(audiofeat.find_audio("calls")[0], threshold=0.05)
+    return [[event.start, event.end, event.score] for event in events]
+
+
+def _write_pooled():
+    """A joined and tuned classifier, an automatic choice, and a detector with its survey's window scores."""
+    write_tiny_whisper("whisper", width=16, blocks=1)
+    both = {"backbone": "whisper+backbone:1", "epochs": 1, "hardware": CPU}
+    sonar_cls.train("audio", "pooled", sonar_cls.TrainSettings(**both, method="lora:rank=2", segment_seconds=1))
+    sonar_cls.train(
+        "audio", "auto", sonar_cls.TrainSettings(**both, method="auto", budget_minutes=1e-9, sample_rate=4000)
+    )
+    simulate_calls("calls", days=1, seconds=60, loudness=8)
+    sonar_cls.train("calls", "detector", sonar_cls.TrainSettings(task="detect", method="linear", backbone="none"))
+    sonar_command(["detect", "detector", "calls", "--out=found/events.csv"])
+    shutil.rmtree("cache/vectors")
+    runs = {run: sonar_cls.Classifier(run, hardware=CPU) for run in ("pooled", "auto")}
+    return {run: [each.predict(path).probabilities.tolist() for path in recordings()] for run, each in runs.items()}
+
+
 def _write_captioners():
     decoding = aac_caption.Decoding(min_tokens=1)
     fitting = {"epochs": 200, "validate_every": 200, "select": "loss", "learning_rate": 3e-3, "dropout": 0.0}
@@ -165,5 +187,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, working_in(folder := Path(scratch).resolve()):
         _write_inputs()
         expected = {"caches": _write_caches(), "tunings": _write_tunings(), "sonar": _write_sonar()}
+        expected["sonar"] |= _write_pooled()
+        expected["events"] = found_events()
         Path("expected.json").write_text(json.dumps(expected | _write_captioners()))
         move(folder, STORED / name, str(folder), PLACE)

@@ -13,7 +13,18 @@ import sonar_cls
 from aac_caption.cli import main as caption_command
 from safetensors.numpy import load_file
 from sonar_cls.cli import main as sonar_command
-from stored_examples import CPU, ENCODER, FEATURES, PLACE, STORED, move, recordings, tuned_output, working_in
+from stored_examples import (
+    CPU,
+    ENCODER,
+    FEATURES,
+    PLACE,
+    STORED,
+    found_events,
+    move,
+    recordings,
+    tuned_output,
+    working_in,
+)
 
 
 @pytest.fixture(params=sorted(path.name for path in STORED.iterdir()))
@@ -38,6 +49,15 @@ def test_a_sonar_run_gives_its_probabilities(expected):
         assert classifier.classes == ("bird", "dog")
         found = [classifier.predict(path).probabilities for path in recordings()]
         np.testing.assert_allclose(found, probabilities, atol=1e-3)
+
+
+def test_a_detector_finds_its_events_and_a_survey_keeps_its_window_scores(expected):
+    if "events" not in expected:
+        pytest.skip("this release had no detectors")
+    assert len(expected["events"]) >= 6
+    np.testing.assert_allclose(found_events(), expected["events"], atol=1e-2)
+    scores = np.load(next(Path("found").rglob("*.npz")))
+    assert (scores["format_version"], scores["logits"].shape[1], scores["seconds"]) == (1, 2, 60)
 
 
 def test_a_runs_config_and_split_file_give_its_split_again(expected):

@@ -37,9 +37,8 @@ with tempfile.TemporaryDirectory() as scratch:
                 unchanged[decibels] += verdict == classifier.classes[np.argmax(probabilities)]
     scores = report(Predictions.pooled(folds))
     low, high = scores["intervals"]["accuracy"]
-    print(
-        f"accuracy {scores['accuracy']:.2%} ({low:.1%} to {high:.1%}), calibration error {scores['calibration_error']:.1%}"
-    )
+    print(f"accuracy {scores['accuracy']:.2%} ({low:.1%} to {high:.1%})")
+    print(f"calibration error {scores['calibration_error']:.1%}")
     print(
         ", ".join(
             f"at {decibels:+} dB {count} of {scores['items']} unchanged" for decibels, count in unchanged.items()

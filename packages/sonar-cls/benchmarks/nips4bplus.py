@@ -6,17 +6,21 @@ positive if it holds half of an event or 0.25 s of it, and otherwise negative.
 
 import argparse
 import csv
+import itertools
 import logging
 import re
 from collections import defaultdict
 from pathlib import Path
 
+import audiofeat
 import numpy as np
 import sonar_cls
 import torch
 from petl_methods.experiment.files import write_table
 from sonar_cls.annotations.recordings import read_recordings
+from sonar_cls.inference.model import Model
 from sonar_cls.metrics.windows import average_precisions, window_targets
+from sonar_cls.training.inputs import PooledEmbeddings, Store
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path, help="holds events.csv and audio/")
@@ -52,12 +56,14 @@ for fold in arguments.folds:
         split=sonar_cls.SplitSettings(file=str(split)),
     )
     sonar_cls.train(arguments.data, run, settings, overwrite=True)
-    detector, logits, targets = sonar_cls.Detector(run), [], []
-    for entry in (entry for entry, tested in zip(entries, is_tested, strict=True) if tested):
-        logits.append(detector._scores(entry.path).logits)
-        starts = detector.settings.hop_seconds * np.arange(len(logits[-1]))
-        targets.append(np.nan_to_num(window_targets(entry, species, starts, 1.0)))
-    precisions = average_precisions(*(torch.from_numpy(np.concatenate(each)) for each in (logits, targets)))
+    # Training has stored every window's embedding, so no backbone has to run again.
+    model, tested = Model(run, "detect", None, None), list(itertools.compress(entries, is_tested))
+    store = Store([audiofeat.Clip(entry.path) for entry in tested], model.settings, model.placement, False)
+    embeddings = PooledEmbeddings(store, model.network)
+    files, starts = embeddings.stored.clip_index, embeddings.stored.start_seconds
+    targets = [window_targets(entry, species, starts[files == index], 1.0) for index, entry in enumerate(tested)]
+    logits = model.network.cpu().head(embeddings[np.arange(len(files))]).detach()
+    precisions = average_precisions(logits, torch.from_numpy(np.nan_to_num(np.concatenate(targets))))
     scores.append(precisions.nanmean().item())
     print(f"fold {fold}: macro AP {scores[-1]:.3f} over {int((~precisions.isnan()).sum())} species", flush=True)
 print(f"mean of {len(scores)} folds, {len(species)} species, {len(entries)} files: {np.mean(scores):.3f}")
