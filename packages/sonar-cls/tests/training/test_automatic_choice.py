@@ -157,3 +157,10 @@ def test_a_tie_goes_to_the_cheaper_model_only_if_it_held_across_several_sources(
     frozen = TrainSettings(method="linear")
     trials = [Trial(frozen, torch.ones(10), 0, 100), Trial(frozen, cheap_loss + 0.01 + scatter, 0, 1)]
     assert choice._best_frozen(trials, mock.Mock(units=np.arange(10)), sources)[0] is trials[expected]
+
+
+def test_a_much_higher_loss_is_no_tie_however_wide_its_standard_error():
+    frozen, one_bad_mistake = TrainSettings(method="linear"), torch.tensor([6.0, *[0.9] * 9])
+    trials = [Trial(frozen, torch.ones(10), 0, 100), Trial(frozen, one_bad_mistake, 0, 1)]
+    assert lead(*trials, np.arange(10)) < 1
+    assert choice._best_frozen(trials, mock.Mock(units=np.arange(10)), 10)[0] is trials[0]

@@ -36,6 +36,7 @@ from sonar_cls.training.readout_fit import fit_readout
 from sonar_cls.training.segments import Segments, clips_of
 from sonar_cls.training.task import Inputs, Labelling
 from sonar_cls.training.token_network import FixedNorm, TokenNetwork
+from sonar_cls.training.unreviewed import unreviewed_embeddings
 
 logger = logging.getLogger(__name__)
 _STATISTICS_BATCH = 32
@@ -146,6 +147,7 @@ def _pooled_start(network: PooledNetwork, data: _Data) -> _Start:
     inputs: Inputs = embeddings if embeddings and is_fitted else stored
     segments, rows = data.segments(stored)
     segments.subset(np.union1d(rows["train"], rows["validation"])).require_counterexamples()
+    unreviewed = unreviewed_embeddings(network, data.store, segments.subset(rows["train"])) if embeddings else None
     _attach(network, inputs, rows["train"], settings)
 
     learning = np.union1d(rows["train"], rows["validation"])
@@ -170,7 +172,7 @@ def _pooled_start(network: PooledNetwork, data: _Data) -> _Start:
                 table[batch] = network.embed(inputs[batch].to(placement.device)).cpu()
     vectors = table.__getitem__ if embeddings is None else embeddings.__getitem__
     head, penalty, held_out = fit_readout(
-        vectors, segments, learning, folds, validation, settings.penalty, settings.class_weights
+        vectors, segments, learning, folds, validation, settings.penalty, settings.class_weights, unreviewed
     )
     network.head.load_state_dict(head.state_dict())
     return _Start(inputs, segments, rows, penalty, held_out if is_fitted else None, notes)

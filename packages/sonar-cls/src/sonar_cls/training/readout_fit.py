@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
-from petl_methods.readouts import Head, fit_ridge, held_out_scores
+from petl_methods.readouts import Head, Ridge, fit_ridge, held_out_scores
 from torch import Tensor
 
 from sonar_cls.training.folds import fair_sample
@@ -78,6 +79,7 @@ def fit_readout(
     validation: np.ndarray | None,
     penalty: float | None,
     balanced: bool,
+    unlabelled: Tensor | None = None,
 ) -> tuple[Head, float, Tensor]:
     """A calibrated head, its penalty, and the held-out logits of `validation` or, without that, of all `rows`.
 
@@ -90,6 +92,7 @@ def fit_readout(
             cross-validation calibrates.
         penalty: None to choose it.
         balanced: Calibrate as if the classes were equally common.
+        unlabelled: Embeddings of audio whose classes are not known. The head learns to vary little over them.
     """
     if penalty is None:
         picked, stands_for = fair_sample(segments, rows, SAMPLE_SIZE)
@@ -98,7 +101,8 @@ def fit_readout(
     targets, usable, objective = segments.targets[rows], segments.is_usable[rows], segments.objective
     held_out = np.ones(len(rows), bool) if validation is None else validation
     learns, folds = (usable, folds) if validation is None else (usable & ~validation, np.full(len(rows), -1))
-    ridge = fit_ridge(lambda positions: vectors(rows[positions]), targets.nan_to_num(), folds, learns, penalty)
+    fit = fit_ridge if unlabelled is None else partial(_fit_beside, unlabelled)
+    ridge = fit(lambda positions: vectors(rows[positions]), targets.nan_to_num(), folds, learns, penalty)
     known = targets[held_out & usable]
     class_weights = objective.class_weights(known) if balanced else torch.ones(known.shape[1])
     scale, shift = calibration(
@@ -108,3 +112,28 @@ def fit_readout(
         ridge.head.weight.mul_(scale)
         ridge.head.bias.mul_(scale).add_(shift)
     return ridge.head, penalty, ridge.scores[held_out] * scale + shift
+
+
+def _fit_beside(
+    unlabelled: Tensor,
+    vectors: Callable[[np.ndarray], Tensor],
+    targets: Tensor,
+    folds: np.ndarray,
+    learns: np.ndarray,
+    penalty: float,
+) -> Ridge:
+    """Moved to the labelled rows' mean, and given their mean target, the others count only by their spread."""
+    count, extra, learnt = len(targets), len(unlabelled), np.flatnonzero(learns)
+    centre = torch.stack([vectors(rows).sum(dim=0) for rows in np.array_split(learnt, 1 + count // SAMPLE_SIZE)]).sum(
+        dim=0
+    )
+    moved = unlabelled - unlabelled.mean(dim=0) + centre / len(learnt)
+
+    def either(positions: np.ndarray) -> Tensor:
+        # Positions come in rising order.
+        own = positions[positions < count]
+        return torch.cat([*([vectors(own)] if len(own) else []), moved[positions[len(own) :] - count]])
+
+    targets = torch.cat([targets, targets[learnt].mean(dim=0).expand(extra, -1)])
+    ridge = fit_ridge(either, targets, np.r_[folds, np.full(extra, -1)], np.r_[learns, np.ones(extra, bool)], penalty)
+    return Ridge(ridge.head, ridge.scores[:count])

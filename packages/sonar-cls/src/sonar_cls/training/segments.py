@@ -92,6 +92,14 @@ class Segments:
     def subset(self, rows: np.ndarray) -> "Segments":
         return replace(self, entry_index=self.entry_index[rows], starts=self.starts[rows])
 
+    def as_clips(self) -> list[audiofeat.Clip]:
+        """One for each segment, so that no other audio is read."""
+        entries = (self.entries[index] for index in self.entry_index)
+        return [
+            audiofeat.Clip(entry.path, start, min(entry.span[1], start + self.seconds))
+            for entry, start in zip(entries, self.starts.tolist(), strict=True)
+        ]
+
     def by_entry(self) -> Iterator[tuple[int, slice]]:
         """Each entry that has segments, with their rows."""
         indices, firsts, counts = np.unique(self.entry_index, return_index=True, return_counts=True)

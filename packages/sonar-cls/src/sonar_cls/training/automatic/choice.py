@@ -34,6 +34,7 @@ _BACKBONES = {"cpu": (AUDIO_BACKBONE, SMALL_BACKBONE), "cuda": (AUDIO_BACKBONE, 
 # DINOv2's patches then do not overlap, which halves their number.
 _CPU_PATCH_STRIDE = 14
 _SMALLEST_SAMPLE = 200
+_LOSS_GIVEN_UP = 0.05
 _FEW_SOURCES, _FEWEST_SOURCES_TO_ECONOMISE = 20, 5
 
 
@@ -101,9 +102,11 @@ def _best_frozen(trials: list[Trial], sample: Sample, sources: int) -> tuple[Tri
         if any(trial is usual for trial in as_good):
             return usual, "It is the usual choice for such data, and nothing else is clearly better."
         return best, "It has the lowest loss."
+    # A few bad mistakes make the standard error so wide that even a much higher loss falls within it.
+    as_good = [trial for trial in as_good if trial.loss <= (1 + _LOSS_GIVEN_UP) * best.loss]
     chosen = min(as_good, key=lambda trial: (trial.operations, trial.loss))
     if chosen is best:
-        return best, "It has the lowest loss, and nothing cheaper comes within a standard error of it."
+        return best, "It has the lowest loss, and nothing cheaper comes close."
     share = chosen.operations / best.operations
     return chosen, f"It cannot be told apart from the best ({best}), and costs {share:.1%} as much."
 

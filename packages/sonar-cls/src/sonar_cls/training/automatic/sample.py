@@ -40,12 +40,7 @@ class Sample:
 
     @property
     def clips(self) -> list[audiofeat.Clip]:
-        segments = self.segments
-        entries = (segments.entries[index] for index in segments.entry_index)
-        return [
-            audiofeat.Clip(entry.path, start, min(entry.span[1], start + segments.seconds))
-            for entry, start in zip(entries, segments.starts.tolist(), strict=True)
-        ]
+        return self.segments.as_clips()
 
     @property
     def units(self) -> np.ndarray:

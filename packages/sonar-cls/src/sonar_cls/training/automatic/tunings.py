@@ -17,6 +17,8 @@ _FIRST = (("lora", 3e-4), ("hpt-gated", 3e-3))
 _HPT_FORMS = ("hpt-gated:bins=8", "hpt-gated:bins=32", "hpt-gated:placement=sequential", "hpt-gated:shared=false")
 # A forward and a backward pass, with the weights' gradients mostly not needed.
 _PASSES = 3
+# Loading the backbones and fitting the readout, which on little data is most of a trial.
+_START_OPERATIONS = 4e11
 # The best epoch of the best of several tunings flatters itself, so one standard error would not be enough.
 CLEAR_LEAD = 2.0
 
@@ -30,7 +32,7 @@ def best_tuning(
     """
     settings = replace(frozen.settings, refit=False, epochs=frozen.settings.epochs or _EPOCHS)
     assert settings.epochs is not None
-    cost = _PASSES * settings.epochs * segments * frozen.operations
+    cost = _PASSES * settings.epochs * segments * frozen.operations + _START_OPERATIONS
     # The run that would follow must fit too.
     if not ledger.affords((len(_FIRST) + 1) * cost, "tunings"):
         return None
