@@ -1,4 +1,4 @@
-"""Peak memory of a search against the hours searched, on synthetic calls and with no backbone, which costs the same."""
+"""Peak memory of a search against the hours searched, on synthetic calls. By default no backbone runs."""
 
 import argparse
 import os

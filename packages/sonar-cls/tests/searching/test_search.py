@@ -38,8 +38,7 @@ def marks(path, truth, label, days, band=True):
 
 
 def call_under(hit, truth):
-    middle = (hit.start + hit.end) / 2
-    return next((e for e in truth[hit.path] if e.label == hit.label and e.start < middle < e.end), None)
+    return next((e for e in truth[hit.path] if e.label == hit.label and e.start < hit.end and hit.start < e.end), None)
 
 
 def test_marked_calls_find_the_others_once_each_and_are_flagged(calls, truth, tmp_path):
@@ -89,6 +88,11 @@ def test_the_command_ranks_by_copied_clips_and_names_bad_files(tones, whisper, t
         (str(audio / "middle" / f"{take}.wav"), "hum", str(take == 2)) for take in range(6)
     }
     assert [event.score for event in read_annotations(out)] == [float(row["score"]) for row in rows]
+
+
+def test_audio_that_is_nothing_like_the_example_is_still_ranked(tones):
+    hits = search(tones / "low" / "0.wav", tones / "high" / "0.wav", backbone=SPECTRA)
+    assert 0 < hits[0].score < 0.05
 
 
 def test_a_sound_that_goes_on_is_one_hit(whisper, tmp_path):

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import onnx
 import onnxscript.optimizer
@@ -56,9 +57,10 @@ def traced(network: Network, objective: Objective, samples: int) -> onnx.ModelPr
         assert program is not None
         # However large a table of positions is, only the rows in use are kept.
         onnxscript.optimizer.optimize_ir(program.model, should_fold=lambda node: node.op_type == "Slice" or None)
-    # These notes hold stack traces, with this machine's paths.
+    # These notes hold stack traces, with the paths of whoever exports.
     graph = program.model.graph
-    for each in (graph, *graph.all_nodes(), *graph.initializers.values(), *graph.inputs, *graph.outputs):
+    noted: list[Any] = [graph, *graph.all_nodes(), *graph.initializers.values(), *graph.inputs, *graph.outputs]
+    for each in noted:
         each.metadata_props.clear()
     return program.model_proto
 
@@ -76,7 +78,7 @@ def in_int8(model: onnx.ModelProto, scratch: Path) -> onnx.ModelProto:
     # The quantiser transposes some weights, and then finds the recorded shapes wrong.
     del model.graph.value_info[:]
     with _quietly():
-        # With the full range, processors without VNNI overflow, and would not score as was measured here.
+        # With the full range, processors without VNNI overflow, and would not score as was reported.
         quantize_dynamic(model, scratch, ["MatMul"], per_channel=True, reduce_range=True, nodes_to_quantize=products)
     return onnx.load(scratch)
 

@@ -67,7 +67,8 @@ def _spread(items: Sequence[_Item], most: int) -> list[_Item]:
 
 def _sweeps(count: int, samples: int) -> np.ndarray:
     random = np.random.default_rng(0)
-    cycles = np.geomspace(*np.exp(random.uniform(-5, -1, (2, count))), samples, axis=1).cumsum(axis=1)
+    first, last = np.exp(random.uniform(-5, -1, (2, count)))
+    cycles = np.geomspace(first, last, samples, axis=1).cumsum(axis=1)
     tone, noise = 10 ** random.uniform(-2.5, -1, (2, count, 1))
     segments = tone * np.sin(2 * np.pi * cycles) + noise * random.standard_normal((count, samples))
     return (segments - segments.mean(axis=1, keepdims=True)).astype(np.float32)

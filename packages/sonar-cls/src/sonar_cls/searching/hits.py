@@ -143,7 +143,7 @@ def _examples_in(infos: Mapping[Path, audiofeat.AudioInfo], examples: Sequence[E
     by_size: dict[int, dict[Path, list[Example]]] = defaultdict(lambda: defaultdict(list))
     for each in examples:
         by_size[each.path.stat().st_size][each.path].append(each)
-    itself = defaultdict(list)
+    itself: dict[Path, list[Example]] = defaultdict(list)
     for file in infos:
         for path, own in by_size.get(file.stat().st_size, {}).items():
             if path.samefile(file) or filecmp.cmp(path, file, shallow=False):

@@ -26,6 +26,8 @@ _MOST_WINDOWS_PER_EXAMPLE = 32
 _JOINING_PER_EXAMPLE, _MOST_JOINING = 2, 10
 # A likeness of 0 scores 0.05, and one of 1 scores 0.95.
 _LOGITS_PER_LIKENESS = 6.0
+# Lower ones are squeezed above this, or peaks would be too weak to report, and a short survey give no hits.
+_LEAST_LIKENESS = -0.6
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class Ranking:
     def _sample(self) -> tuple[Tensor, dict[Example, Tensor]]:
         """Windows from all over the survey, and each example's own. One that lies in the survey is stored already."""
         windows = sum(max(0, seconds - self.window) // self.hop + 1 for seconds in self.survey.seconds.values())
-        random, sample, heard = np.random.default_rng(0), [], {}
+        random, sample, heard = np.random.default_rng(0), list[Tensor](), {}
         for file, embedded, rows in self.survey:
             if len(drawn := rows[random.random(len(rows)) < _SAMPLED_WINDOWS / windows]) or not sample:
                 sample.append(embedded[drawn if len(drawn) else rows[:1]])
@@ -135,6 +137,8 @@ class Ranking:
         self, file: Path, label: str, shape: EventShape, likenesses: np.ndarray, starts: np.ndarray, top: int
     ) -> list[Event]:
         """The strongest, of which no two overlap."""
+        squeezed = _LEAST_LIKENESS * np.tanh(likenesses / _LEAST_LIKENESS)
+        likenesses = np.where(likenesses < 0, squeezed, likenesses)
         logits, events = _LOGITS_PER_LIKENESS * (likenesses - 0.5), list[Event]()
         spans = np.empty((min(top, len(starts)), 2))
         for event in find_events(label, shape, logits, starts, self.window, self.hop, self.survey.seconds[file]):

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from sonar_cls.settings import POOLINGS, TrainSettings
 from sonar_cls.training.inputs import Store, some_poolings
+from sonar_cls.training.segments import Stored
 
 # The store's index of a part takes about 100 bytes a window.
 _WINDOWS_PER_PART = 100_000
@@ -22,7 +23,7 @@ _ROWS_AT_ONCE = 1024
 class Embedded:
     """Some clips' windows, in order: each one's `clip_index` and `starts` in seconds, and its vector."""
 
-    parts: Sequence[tuple[audiofeat.Vectors, int]]
+    parts: Sequence[tuple[Stored, int]]
     clip_index: np.ndarray
     starts: np.ndarray
 
