@@ -16,7 +16,7 @@ _WINDOWS = 2000
 
 
 def unreviewed_embeddings(network: PooledNetwork, store: Store, learnt: Segments) -> Tensor | None:
-    """Of windows that no mark touches, spread over the unreviewed recordings that `learnt` is from, if there are any."""
+    """Of windows that no mark touches, spread over the unreviewed recordings that `learnt` is from; or None."""
     wanted = np.isin(np.arange(len(learnt.entries)), learnt.entry_index) & [not e.is_reviewed for e in learnt.entries]
     if not wanted.any():
         return None
