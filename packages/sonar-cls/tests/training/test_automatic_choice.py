@@ -99,6 +99,7 @@ def test_what_the_user_gives_is_not_searched_and_joins_are(tones, auto, whisper,
 def test_a_larger_budget_tries_tunings_their_rates_and_hpts_forms(tones, auto, tmp_path, monkeypatch):
     monkeypatch.setattr("sonar_cls.training.automatic.frozen.FrozenSearch.run", _only_the_backbone)
     monkeypatch.setattr(choice, "CLEAR_LEAD", -np.inf)
+    monkeypatch.setattr("sonar_cls.training.automatic.tunings.PERFECT", np.inf)
     metrics = train(tones, tmp_path, replace(auto, budget_minutes=1, epochs=1, segment_seconds=0.5, hop_seconds=2))
     tuned = [row for row in metrics["auto"]["tried"] if row["method"] != "linear"]
     assert {"lora", "hpt-gated:bins=8", "hpt-gated:placement=sequential"} <= {row["method"] for row in tuned}
@@ -164,3 +165,19 @@ def test_a_much_higher_loss_is_no_tie_however_wide_its_standard_error():
     trials = [Trial(frozen, torch.ones(10), 0, 100), Trial(frozen, one_bad_mistake, 0, 1)]
     assert lead(*trials, np.arange(10)) < 1
     assert choice._best_frozen(trials, mock.Mock(units=np.arange(10)), 10)[0] is trials[0]
+
+
+def test_no_tuning_is_tried_against_a_model_that_makes_no_mistake(tones, auto, tmp_path, monkeypatch):
+    monkeypatch.setattr("sonar_cls.training.automatic.frozen.FrozenSearch.run", _only_the_backbone)
+    account = train(tones, tmp_path, replace(auto, budget_minutes=1, epochs=1))["auto"]
+    assert {row["method"] for row in account["tried"]} == {"linear"}
+    assert "makes no mistake" in account["skipped"][-1]
+
+
+def test_short_clips_at_a_low_rate_are_slowed_down_and_not_padded(auto, tmp_path):
+    for label, frequency in {"low": 20, "high": 50}.items():
+        for take in range(6):
+            write_tone(tmp_path / "fin" / label / f"{take}.wav", frequency + 0.1 * take, 1, take, rate=250)
+    assert train(tmp_path / "fin", tmp_path / "run", auto)["test"]["accuracy"] == 1
+    chosen = Classifier(tmp_path / "run").settings
+    assert (chosen.segment_seconds, chosen.sample_rate) == (1, 2000)

@@ -35,7 +35,10 @@ def write_report(folder: Path, manifest: Manifest, settings: TrainSettings, metr
     own: dict[str, object]
     if settings.task == "detect":
         titles, mistakes = EVENT_SCORE_TITLES, mistaken_events(folder, manifest, settings, part)
-        levels = {f"{name}: {counted(e['events'], 'event')}, {e['hours']:.3g} h": e for name, e in parts.items()}
+        levels = {
+            f"{name}: {counted(e['events'], 'event')}" + f", {e['hours']:.3g} h" * (e["hours"] > 0): e
+            for name, e in parts.items()
+        }
         own = {"by_class": _event_classes(last), "precision_recall": _precision_recall(parts), "confusion": None}
     else:
         titles, mistakes = SCORE_TITLES, mistaken_segments(folder, manifest, settings)

@@ -58,7 +58,11 @@ def scale_of(manifest: Manifest, split: Split, settings: TrainSettings) -> Scale
             usual = _WINDOW_PER_EVENT * float(np.median(durations)) or 2.0
             seconds = min(usual, _LONGEST_WINDOW_SECONDS, float(np.percentile(lengths, 25)))
         nearest = min(rates, key=lambda rate: abs(math.log(rate / likeliest)))
-        seconds = _rounded(float(np.clip(seconds, 2 * _SHORTEST_SEGMENT / nearest, _LONGEST_SEGMENT / max(rates))))
+        # Longer for the sake of more tokens, but not longer than the clips: a higher rate gives those too.
+        shortest = min(2 * _SHORTEST_SEGMENT / nearest, float(np.median(lengths)))
+        seconds = _rounded(float(np.clip(seconds, shortest, _LONGEST_SEGMENT / max(rates))))
+    if not settings.sample_rate and max(rates) * seconds < _SHORTEST_SEGMENT:
+        rates = [next((rate for rate in _RATES if rate * seconds >= _SHORTEST_SEGMENT), _RATES[-1])]
     fitting = [rate for rate in rates if 0.95 * _SHORTEST_SEGMENT <= rate * seconds <= _LONGEST_SEGMENT]
     rates = fitting or [min(rates, key=lambda rate: abs(math.log(rate * seconds / _SHORTEST_SEGMENT)))]
     rates.sort(key=lambda rate: abs(math.log(rate / likeliest)))

@@ -21,6 +21,7 @@ _PASSES = 3
 _START_OPERATIONS = 4e11
 # The best epoch of the best of several tunings flatters itself, so one standard error would not be enough.
 CLEAR_LEAD = 2.0
+PERFECT = 1.0
 
 
 def best_tuning(
@@ -41,6 +42,9 @@ def best_tuning(
         untuned, units = _trial(manifest, split, settings, frozen.operations, ledger, progress)
     except TooFewEventsError:
         ledger.skipped.append("tunings need more events, to be validated on some and trained on the rest")
+        return None
+    if untuned.score >= PERFECT:
+        ledger.skipped.append("tunings could not do better than a frozen model that makes no mistake on validation")
         return None
     trials: list[Trial] = []
 
