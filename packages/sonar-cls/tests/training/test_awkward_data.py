@@ -45,6 +45,7 @@ def brief(detecting):
 def tuning_allowed(brief, monkeypatch):
     """The search goes on to tunings, even where the bare spectrogram would have won."""
     monkeypatch.setattr("sonar_cls.training.automatic.choice._best_frozen", lambda trials, *_: (trials[0], ""))
+    monkeypatch.setattr(tunings, "PERFECT", float("inf"))
     monkeypatch.setattr(tunings, "_HPT_FORMS", ())
     return replace(brief, method="auto", learning_rate=1e-3)
 
