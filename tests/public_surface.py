@@ -26,6 +26,8 @@ _COMMANDS = {"sonar_cls": sonar_cli.COMMANDS, "aac_caption": caption_cli.COMMAND
 _PROTOCOLS = ("__call__", "__getitem__", "__iter__", "__len__")
 # The packages make these and callers only use them, so their constructors are no promise.
 _RETURNED = {
+    *("Excerpt", "Export", "Hit", "Pruning", "Ridge", "StoreEntry", "StoreListing", "Survey", "TimedEmbeddings"),
+    *("ScoredCaption", "TimedCaption", "Vectors"),
     *("AudioInfo", "Backbone", "Embeddings", "Encoder", "Features"),
     *("Plan", "Summary", "Scores", "StudyOutcome", "Timeline"),
     *("Candidate", "Difference", "StudyPlan"),

@@ -210,7 +210,9 @@ def resolved_batch_size(settings: TrainSettings, manifest: Manifest, training_se
 def feature_settings(resolved: TrainSettings) -> FeatureSettings:
     values = {name: getattr(resolved, name) for name in FEATURE_NAMES if getattr(resolved, name) is not None}
     # Under a pooled readout each backbone has its own front end, and this one's short window limits nothing.
-    return FeatureSettings(**values | ({"front_end": "kaldi"} if is_pooled(resolved) else {}))
+    if is_pooled(resolved):
+        values["front_end"] = "kaldi"
+    return FeatureSettings(**values)
 
 
 def prediction_settings(resolved: TrainSettings, hop_seconds: float | None, channel: int | None) -> FeatureSettings:

@@ -37,10 +37,11 @@ class Backbone(nn.Module):
         lengths: The fewest and the most samples that it takes at once.
     """
 
+    layers: nn.ModuleList
+    final_norm: nn.Module
+
     def __init__(self, front_end: FrontEnd, width: int, lengths: tuple[int, float], facts: dict[str, Any]) -> None:
         super().__init__()
-        self.layers: nn.ModuleList
-        self.final_norm: nn.Module
         self._front_end, self._facts = front_end, facts
         self.width: int = width
         self.special_tokens: int = 0

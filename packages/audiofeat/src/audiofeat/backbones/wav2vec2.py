@@ -32,8 +32,8 @@ class Wav2Vec2Backbone(Backbone):
             parametrize.remove_parametrizations(self.positions.conv, "weight")
             self.positions.conv._load_state_dict_pre_hooks.clear()
         # The one LayerNorm outside the blocks comes after them in the large models, and before them in the base ones.
-        norms = (nn.Identity(), encoder.layer_norm)
-        self.first_norm, self.final_norm = norms if config.do_stable_layer_norm else norms[::-1]
+        self.first_norm: nn.Module = nn.Identity() if config.do_stable_layer_norm else encoder.layer_norm
+        self.final_norm = encoder.layer_norm if config.do_stable_layer_norm else nn.Identity()
         self.layers = encoder.layers
 
     def _lengths(self, samples: int) -> list[int]:

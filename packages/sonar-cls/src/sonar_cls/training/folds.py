@@ -79,7 +79,7 @@ def fair_sample(segments: Segments, rows: np.ndarray, size: int) -> tuple[np.nda
         return zlib.crc32(text.encode()) * 2654435761 % 2**32
 
     background = strata.pop(-1, [])
-    left, picked = size - min(len(background), size // 2), {}
+    left, picked = size - min(len(background), size // 2), dict[int, float]()
     for turn, members in enumerate(sorted(strata.values(), key=len)):
         taken = sorted(members, key=lot)[: max(2, left // (len(strata) - turn))]
         picked |= dict.fromkeys(taken, len(members) / len(taken))

@@ -55,7 +55,7 @@ class Store:
         model: torch.nn.Module,
         backbone: audiofeat.Backbone,
         compute: Callable[[Tensor], Tensor],
-        facts: list[object],
+        facts: Sequence[object],
         kind: str,
     ) -> Stored:
         identity = f"{kind} {backbone.identity} {facts} {'bf16' if self.placement.bf16 else 'fp32'}"

@@ -32,7 +32,7 @@ def clips_of(entries: Sequence[Entry], shape: audiofeat.FeatureSettings) -> tupl
 
 
 def _marked_spans(entry: Entry, shape: audiofeat.FeatureSettings) -> list[tuple[float, float]]:
-    hop, spans = shape.hop_samples / shape.sample_rate, []
+    hop, spans = shape.hop_samples / shape.sample_rate, list[tuple[float, float]]()
     for event in sorted(entry.events or (), key=lambda event: event.start):
         start = max(0, math.floor((event.start - shape.segment_seconds) / hop)) * hop
         if spans and start <= spans[-1][1]:

@@ -74,7 +74,7 @@ class TokenNetwork(nn.Module):
         )
         self.backbone = backbone
         if not settings.final_norm:
-            backbone.final_norm = nn.Identity()  # type: ignore[assignment]
+            backbone.final_norm = nn.Identity()
         backbone.gradient_checkpointing = settings.hardware.gradient_checkpointing
         self.head = nn.Sequential(nn.LayerNorm(backbone.width), nn.Linear(backbone.width, classes))
         self.augment = settings.augment

@@ -20,7 +20,7 @@ def unreviewed_embeddings(network: PooledNetwork, store: Store, learnt: Segments
     wanted = np.isin(np.arange(len(learnt.entries)), learnt.entry_index) & [not e.is_reviewed for e in learnt.entries]
     if not wanted.any():
         return None
-    infos = probed([learnt.entries[index] for index in np.flatnonzero(wanted)])
+    infos = probed([learnt.entries[index] for index in np.flatnonzero(wanted).tolist()])
     lengths = {path: info.seconds for path, info in infos.items()}
     planned = learnt.as_planned(wanted.tolist(), lengths, learnt.seconds, learnt.seconds)
     unmarked = np.flatnonzero(planned.targets.isnan().all(dim=1).numpy())
