@@ -90,7 +90,7 @@ class Scorecard:
             if change := differences.get(name):
                 row += [f"{change.value:+.4f}", f"{change.low:+.4f} to {change.high:+.4f}", f"{change.p_value:.3f}"]
             rows.append(row + [""] * (len(header) - len(row)))
-        count = f"{len(self.clips):,} clips" + (
+        count = f"{len(self.clips):,} clip{'s' * (len(self.clips) != 1)}" + (
             f", without {len(self.left_out):,} uncaptioned" if self.left_out else ""
         )
         table = tabulate(rows, header, disable_numparse=True) if rows else ""
