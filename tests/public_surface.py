@@ -146,6 +146,5 @@ def _named_choices(package, module):
 if __name__ == "__main__":
     RECORDS.mkdir(exist_ok=True)
     for package in PACKAGES:
-        lines = offered(package)
-        lines += [line for line in recorded(package) if line not in lines]
+        lines = dict.fromkeys([*recorded(package), *offered(package)])
         (RECORDS / f"{package}.txt").write_text("\n".join(lines) + "\n", encoding="utf-8")

@@ -54,9 +54,9 @@ def working_in(folder):
 
 
 def move(source, target, old_place, new_place):
-    shutil.copytree(source, target, ignore=shutil.ignore_patterns(".*", "*.lock", "*.png", "report.*"))
-    for path in (path for path in target.rglob("*") if path.suffix in (".json", ".yaml")):
-        path.write_text(path.read_text(encoding="utf-8").replace(old_place, new_place), encoding="utf-8")
+    shutil.copytree(source, target, ignore=shutil.ignore_patterns(".*", "*.lock", "*.png", "report.*", "*.html"))
+    for path in (path for path in target.rglob("*") if path.suffix in (".json", ".jsonl", ".yaml", ".csv")):
+        path.write_bytes(path.read_bytes().replace(old_place.encode(), new_place.encode()))
 
 
 def recordings():
@@ -152,7 +152,7 @@ def _write_captioners():
     aac_caption.adapt("captioner", "reworded.csv", "captioner/tunings/reworded", rewording)
 
     # No dropout or augmentation, whose random numbers differ between versions of transformers.
-    steady = {"epochs": 2, "learning_rate": 0.03, "dropout": 0.0, "hardware": CPU}
+    steady = {"epochs": 2, "min_steps": None, "learning_rate": 0.03, "dropout": 0.0, "hardware": CPU}
     brief = aac_caption.AdaptSettings.from_preset("small", method="hpt-gated", domain="animals", **steady)
     aac_caption.adapt("captioner", "captions.csv", "captioner/tunings/animals", brief)
     _interrupted(aac_caption.adapt, "captioner", "captions.csv", "tuning-unfinished", brief)

@@ -1,5 +1,8 @@
 """Trying tunings on the chosen backbones, while the budget lasts."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -78,7 +81,20 @@ def _trial(
     task = prepared.task
     rows = task.rows["validation"]
     if prepared.held_out is None:
-        fit(task, prepared.recipe, alone.hardware, None, progress)
+        with _no_epoch_lines():
+            fit(task, prepared.recipe, alone.hardware, None, progress)
     logits = task.logits("validation") if prepared.held_out is None else prepared.held_out
     trial = Trial(settings, task.losses(logits, rows), task.scores(logits, rows)[task.objective.score], operations)
     return ledger.record(trial, "validation"), independent_units(task.segments.subset(rows))
+
+
+@contextmanager
+def _no_epoch_lines() -> Iterator[None]:
+    """So that each trial is one line in the list of what was tried."""
+    logger = logging.getLogger("petl_methods")
+    level = logger.level
+    logger.setLevel(max(level, logging.WARNING))
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
