@@ -152,7 +152,7 @@ def _write_captioners():
     aac_caption.adapt("captioner", "reworded.csv", "captioner/tunings/reworded", rewording)
 
     # No dropout or augmentation, whose random numbers differ between versions of transformers.
-    steady = {"epochs": 2, "min_steps": None, "learning_rate": 0.03, "dropout": 0.0, "hardware": CPU}
+    steady = {"epochs": 2, "min_steps": 0, "learning_rate": 0.03, "dropout": 0.0, "hardware": CPU}
     brief = aac_caption.AdaptSettings.from_preset("small", method="hpt-gated", domain="animals", **steady)
     aac_caption.adapt("captioner", "captions.csv", "captioner/tunings/animals", brief)
     _interrupted(aac_caption.adapt, "captioner", "captions.csv", "tuning-unfinished", brief)

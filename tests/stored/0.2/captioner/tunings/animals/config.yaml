@@ -6,8 +6,8 @@ train_on: null
 mix: []
 token: none
 max_clips: null
-epochs: 100
-min_steps: 100
+epochs: 2
+min_steps: 0
 batch_size: 40
 learning_rate: 0.03
 weight_decay: 0.01
@@ -19,7 +19,7 @@ mixup: 0.0
 masking: 0.0
 select: cider_d
 patience: null
-validate_every: 20
+validate_every: null
 metrics: fast
 seed: 0
 hardware:
