@@ -68,6 +68,9 @@ if __name__ == "__main__":
             # So many epochs that no tuning fits the budget, at either size.
             result = in_new_process(data, work / f"auto-{size}", 0, method="auto", backbone=whisper, epochs=10**4)
             print(f"auto, {size:,} segments: {result}", flush=True)
+            # Whatever was chosen, this is the final fit with the backbone.
+            result = in_new_process(data, work / f"frozen-{size}", 0, method="linear", refit=True, backbone=whisper)
+            print(f"its frozen readout, {size:,} segments: {result}", flush=True)
         for seed in (0, 1):
             probe = {"method": "linear", "backbone": ast, "epochs": 1, "hop_seconds": 5}
             result = in_new_process(work / f"data-{largest // 10}", work / f"linear-{seed}", seed, **probe)
