@@ -98,7 +98,10 @@ def test_limit_the_distributed_sampler_counts_some_items_twice():
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_limit_a_signal_exits_in_mid_step_and_saves_nothing(number, tmp_path):
+def test_limit_a_signal_exits_in_mid_step_and_saves_nothing(number, tmp_path, request):
+    # A shell starts its background jobs with SIGINT ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     pieces = []
 
     def send(trainer, module, piece, index):
