@@ -13,6 +13,7 @@ from pathlib import Path
 from unittest import mock
 
 import aac_caption
+import lightning  # noqa: F401  (imported within a test, it would log to that test's stderr for good)
 import pytest
 import sonar_cls
 import yaml
@@ -31,7 +32,6 @@ PROGRAMS = {"sonar-cls": sonar_cli.main, "aac-caption": caption_cli.main}
 _DETECTOR = "sonar-cls train annotated --task detect --method linear --out runs/calls"
 EARLIER = {
     "docs/classifying.md": ["sonar-cls train DeepShip --out runs/deepship"],
-    "docs/exporting.md": [_DETECTOR],
     "docs/surveys.md": [_DETECTOR],
 }
 FEW_SCENES = 48
