@@ -96,7 +96,7 @@ def lowest(session: nox.Session) -> None:
     failed = []
     for path in session.posargs or [*roots, "tests/test_stored_formats.py"]:
         try:
-            session.run(*PYTEST, "-m", "not install", path, env=TEST_ENV)
+            session.run(*PYTEST, "--ignore=packages/histlayer/tests/test_install.py", path, env=TEST_ENV)
         except nox.command.CommandFailed:
             failed.append(path)
     if failed:
