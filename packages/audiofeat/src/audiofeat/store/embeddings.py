@@ -1,6 +1,5 @@
 """An encoder's embeddings of a corpus, computed once and read from the cache."""
 
-import logging
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,7 +14,7 @@ from audiofeat.audio.files import StrPath, find_audio
 from audiofeat.audio.release_0_1 import was_read_right
 from audiofeat.encoders.encoder import for_each_source
 from audiofeat.encoders.registry import load_encoder
-from audiofeat.errors import AudioError, unreadable
+from audiofeat.errors import AudioError
 from audiofeat.settings import Clip, EncoderSettings
 from audiofeat.store.cache import cached_rows, missing_clips
 from audiofeat.store.entry import CacheEntry
@@ -23,7 +22,6 @@ from audiofeat.store.entry import CacheEntry
 if TYPE_CHECKING:
     import datasets
 
-logger = logging.getLogger(__name__)
 
 # Enough threads that one is always feeding the GPU while the others decode.
 _GPU_WORKERS = 3
@@ -111,10 +109,7 @@ def cached_embeddings(
         title=f"{settings.output} embeddings by {settings.name}",
         right_in_version_1=lambda clip: settings.name == "precomputed" or was_read_right(clip, settings.channel),
     )
-    if entry.skipped and not skip_unreadable:
-        raise unreadable(entry.skipped.values(), "Mend them or leave them out.")
-    for reason in dict.fromkeys(entry.skipped.values()):
-        logger.warning("Skipped %s", reason)
+    entry.report_skipped(skip_unreadable, "Mend them or leave them out.")
     return Embeddings(entry, files)
 
 

@@ -1,5 +1,6 @@
 """Reading the stored rows of a list of clips."""
 
+import logging
 import mmap
 import os
 import weakref
@@ -11,10 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from audiofeat.errors import AudioError
+from audiofeat.errors import AudioError, unreadable
 from audiofeat.store.locks import Hold
 from audiofeat.store.packs import Record
 
+logger = logging.getLogger(__name__)
+
+_MEND_OR_SKIP = "Mend or remove them, or leave them out with skip_unreadable."
 # Rows are mapped about this many bytes at a time and unmapped once copied, so neither memory nor address space grows.
 _WINDOW_BYTES = 2**25
 
@@ -66,6 +70,13 @@ class CacheEntry:
 
     def __len__(self) -> int:
         return len(self._sizes)
+
+    def report_skipped(self, skip_unreadable: bool, advice: str = _MEND_OR_SKIP) -> None:
+        """One error for all the clips that could not be used or, if they may be skipped, a warning for each."""
+        if self.skipped and not skip_unreadable:
+            raise unreadable(self.skipped.values(), advice)
+        for reason in dict.fromkeys(self.skipped.values()):
+            logger.warning("Skipped %s", reason)
 
     def column(self, name: str) -> NDArray[Any]:
         """The "clip" or "start" of every row."""

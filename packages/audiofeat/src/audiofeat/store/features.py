@@ -1,6 +1,5 @@
 """Log-mel segments of a corpus, computed once and read from the cache."""
 
-import logging
 import os
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -14,7 +13,7 @@ from torch import Tensor
 from audiofeat.audio.files import StrPath
 from audiofeat.audio.release_0_1 import was_read_right
 from audiofeat.audio.segments import stream_segments
-from audiofeat.errors import AudioError, unreadable
+from audiofeat.errors import AudioError
 from audiofeat.front_ends.mel import LogMel
 from audiofeat.settings import Clip, FeatureSettings
 from audiofeat.store.cache import cached_rows
@@ -23,7 +22,6 @@ from audiofeat.store.entry import CacheEntry
 if TYPE_CHECKING:
     import datasets
 
-logger = logging.getLogger(__name__)
 
 # Small enough that a batch's spectra stay in the processor's cache.
 _BATCH_SAMPLES = 2**17
@@ -133,8 +131,5 @@ def cached_features(
         )
     finally:
         torch.set_num_threads(threads)
-    if entry.skipped and not skip_unreadable:
-        raise unreadable(entry.skipped.values(), "Mend or remove them, or leave them out with skip_unreadable.")
-    for reason in dict.fromkeys(entry.skipped.values()):
-        logger.warning("Skipped %s", reason)
+    entry.report_skipped(skip_unreadable)
     return Features(entry, settings, [clip.path for clip in clips])

@@ -1,6 +1,5 @@
 """Any function of each segment's samples, such as a backbone's pooled tokens, computed once and stored by file."""
 
-import logging
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -12,12 +11,9 @@ from torch import Tensor
 
 from audiofeat.audio.files import StrPath
 from audiofeat.audio.segments import stream_segments
-from audiofeat.errors import unreadable
 from audiofeat.settings import Clip, FeatureSettings
 from audiofeat.store.cache import cached_rows
 from audiofeat.store.entry import CacheEntry
-
-logger = logging.getLogger(__name__)
 
 _DECODING_THREADS = 4
 
@@ -84,8 +80,5 @@ def cached_vectors(
         batch_size=batch_size,
         title=title,
     )
-    if entry.skipped and not skip_unreadable:
-        raise unreadable(entry.skipped.values(), "Mend or remove them, or leave them out with skip_unreadable.")
-    for reason in dict.fromkeys(entry.skipped.values()):
-        logger.warning("Skipped %s", reason)
+    entry.report_skipped(skip_unreadable)
     return Vectors(entry)

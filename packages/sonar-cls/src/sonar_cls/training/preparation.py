@@ -146,11 +146,11 @@ def _pooled_start(network: PooledNetwork, data: _Data) -> _Start:
     stored = embeddings.stored if embeddings and is_fitted else data.store.inputs(network)
     inputs: Inputs = embeddings if embeddings and is_fitted else stored
     segments, rows = data.segments(stored)
-    segments.subset(np.union1d(rows["train"], rows["validation"])).require_counterexamples()
+    learning = np.union1d(rows["train"], rows["validation"])
+    segments.subset(learning).require_counterexamples()
     unreviewed = unreviewed_embeddings(network, data.store, segments.subset(rows["train"])) if embeddings else None
     _attach(network, inputs, rows["train"], settings)
 
-    learning = np.union1d(rows["train"], rows["validation"])
     folds, unit = cross_validation(segments, learning, settings.split.seed)
     notes: tuple[str, ...] = ()
     if settings.refit or (is_fitted and not data.holds_out and not len(rows["validation"])):
