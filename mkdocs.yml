@@ -62,6 +62,7 @@ nav:
       - docs/gpus.md
       - docs/lightning.md
   - Reference:
+      - docs/tuning-methods.md
       - docs/annotations.md
       - docs/caption-metrics.md
       - docs/outputs.md
@@ -92,6 +93,5 @@ nav:
       - docs/performance.md
       - docs/reproducing-the-paper.md
       - docs/reproducing-the-thesis.md
-      - docs/differences.md
       - docs/architecture.md
       - docs/releasing.md

@@ -30,7 +30,7 @@ _RETURNED = {
     *("ScoredCaption", "TimedCaption", "Vectors"),
     *("AudioInfo", "Backbone", "Embeddings", "Encoder", "Features"),
     *("Plan", "Summary", "Scores", "StudyOutcome", "Timeline"),
-    *("Candidate", "Difference", "StudyPlan"),
+    *("Candidate", "Difference", "History", "StudyPlan"),
 }
 _Parameter = inspect.Parameter
 
@@ -101,6 +101,8 @@ def of_class(path, kind):
         members |= dict.fromkeys(inspect.get_annotations(base)) | dict(vars(base))
     for name, member in members.items():
         if name in arguments or (name.startswith("_") and name not in _PROTOCOLS):
+            continue
+        if parent.__module__.startswith("lightning") and hasattr(parent, name):  # Its hooks are Lightning's to promise.
             continue
         if inspect.isfunction(member) or isinstance(member, classmethod | staticmethod):
             yield from of_callable(f"{path}.{name}", getattr(kind, name))

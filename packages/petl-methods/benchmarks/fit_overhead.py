@@ -53,7 +53,7 @@ def plain_loop(task, recipe, *_):
     optimizer = torch.optim.AdamW(task.model.parameters(), recipe.learning_rate, fused=True)
     for epoch in range(recipe.epochs):
         task.model.train()
-        for indices in recipe.batches(epoch, task.items):
+        for indices in recipe._batches(epoch, task.items):
             optimizer.zero_grad()
             (task.loss(*task.batch(indices)) / len(indices)).backward()
             optimizer.step()

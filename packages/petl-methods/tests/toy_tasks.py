@@ -58,13 +58,13 @@ def by_hand(task, recipe):
     trainable = [tensor for tensor in task.model.train().parameters() if tensor.requires_grad]
     optimizer, history = torch.optim.AdamW(trainable, fused=True), []
     for epoch in range(recipe.epochs):
-        for indices in recipe.batches(epoch, task.items):
-            torch.manual_seed(recipe.seed_of(len(history), 0))
+        for indices in recipe._batches(epoch, task.items):
+            torch.manual_seed(recipe._seed_of(len(history), 0))
             optimizer.zero_grad()
             (task.loss(*task.batch(indices)) * (1 / len(indices))).backward()
             if recipe.clip_norm:
                 torch.nn.utils.clip_grad_norm_(trainable, recipe.clip_norm)
-            optimizer.param_groups[0]["lr"] = recipe.rate_at(len(history), task.items)
+            optimizer.param_groups[0]["lr"] = recipe._rate_at(len(history), task.items)
             optimizer.step()
             history.append({name: tensor.clone() for name, tensor in task.model.state_dict().items()})
     return history

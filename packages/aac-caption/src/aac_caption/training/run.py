@@ -10,7 +10,7 @@ import petl_methods as petl
 from lightning.pytorch import Callback
 from lightning.pytorch.loggers import Logger
 from petl_methods.experiment.files import RunFolder, is_first_process
-from petl_methods.experiment.training import Placement, Progress, fit
+from petl_methods.experiment.training import History, Placement, fit
 
 from aac_caption.corpora import audio_files
 from aac_caption.corpora.candidates import read_candidates
@@ -115,7 +115,7 @@ class TrainingRun:
         title = f"{corpora.main.name}: {clips[0].split} clips" + (f" of {domain.name}" if domain and inside else "")
         write_page(self.folder.path / PAGE, title, shown, notes, model.encoder.channel)
 
-    def _fit(self, task: Captioning) -> Progress:
+    def _fit(self, task: Captioning) -> History:
         frozen = {tensor: tensor.data for tensor in task.model.parameters() if not tensor.requires_grad}
         options: dict[str, Any] = {"logger": self.lightning_logger, "callbacks": self.callbacks}
         trained = fit(task, task.recipe(), self.settings.hardware, self.folder.resume_file, self.progress, **options)
@@ -138,7 +138,7 @@ class TrainingRun:
         return self._captions(model, examples)
 
 
-def _validation_results(trained: Progress, examples: Sequence[Example], captions: Sequence[str]) -> dict[str, Any]:
+def _validation_results(trained: History, examples: Sequence[Example], captions: Sequence[str]) -> dict[str, Any]:
     best, references = trained.curves[trained.best], [each.clip.captions for each in examples]
     if (cider_d := best.get("validation_cider_d")) is None:
         cider_d = score_captions(captions, references, "cider_d").corpus["cider_d"]

@@ -68,14 +68,14 @@ def test_divergence_a_full_gpu_and_a_damaged_resume_file_each_get_advice(tmp_pat
 @given(st.integers(1, 200), st.integers(1, 70), st.integers(0, 5))
 def test_an_epoch_holds_each_item_once(items, batch_size, epoch):
     recipe = replace(RECIPE, batch_size=batch_size)
-    batches = recipe.batches(epoch, items)
+    batches = recipe._batches(epoch, items)
     assert sorted(np.concatenate(batches)) == list(range(items))
     assert len(batches) == recipe.steps_per_epoch(items)
 
 
 def test_the_cosine_schedule_warms_up_and_then_decays():
     recipe = Recipe(epochs=10, batch_size=1, learning_rate=2, schedule="cosine", warmup=0.2)
-    assert [recipe.rate_at(step, 1) for step in (0, 1, 2, 6)] == pytest.approx([1, 2, 2, 1])
+    assert [recipe._rate_at(step, 1) for step in (0, 1, 2, 6)] == pytest.approx([1, 2, 2, 1])
 
 
 def test_noise_dropout_clipping_and_the_schedule_are_those_of_a_plain_loop_to_the_bit():

@@ -1,7 +1,7 @@
 from .devices import Placement as Placement
 from .devices import map_batches as map_batches
 from .fitting import fit as fit
+from .history import History as History
 from .loaders import TaskData as TaskData
 from .module import TaskModule as TaskModule
-from .progress import Progress as Progress
 from .steps import Recipe as Recipe

@@ -19,6 +19,7 @@ from petl_methods.errors import InputError
 from petl_methods.experiment.hardware import Hardware
 from petl_methods.experiment.training.callbacks import Curves, Patience
 from petl_methods.experiment.training.devices import Placement, memory_advice, unplanned_attention
+from petl_methods.experiment.training.history import History
 from petl_methods.experiment.training.launchers import launcher_of
 from petl_methods.experiment.training.loaders import TaskData
 from petl_methods.experiment.training.module import TaskModule
@@ -37,7 +38,7 @@ def fit(
     *,
     logger: Literal["tensorboard"] | Logger | None = None,
     callbacks: Sequence[Callback] = (),
-) -> Progress:
+) -> History:
     """Trains `task.model`, and leaves it with its best weights.
 
     Args:
@@ -89,7 +90,7 @@ def fit(
         raise InputError("a callback stopped training before the first validation, so there are no weights to keep.")
     restore(task.model, progress.best_weights)
     task.model.eval()
-    return progress
+    return History(progress.curves, progress.best, progress.seconds)
 
 
 def _logger(asked: str | Logger | None, folder: Path) -> Logger | bool:

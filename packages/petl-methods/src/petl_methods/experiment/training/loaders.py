@@ -51,14 +51,14 @@ class _Shares(DistributedSampler):
             self.epoch, self.given, self.skip = epoch, 0, 0
 
     def __iter__(self) -> Iterator[_Share]:
-        batches = self.recipe.batches(self.epoch, self.items)
+        batches = self.recipe._batches(self.epoch, self.items)
         first, self.skip = self.skip, 0
         for position in range(first, len(self)):
             step, turn = divmod(position, self.accumulate)
             piece = turn * self.num_replicas + self.rank
             indices = np.array_split(batches[step], self.accumulate * self.num_replicas)[piece]
             self.given = position + 1
-            yield _Share(indices, batches[step], self.recipe.seed_of(self.epoch * len(batches) + step, piece))
+            yield _Share(indices, batches[step], self.recipe._seed_of(self.epoch * len(batches) + step, piece))
 
 
 class _Pieces(Dataset):

@@ -48,7 +48,7 @@ class TaskModule(LightningModule):
         # The schedule gives the rate itself, as a multiple of 1.
         optimizer = torch.optim.AdamW(groups, 1.0, fused=True)
         last = recipe.epochs * recipe.steps_per_epoch(items) - 1
-        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: recipe.rate_at(min(step, last), items))
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: recipe._rate_at(min(step, last), items))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def on_fit_start(self) -> None:

@@ -1,4 +1,4 @@
-"""How far a run has come: its curves, its best weights, and the file from which it resumes."""
+"""How far a run has come: its best weights and the file from which it resumes."""
 
 import math
 import pickle
@@ -11,9 +11,7 @@ from torch import Tensor, nn
 
 from petl_methods.atomic import replacing
 from petl_methods.errors import InputError
-from petl_methods.experiment.files.tables import write_table
-from petl_methods.experiment.reports.charts import loss_curves
-from petl_methods.experiment.training.devices import Placement
+from petl_methods.experiment.training.history import History
 from petl_methods.experiment.training.steps import Recipe
 
 FORMAT_VERSION = 1
@@ -42,20 +40,12 @@ def _badness(row: dict[str, float], score: str) -> tuple[float, ...]:
 
 
 @dataclass
-class Progress:
-    """The state of training between two optimiser steps.
-
-    Attributes:
-        curves: A row per validation: `epoch`, `step`, `seconds`, `train_loss` and `validation_<score>`.
-        best: The index in `curves` of the row whose weights are kept.
-    """
+class Progress(History):
+    """The state of training between two optimiser steps."""
 
     step: int = 0
-    seconds: float = 0.0
     loss_sum: float = 0.0
     loss_weight: float = 0.0
-    curves: list[dict[str, float]] = field(default_factory=list)
-    best: int = 0
     best_weights: dict[str, Tensor] = field(default_factory=dict)
 
     def add(self, row: dict[str, float], model: nn.Module, recipe: Recipe) -> None:
@@ -67,23 +57,6 @@ class Progress:
         self.curves.append(row)
         if len(self.curves) == 1 or _badness(row, recipe.select) < _badness(self.curves[self.best], recipe.select):
             self.best, self.best_weights = len(self.curves) - 1, snapshot(model)
-
-    def cost(self, placement: Placement) -> dict[str, Any]:
-        """The part of metrics.json that says how long training took, and on what."""
-        epochs = (self.curves[index]["epoch"] for index in (-1, self.best))
-        last, best = (int(epoch) if epoch.is_integer() else epoch for epoch in epochs)
-        return {
-            "epochs": last,
-            "best_epoch": best,
-            "training_seconds": self.seconds,
-            "peak_memory_bytes": placement.peak_memory_bytes(),
-            "hardware": placement.describe(),
-        }
-
-    def write_curves(self, folder: Path) -> None:
-        write_table(folder / "curves.csv", list(self.curves[0]), [list(row.values()) for row in self.curves])
-        with replacing(folder / "curves.png") as temporary:
-            temporary.write_bytes(loss_curves({"": [self.curves]}))
 
     def save(self, path: Path, model: nn.Module, optimizer: torch.optim.Optimizer, callbacks: dict[str, Any]) -> None:
         state = {"progress": vars(self), "weights": snapshot(model), "optimizer": optimizer.state_dict()["state"]}

@@ -47,7 +47,7 @@ class Recipe:
     def steps_per_epoch(self, items: int) -> int:
         return math.ceil(items / self.batch_size)
 
-    def rate_at(self, step: int, items: int) -> float:
+    def _rate_at(self, step: int, items: int) -> float:
         total = self.epochs * self.steps_per_epoch(items)
         warmup = round(self.warmup * total)
         if step < warmup:
@@ -56,9 +56,9 @@ class Recipe:
             return self.learning_rate
         return self.learning_rate * (1 + math.cos(math.pi * (step - warmup) / (total - warmup))) / 2
 
-    def batches(self, epoch: int, items: int) -> list[np.ndarray]:
+    def _batches(self, epoch: int, items: int) -> list[np.ndarray]:
         order = np.random.default_rng([self.seed, epoch]).permutation(items)
         return [order[start : start + self.batch_size] for start in range(0, items, self.batch_size)]
 
-    def seed_of(self, step: int, piece: int) -> int:
+    def _seed_of(self, step: int, piece: int) -> int:
         return int(np.random.SeedSequence([self.seed, step, piece]).generate_state(1)[0])
