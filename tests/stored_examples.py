@@ -138,7 +138,7 @@ def _write_pooled():
 
 
 def _write_captioners():
-    decoding = aac_caption.Decoding(min_tokens=1)
+    decoding = aac_caption.Decoding(min_tokens=1, draws=8)
     fitting = {"epochs": 200, "validate_every": 200, "select": "loss", "learning_rate": 3e-3, "dropout": 0.0}
     model = {
         "model": aac_caption.Architecture(width=32, decoder_layers=1, feed_forward=8),

@@ -86,7 +86,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("esc10", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--backbone", default="openai/whisper-tiny:2+facebook/dinov2-small:6")
+    parser.add_argument("--backbone", default="openai/whisper-tiny:4+openai/whisper-base:4+facebook/dinov2-small:6")
     parser.add_argument("--pairs", type=int, default=550)
     parser.add_argument("--also", type=Path)
     parser.add_argument("--validation", action="store_true", help="Score fold 4 alone, to choose settings.")

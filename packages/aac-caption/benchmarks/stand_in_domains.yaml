@@ -5,9 +5,9 @@ note: STAND-IN FEATURES. The input is five predicted keywords per clip, not an a
 domains: [animals, vehicles]
 settings:
   preset: small
-  epochs: 6
   learning_rate: 1.0e-3
-  model: {width: 192, init: bart}
+  model: {init: bart}
+  decoding: {draws: 0}
   encoder: {name: precomputed, folder: stand-in/clotho}
 adaptation: {preset: small, epochs: 1, learning_rate: 3.0e-5}
 methods:

@@ -4,9 +4,9 @@ note: STAND-IN FEATURES. The input is AudioSet's labels for AudioCaps, and five 
 seeds: [0]
 settings:
   preset: small
-  epochs: 6
   learning_rate: 1.0e-3
-  model: {width: 192, init: bart}
+  model: {init: bart}
+  decoding: {draws: 0}
   encoder: {name: precomputed, folder: stand-in}
 adaptation: {preset: small, epochs: 4, learning_rate: 1.0e-3, weight_decay: 0.1}
 methods:

@@ -17,7 +17,7 @@ _THESIS = {
 _THESIS_MODEL = {"width": 768, "encoder_layers": 4, "decoder_layers": 4, "heads": 12, "standardise": False}
 
 _SMALL = {"batch_size": 40, "label_smoothing": 0.1, "mixup": 0.0, "masking": 0.0}
-_SMALL_MODEL = {"width": 128, "decoder_layers": 2, "init": "scaled"}
+_SMALL_MODEL = {"width": 192, "decoder_layers": 2, "init": "scaled"}
 
 # What the presets "default" and "small" train for at least, however few clips there are.
 MIN_STEPS = {"train": 800, "adapt": 100}
@@ -25,7 +25,8 @@ MIN_STEPS = {"train": 800, "adapt": 100}
 TRAIN_PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "thesis": _THESIS | {"encoder": {"output": "scene"}, "model": _THESIS_MODEL},
-    "small": _SMALL | {"epochs": 10, "learning_rate": 2e-3, "weight_decay": 0.1, "model": _SMALL_MODEL},
+    "small": _SMALL
+    | {"epochs": 6, "learning_rate": 1e-3, "weight_decay": 0.1, "model": _SMALL_MODEL, "decoding": {"draws": 64}},
 }
 ADAPT_PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
@@ -35,6 +36,6 @@ ADAPT_PRESETS: dict[str, dict[str, Any]] = {
 
 # What "small" meant in release 0.1, where that differs.
 RELEASED_SMALL: dict[str, dict[str, Any]] = {
-    "TrainSettings": {"epochs": 6, "learning_rate": 1e-3, "model.width": 192, "model.init": "bart"},
+    "TrainSettings": {"model.init": "bart", "decoding.draws": 0},
     "AdaptSettings": {},
 }

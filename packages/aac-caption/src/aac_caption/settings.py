@@ -13,6 +13,7 @@ from petl_methods.experiment.settings import WithPresets, build_settings, requir
 from aac_caption.presets import ADAPT_PRESETS, TRAIN_PRESETS
 
 MAX_BEAMS = 64
+MAX_DRAWS = 128
 MAX_CAPTION_TOKENS = 256
 
 
@@ -61,6 +62,8 @@ class Decoding:
         max_tokens: A caption is cut off at this many.
         no_repeat: No run of this many tokens occurs twice in a caption. 0 allows any.
         length_penalty: A caption's log-probability is divided by its length to this power. Higher favours longer.
+        draws: Draw this many captions from the model, and choose the beam that agrees with them most. 0 chooses the
+            likeliest beam.
     """
 
     beams: int = 4
@@ -68,10 +71,13 @@ class Decoding:
     max_tokens: int = 62
     no_repeat: int = 3
     length_penalty: float = 1.0
+    draws: int = 0
 
     def __post_init__(self) -> None:
         if not 1 <= self.beams <= MAX_BEAMS:
             raise InputError(f"beams must be from 1 to {MAX_BEAMS}, not {self.beams}.")
+        if not 0 <= self.draws <= MAX_DRAWS:
+            raise InputError(f"draws must be from 0 to {MAX_DRAWS}, not {self.draws}.")
         if not 1 <= self.min_tokens <= self.max_tokens <= MAX_CAPTION_TOKENS:
             raise InputError(f"decoding needs 1 <= min_tokens <= max_tokens <= {MAX_CAPTION_TOKENS}.")
         if self.no_repeat < 0 or not -10 <= self.length_penalty <= 10:

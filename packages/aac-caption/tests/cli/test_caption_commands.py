@@ -130,7 +130,7 @@ def test_a_run_on_precomputed_embeddings_captions_without_its_training_folder(to
     ("name", "content", "message"),
     [
         ("model.safetensors", "cut short", "is damaged"),
-        ("model.json", '{"format_version": 2}', "Upgrade"),
+        ("model.json", '{"format_version": 3}', "Upgrade"),
         ("model.json", '{"format_version": 1}', "is damaged"),
     ],
 )

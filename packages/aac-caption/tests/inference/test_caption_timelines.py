@@ -10,7 +10,17 @@ import numpy as np
 import pytest
 import soundfile
 import torch
-from aac_caption import AdaptSettings, Architecture, Captioner, Decoding, InputError, TrainSettings, adapt, train
+from aac_caption import (
+    AdaptSettings,
+    Architecture,
+    Captioner,
+    Decoding,
+    InputError,
+    ScoredCaption,
+    TrainSettings,
+    adapt,
+    train,
+)
 from aac_caption.cli import main
 from aac_caption.inference.timelines import clock
 from aac_caption.runs import run_folder
@@ -215,3 +225,22 @@ def test_the_n_best_begin_with_the_caption_and_are_filed_under_the_clips_name(to
     assert rows[0]["caption_predicted"] == "a dog barks and then a bird sings"
     assert len({row["caption_predicted"] for row in rows}) == 3
     assert 0 > float(rows[0]["score"]) > float(rows[1]["score"]) > float(rows[2]["score"])
+
+
+def test_draws_rank_the_same_beams_by_agreement(toy, generic):
+    plain, drawing = Captioner(generic), Captioner(generic, decoding={"draws": 16})
+    likeliest, agreeing = (each.n_best(toy.test_files[0]) for each in (plain, drawing))
+    assert {each.caption for each in agreeing} == {each.caption for each in likeliest}
+    assert agreeing[0].caption == "a dog barks and then a bird sings"
+    assert 10 >= agreeing[0].score > agreeing[-1].score >= 0
+    with pytest.raises(InputError, match="draws must be from 0 to 128"):
+        Captioner(generic, decoding={"draws": 129})
+
+
+def test_a_run_keeps_its_draws_and_reports_with_them_but_draws_none_between_epochs(toy, tmp_path, monkeypatch):
+    monkeypatch.setattr("aac_caption.model.caption_model.by_agreement", lambda *_: [ScoredCaption("xylophone", 1)])
+    metrics = train(toy.data, tmp_path, toy.settings(epochs=4, decoding=Decoding(max_tokens=10, draws=2)))
+    assert Captioner(tmp_path)(toy.test_files[0]) == "xylophone"
+    assert metrics["validation"]["cider_d"] == 0
+    with (tmp_path / "curves.csv").open(encoding="utf-8-sig") as file:
+        assert max(float(row["validation_cider_d"]) for row in csv.DictReader(file)) > 0.1

@@ -1,4 +1,4 @@
-"""The packed loss and the beam search, against transformers' own."""
+"""The packed loss, the beam search and the draws, against transformers' own."""
 
 import numpy as np
 import petl_methods as petl
@@ -8,6 +8,8 @@ import torch.nn.functional as F
 from aac_caption.model.bart import bart_from
 from aac_caption.model.batches import batch_of, caption_row, in_bucket, padded
 from aac_caption.model.beam_search import beam_search
+from aac_caption.model.caption_model import ScoredCaption, by_agreement
+from aac_caption.model.drawing import draw_captions
 from aac_caption.model.network import Network
 from aac_caption.settings import Decoding
 from aac_caption.training.augment import masked, mixed
@@ -167,3 +169,40 @@ def test_a_bucket_keeps_a_batchs_loss_and_has_one_of_four_shapes(clips):
         [(len(clips), 5, 6), (len(clips), 5), *[(len(clips), n)] * 2, *[(len(clips) * n,)] * 3] for n in (8, 16, 24, 32)
     ]
     assert [tuple(tensor.shape) for tensor in bucket] in allowed
+
+
+def drawn(network, clips, count, lengths):
+    starts = torch.full((len(clips),), START)
+    return draw_captions(network, *padded(clips, 32), starts, count, torch.tensor(lengths), END, BANNED)
+
+
+def test_each_drawn_token_is_as_likely_as_transformers_says():
+    network, plain = tiny(1)
+    clip = 3 * torch.randn(3, 6)
+    (draws,) = drawn(network, [clip], 4000, [3])
+    start = []
+    for place, tolerance in enumerate([1e-3, 0.04, 0.08]):
+        inputs = {"inputs_embeds": network.project(clip)[None], "decoder_input_ids": torch.tensor([[START, *start]])}
+        expected = plain(**inputs).logits[0, -1].detach().index_fill(0, torch.tensor(BANNED), -torch.inf).softmax(0)
+        shares = torch.bincount(draws[:, place], minlength=VOCABULARY) / len(draws)
+        torch.testing.assert_close(shares, expected, atol=tolerance, rtol=0)
+        start.append(4 + int(shares[4:].argmax()))
+        draws = draws[draws[:, place] == start[-1]]
+
+
+@settings(derandomize=True, deadline=None, max_examples=8)
+@given(st.lists(st.tuples(st.integers(1, 5), st.integers(1, 9)), min_size=2, max_size=4))
+def test_a_clips_draws_are_the_same_in_any_batch_and_stay_ended(shapes):
+    network, _ = tiny(1)
+    clips, lengths = [3 * torch.randn(positions, 6) for positions, _ in shapes], [length for _, length in shapes]
+    for clip, length, draws in zip(clips, lengths, drawn(network, clips, 6, lengths), strict=True):
+        assert draws[:, :length].tolist() == drawn(network, [clip], 6, [length])[0].tolist()
+        assert (draws[:, length:] == END).all()
+        assert ((draws == END).cummax(1).values == (draws == END)).all()
+
+
+def test_the_beam_that_agrees_with_the_draws_comes_first_with_its_unweighted_cider_d():
+    beams = [ScoredCaption("rain falls very hard", -0.1), ScoredCaption("a dog barks twice", -0.2)]
+    ranked = by_agreement(beams, ["A dog barks twice.", " a dog barks twice", "a cat meows once", ""])
+    # Two draws match at all four orders, and the third in one of four words.
+    assert ranked == [("a dog barks twice", pytest.approx(10 * (2 + 1 / 4 / 4) / 4)), ("rain falls very hard", 0)]

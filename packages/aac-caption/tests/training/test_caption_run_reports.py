@@ -8,7 +8,17 @@ import lightning.pytorch as lightning
 import numpy as np
 import pytest
 import torch
-from aac_caption import AdaptSettings, Captioner, Hardware, InputError, TrainSettings, adapt, lightning_modules, train
+from aac_caption import (
+    AdaptSettings,
+    Captioner,
+    Decoding,
+    Hardware,
+    InputError,
+    TrainSettings,
+    adapt,
+    lightning_modules,
+    train,
+)
 from aac_caption.metrics.wording import wording_of
 from aac_caption.runs import as_config, run_folder, settings_for
 from aac_caption.training.length import ended_too_soon, with_enough_steps
@@ -125,13 +135,15 @@ def test_a_captioner_learns_on_a_gpu_and_says_the_same_on_a_cpu(toy, tmp_path, h
     assert train(toy.data, tmp_path / "run", settings)["test"]["all"]["cider_d"] > 4
     on_gpu, on_cpu = (Captioner(tmp_path / "run", hardware=Hardware(accelerator=name)) for name in ("cuda", "cpu"))
     assert on_gpu.caption(toy.test_files) == on_cpu.caption(toy.test_files)
+    drawing = Captioner(tmp_path / "run", decoding={"draws": 16}, hardware=Hardware(accelerator="cuda"))
+    assert drawing.caption(toy.test_files) == on_cpu.caption(toy.test_files)
 
 
 def test_the_command_that_began_a_small_run_of_release_0_1_still_means_its_recipe(toy, tmp_path):
     now = TrainSettings.from_preset("small")
-    then = replace(now, epochs=6, learning_rate=1e-3, model=replace(now.model, width=192, init="bart"))
+    then = replace(now, learning_rate=1e-3, model=replace(now.model, init="bart"), decoding=Decoding())
     stored = as_config(then, data=toy.data)
-    del stored["min_steps"], stored["max_clips"], stored["model"]["init"]
+    del stored["min_steps"], stored["max_clips"], stored["model"]["init"], stored["decoding"]["draws"]
     (tmp_path / "run.json").write_text(json.dumps({"kind": "aac-caption", "format_version": 1, "asked": stored}))
     (tmp_path / "resume.pt").touch()
     run, paths = run_folder(tmp_path), {"data": toy.data}

@@ -13,7 +13,7 @@ from aac_caption.corpora.domains import load_domain
 from aac_caption.demo.scenes import make_scenes
 from aac_caption.inference.captioner import Captioner
 from aac_caption.runs import TUNINGS, as_config, run_folder
-from aac_caption.settings import AdaptSettings, Architecture, TrainSettings
+from aac_caption.settings import AdaptSettings, Architecture, Decoding, TrainSettings
 from aac_caption.training.listening import PAGE
 from aac_caption.training.terminal import results_text
 from aac_caption.training.train_and_adapt import adapt, train
@@ -35,6 +35,7 @@ def run_demo(out: Path, encoder: str, scenes: int) -> str:
         "small",
         encoder=EncoderSettings(encoder, patch_stride=14),
         model=Architecture(width=64, decoder_layers=2),
+        decoding=Decoding(),
         epochs=6,
         batch_size=24,
         learning_rate=2e-3,

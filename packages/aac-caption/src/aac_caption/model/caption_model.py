@@ -18,16 +18,21 @@ from safetensors import SafetensorError
 from torch import Tensor
 from transformers import PreTrainedTokenizerFast
 
+from aac_caption.metrics.cider import overlap
+from aac_caption.metrics.ngrams import count_ngrams
 from aac_caption.model.bart import bart_from, set_words
 from aac_caption.model.batches import padded
 from aac_caption.model.beam_search import beam_search
+from aac_caption.model.drawing import draw_captions
 from aac_caption.model.network import Network
 from aac_caption.model.tokenizer import clean_caption, load_tokenizer
 from aac_caption.runs import run_folder
 from aac_caption.settings import Decoding
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CARD, WEIGHTS, TOKENIZER, TUNING = "model.json", "model.safetensors", "tokenizer", "tuning"
+# A draw that is longer than the beams by more than this hardly counts in CIDEr-D.
+_LONGER_DRAWS = 8
 
 
 def control_token(name: str) -> str:
@@ -36,10 +41,19 @@ def control_token(name: str) -> str:
 
 
 class ScoredCaption(NamedTuple):
-    """A caption with the score that beam search ranked it by: by default, its mean log-probability per token."""
+    """A caption with the score that ranked it: its mean log-probability per token, or its agreement with the draws."""
 
     caption: str
     score: float
+
+
+def by_agreement(candidates: Sequence[ScoredCaption], draws: Sequence[str]) -> list[ScoredCaption]:
+    """The candidates as they would score if the draws were the references, best first."""
+    references = [clean_caption(text).split() for text in draws]
+    ngrams = count_ngrams([each.caption.split() for each in candidates], [references] * len(candidates))
+    scores = overlap(ngrams, by_rarity=False).tolist()
+    rescored = (each._replace(score=score) for each, score in zip(candidates, scores, strict=True))
+    return sorted(rescored, key=lambda each: -each.score)
 
 
 @dataclass(frozen=True)
@@ -116,7 +130,11 @@ class CaptionModel:
                 if math.isfinite(score) or not distinct:
                     distinct.setdefault(clean_caption(text), score)
             ranked.append([ScoredCaption(*each) for each in distinct.items()])
-        return ranked
+        if not (count := self.decoding.draws):
+            return ranked
+        lengths = ((found != end).sum(2).amax(1) + _LONGER_DRAWS).clamp(max=self.decoding.max_tokens)
+        drawn = draw_captions(self.network, inputs, audio_mask, first_tokens, count, lengths, end, banned)
+        return list(map(by_agreement, ranked, map(self.tokenizer.backend_tokenizer.decode_batch, drawn.tolist())))
 
     def save(self, folder: Path) -> None:
         """The whole model or, if it has a `base`, only the tuning and the way from `folder` to that run."""

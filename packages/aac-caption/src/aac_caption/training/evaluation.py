@@ -21,7 +21,7 @@ _BEAMS_AT_ONCE = {"cpu": 256, "cuda": 1024}
 
 
 def clips_at_once(decoding: Decoding, device: torch.device) -> int:
-    return _BEAMS_AT_ONCE[device.type] // decoding.beams
+    return _BEAMS_AT_ONCE[device.type] // max(decoding.beams, decoding.draws // 4)
 
 
 def caption_batch(model: CaptionModel, batch: Sequence[Example]) -> list[str]:

@@ -140,8 +140,7 @@ class TrainingRun:
 
 def _validation_results(trained: History, examples: Sequence[Example], captions: Sequence[str]) -> dict[str, Any]:
     best, references = trained.curves[trained.best], [each.clip.captions for each in examples]
-    if (cider_d := best.get("validation_cider_d")) is None:
-        cider_d = score_captions(captions, references, "cider_d").corpus["cider_d"]
+    cider_d = score_captions(captions, references, "cider_d").corpus["cider_d"]
     spaced = range(0, len(examples), max(1, len(examples) // _EXAMPLES))[:_EXAMPLES]
     return {
         "steps": int(trained.curves[-1]["step"]),

@@ -1,6 +1,7 @@
 """Captioning as the shared training loop sees it: batches, a loss and validation. An item is a clip."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from petl_methods import InputError
@@ -91,16 +92,16 @@ class Captioning:
         return scores | ({"cider_d": self.validation_cider_d()} if self.settings.select == "cider_d" else {})
 
     def validation_cider_d(self) -> float:
+        """Of the likeliest beams: draws would take longer than an epoch."""
         examples, device = self.parts.validation, self.model.mean.device
+        captioner = replace(self.captioner, decoding=replace(self.captioner.decoding, draws=0))
         metric = CaptionMetric("cider_d").to(device)
 
         def add(indices: np.ndarray) -> None:
             batch = [examples[index] for index in indices]
-            metric.update(
-                caption_batch(self.captioner, batch), [each.clip.captions for each in batch], indices.tolist()
-            )
+            metric.update(caption_batch(captioner, batch), [each.clip.captions for each in batch], indices.tolist())
 
-        map_batches(np.arange(len(examples)), clips_at_once(self.captioner.decoding, device), add)
+        map_batches(np.arange(len(examples)), clips_at_once(captioner.decoding, device), add)
         return metric.compute().item()
 
     def recipe(self) -> Recipe:
