@@ -2,15 +2,21 @@
 # The keyword lists are model-written. The learning rates are those of stand_in_domains.yaml.
 title: Pooled domains on stand-in features
 note: STAND-IN FEATURES. The input is five predicted keywords per clip, not an audio encoder's embeddings.
-seeds: [0]
+seeds: [0, 1, 2]
 domains:
   - animals
   - vehicles
   - water=water,rain,river,stream,wave,sea,ocean,splash,drip,dripping,drop,fountain,waterfall,creek,shower,liquid
   - people=people,voice,crowd,talking,speech,children,chatter,conversation,footstep,walking,step,walk,restaurant
   - things=door,metal,wood,glass,plastic,paper,kitchen,machine,tool,mechanical,industrial,factory,click,creak,squeak
-settings: {preset: small, validate_every: 960, encoder: {name: precomputed, folder: stand-in/clotho}}
-adaptation: {preset: small, epochs: 1}
+settings:
+  preset: small
+  select: loss
+  learning_rate: 2.0e-3
+  model: {width: 128}
+  decoding: {draws: 0}
+  encoder: {name: precomputed, folder: stand-in/clotho}
+adaptation: {preset: small, select: loss, epochs: 1}
 methods:
   Generic: {}
   Full: {after: Generic, method: full, learning_rate: 3.0e-5}
