@@ -54,3 +54,4 @@ decoding:
   max_tokens: 62
   no_repeat: 3
   length_penalty: 1.0
+  draws: 8
