@@ -41,11 +41,9 @@ def test_a_trained_run_says_what_is_in_unseen_clips_and_fails_on_shuffled_input(
     assert sum(captions[clip.name] == clip.captions[0] for clip in clips) >= 11  # Chance gives 1 of the 13.
     captioner = Captioner(generic)
     assert captioner.evaluate(toy.data)[1]["all"] == metrics_of(generic)["test"]["all"]
-    assert (
-        captioner.evaluate(toy.data, shuffle=True)[1]["all"]["cider_d"]
-        < 4
-        < metrics_of(generic)["test"]["all"]["cider_d"]
-    )
+    _, shuffled = captioner.evaluate(toy.data, shuffle=True)
+    assert shuffled["all"]["cider_d"] < 4 < metrics_of(generic)["test"]["all"]["cider_d"]
+    assert any(note.startswith("Shuffled") for note in shuffled["notes"])
 
 
 def test_statistics_come_from_the_training_clips_alone(toy, generic):

@@ -193,7 +193,9 @@ def test_decisions_correct_a_full_table_and_the_newer_review_wins(lay):
         "z.csv": f"{REVIEW}a.wav,0.8,2.2,up,accepted,,\na.wav,3,4,up,rejected,,\na.wav,6,7,up,rejected,,\n",
         "newer.csv": f"{REVIEW}a.wav,6.1,7.1,up,accepted,,\n",
     }
-    a, b = read_recordings(lay("a.wav b.wav", tables)).entries
+    manifest = read_recordings(lay("a.wav b.wav", tables))
+    a, b = manifest.entries
+    assert noted(manifest, "added 1 event and removed 1 that")
     assert marks(a) == [(1, "up", "present"), (3, "up", "absent"), (6.1, "up", "present")]
     assert a.is_reviewed
     assert b.is_reviewed

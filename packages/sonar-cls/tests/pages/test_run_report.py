@@ -84,11 +84,17 @@ def test_the_surest_false_alarms_and_the_faintest_events_come_first(detector_run
     calls = shutil.copytree(calls, tmp_path / os.fsdecode(b"d\xe9c"))
     audio, threshold = min(calls.glob("*.wav")), metrics_of(detector_run)["test"]["classes"]["warble"]["threshold"]
     outcomes = [(threshold, "false alarm"), (1, "false alarm"), (threshold / 2, "false alarm"), (1, "ignored")]
-    outcomes += [(1, "hit"), (threshold / 2, "hit"), (None, "missed")]
+    outcomes += [(None, "missed")]
     rows = [(audio, start, start + 1, "warble", *outcome, "day") for start, outcome in enumerate(outcomes)]
+    manifest = read_recordings(calls)
+    found, faint, *_ = (event for event in manifest.entries[0].events if event.label == "warble")
+    for event, score in ((found, 1), (faint, threshold / 2)):
+        rows.append((audio, event.end - 0.1, event.end + 0.9, "warble", score, "hit", "day"))
     write_table(tmp_path / "test_events.csv", read_table(detector_run / "test_events.csv", ["path"]).columns, rows)
-    kinds = mistaken_events(tmp_path, read_recordings(calls), detecting, "test")
-    assert [[each.moment for each in kind.worst] for kind in kinds] == [["1.0 s", "0.0 s"], ["6.0 s", "5.0 s"]]
+    kinds = mistaken_events(tmp_path, manifest, detecting, "test")
+    moments = [["1.0 s", "0.0 s"], ["4.0 s", f"{faint.start:.1f} s"]]
+    assert [[each.moment for each in kind.worst] for kind in kinds] == moments
+    assert kinds[1].worst[1].view.boxes[0][:2] == (faint.start, faint.end)
 
 
 def test_the_report_lists_what_auto_tried_and_says_when_nothing_was_tested(browser, calls, detecting, tmp_path):

@@ -53,7 +53,7 @@ def test_it_tries_speeds_depths_levels_and_no_backbone_and_says_why_it_chose(aut
     assert len(tried["readout"]) == 2
     assert account["chosen"] in [row["model"] for row in account["tried"]]
     assert "15 independent sources" in account["reason"]
-    assert account["skipped"][-1].startswith("tunings would take") or "none" in account["chosen"]
+    assert account["skipped"][-1].startswith("tunings would take") or "no backbone" in account["chosen"]
     assert Classifier(auto_run).predict(tones / "high" / "0.wav").verdict == "high"
 
 

@@ -206,6 +206,7 @@ class Captioner:
             # Each clip takes the next one's in a random ring, so none keeps its own.
             others = dict(zip(order, np.roll(order, 1), strict=True))
             examples = [replace(each, row=int(others[each.row])) for each in examples]
+            notes = [*notes, "Shuffled: each clip was captioned from another's embeddings, as a control."]
         with self._placement.evaluating(model.network):
             captions = caption_examples(model, examples)
         scores = scores_by_part(captions, clips.clips, chosen, metrics)

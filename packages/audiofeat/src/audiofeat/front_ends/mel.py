@@ -35,7 +35,7 @@ class LogMel(nn.Module):
 
     @property
     def band_frequencies(self) -> Tensor:
-        """Where each band peaks, in Hz: (bands,)."""
+        """Where each band peaks, in Hz: (bands,). An empty band has 0."""
         return self._spectra.band_powers.filters.argmax(1) * self.settings.sample_rate / self._spectra.fft_size
 
     @property

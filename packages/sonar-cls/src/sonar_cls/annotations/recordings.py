@@ -232,14 +232,19 @@ def _events(full: Sequence[Source], reviews: Sequence[Source]) -> tuple[dict[Pat
             else:
                 annotated[file] += map(labelled, marked)
     events, background, repeats = {}, Counter[str](), 0
+    added = removed = 0
     for file in annotated.keys() | decided.keys():
         marked = corrected(annotated[file], decided[file])
+        before, after = ({each for each in own if each.status == "present"} for own in (annotated[file], marked))
+        added, removed = added + len(after - before), removed + len(before - after)
         distinct = {(e.start, e.end, e.label, e.status, e.low or 0.0, e.high or 0.0): e for e in marked}
         repeats += len(marked) - len(distinct)
         background.update(event.label for event in marked if is_background(event.label))
         events[file] = tuple(distinct[key] for key in sorted(distinct) if not is_background(distinct[key].label))
 
     notes = [spelling_note(spellings)] if spellings else []
+    if reviews and full:
+        notes.append(f"The decisions added {counted(added, 'event')} and removed {removed:,} that the tables marked.")
     if columns := sorted({each.table.label_column or "" for each in full if each.table.events} - {"", "label"}):
         notes.append(f"The classes come from the {'column' if len(columns) == 1 else 'columns'} {some(columns)}.")
     if not has_labels and any(events.values()):

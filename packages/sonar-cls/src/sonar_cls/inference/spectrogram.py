@@ -18,7 +18,7 @@ _CLASSES_SHOWN = 10
 
 
 def write_spectrogram(path: Path, timeline: Timeline, settings: audiofeat.FeatureSettings) -> None:
-    image, seconds = _overview(timeline, replace(settings, hop_seconds=None))
+    image, frequencies, seconds = _overview(timeline, replace(settings, hop_seconds=None))
     with drawing(2, columns=1, panel_inches=(11, 2.8)) as chart:
         above, below = chart.panels
         low, high = np.percentile(image, [5, 99.9])
@@ -26,8 +26,8 @@ def write_spectrogram(path: Path, timeline: Timeline, settings: audiofeat.Featur
             image, "magma", aspect="auto", origin="lower", extent=(0, seconds, 0, len(image)), vmin=low, vmax=high
         )
         above.set_title(f"{portable(timeline.path.name)}: {timeline.verdict} ({timeline.confidence:.0%})")
-        bands = np.linspace(0, settings.bands - 1, 6).round().astype(int)
-        above.set_yticks(bands + 0.5, [f"{hertz:,.0f}" for hertz in audiofeat.LogMel(settings).band_frequencies[bands]])
+        bands = np.linspace(0, len(image) - 1, 6).round().astype(int)
+        above.set_yticks(bands + 0.5, [f"{hertz:,.0f}" for hertz in frequencies[bands]])
         above.set_ylabel("Hz, on the mel scale")
         shown = np.argsort(-timeline.probabilities.max(axis=0))[:_CLASSES_SHOWN]
         middles, marker = (timeline.starts + timeline.ends) / 2, "o" if len(timeline.starts) < 200 else ""
@@ -40,8 +40,8 @@ def write_spectrogram(path: Path, timeline: Timeline, settings: audiofeat.Featur
         temporary.write_bytes(chart.png)
 
 
-def _overview(timeline: Timeline, settings: audiofeat.FeatureSettings) -> tuple[np.ndarray, float]:
-    """(bands, columns) averaged over time as the file streams past, and the seconds that it covers."""
+def _overview(timeline: Timeline, settings: audiofeat.FeatureSettings) -> tuple[np.ndarray, np.ndarray, float]:
+    """(bands, columns) averaged over time as the file streams past, the bands' Hz, and the seconds that it covers."""
     segments = math.ceil(timeline.ends[-1] / settings.segment_seconds)
     frames_per_column = math.ceil(segments * settings.frames / _COLUMNS)
     sums, counts = np.zeros((_COLUMNS + 1, settings.bands)), np.zeros(_COLUMNS + 1)
@@ -51,4 +51,6 @@ def _overview(timeline: Timeline, settings: audiofeat.FeatureSettings) -> tuple[
         np.add.at(sums, columns, log_mel(torch.from_numpy(samples)[None])[0].T.numpy())
         np.add.at(counts, columns, 1)
         seconds = start + settings.segment_seconds
-    return (sums[counts > 0] / counts[counts > 0, None]).T, seconds
+    frequencies = log_mel.band_frequencies.numpy()
+    is_filled = frequencies > 0  # At low rates many bands are empty, and would be black stripes.
+    return (sums[counts > 0] / counts[counts > 0, None]).T[is_filled], frequencies[is_filled], seconds

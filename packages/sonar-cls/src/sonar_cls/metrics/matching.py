@@ -62,7 +62,7 @@ def match(passages: Sequence[Passage], classes: Sequence[str]) -> list[Match]:
         for detection in passage.detections:
             found[detection.label].append(detection)
         for label in classes:
-            detections = sorted(found[label], key=lambda each: (-score_of(each), each.start))
+            detections = sorted(found[label], key=_surest_first)
             events = marked["present", label]
             candidates = _overlapped(detections, events)
             hit_by = _most_hits(candidates)
@@ -74,6 +74,16 @@ def match(passages: Sequence[Passage], classes: Sequence[str]) -> list[Match]:
                 matches.append(Match(passage, detection, outcome))
             matches += [Match(passage, event, "missed") for index, event in enumerate(events) if index not in hit_by]
     return matches
+
+
+def events_hit(hits: Sequence[Event], events: Sequence[Event]) -> list[tuple[Event, Event]]:
+    """Detections of one class and recording, each with the event that `match` gave it."""
+    hits = sorted(hits, key=_surest_first)
+    return [(hits[hit], events[event]) for event, hit in _most_hits(_overlapped(hits, events)).items()]
+
+
+def _surest_first(detection: Event) -> tuple[float, float]:
+    return -score_of(detection), detection.start
 
 
 def _overlapped(detections: Sequence[Event], events: Sequence[Event]) -> list[list[int]]:

@@ -1,9 +1,9 @@
 """A run's worst mistakes, read back from the files in its folder."""
 
 import csv
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from petl_methods.experiment.files import as_text_cell
 from sonar_cls.corpora.event import Event
 from sonar_cls.corpora.manifest import Manifest, portable
 from sonar_cls.metrics.decisions import Decisions
+from sonar_cls.metrics.matching import events_hit, score_of
 from sonar_cls.metrics.predictions import Predictions
 from sonar_cls.pages.views import View, moment, view_of
 from sonar_cls.runs import DECISIONS, PREDICTIONS
@@ -89,15 +90,21 @@ def mistaken_events(folder: Path, manifest: Manifest, settings: TrainSettings, p
     labels = {as_text_cell(label): label for label in decisions.thresholds}
     alarms: list[Event] = []
     missed: list[Event] = []
+    hits: dict[tuple[str, str], list[Event]] = defaultdict(list)
     # Row by row, since the table holds every faint peak of every class, which can be millions.
     with (folder / f"{part}_events.csv").open(encoding="utf-8", newline="") as file:
         for row in csv.DictReader(file):
             label, score = labels[row["label"]], float(row["score"]) if row["score"] else None
             is_kept = score is not None and score >= decisions.thresholds[label]
-            if row["outcome"] in (("false alarm",) if is_kept else ("hit", "missed")):
+            if row["outcome"] in ("hit", "false alarm" if is_kept else "missed"):
                 shape = decisions.shapes[label]
                 event = Event(float(row["start"]), float(row["end"]), label, shape.low, shape.high, score, row["path"])
-                (alarms if is_kept else missed).append(event)
+                (hits[row["path"], label] if row["outcome"] == "hit" else alarms if is_kept else missed).append(event)
+    # A peak too faint to count may only touch its event, and it is the event that was missed.
+    for (path, label), own in hits.items():
+        marked = [each for each in entries[path].events or () if (each.label, each.status) == (label, "present")]
+        faint = ((hit, event) for hit, event in events_hit(own, marked) if score_of(hit) < decisions.thresholds[label])
+        missed += [replace(hit, start=event.start, end=event.end) for hit, event in faint]
     alarms.sort(key=lambda event: -(event.score or 0))
     missed.sort(key=lambda event: event.score or 0)
 

@@ -108,7 +108,7 @@ def _best_frozen(trials: list[Trial], sample: Sample, sources: int) -> tuple[Tri
     if chosen is best:
         return best, "It has the lowest loss, and nothing cheaper comes close."
     share = chosen.operations / best.operations
-    return chosen, f"It cannot be told apart from the best ({best}), and costs {share:.1%} as much."
+    return chosen, f"It cannot be told apart from the one with the lowest loss ({best}), and costs {share:.1%} as much."
 
 
 def _frozen(settings: TrainSettings) -> TrainSettings:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from sonar_cls.settings import TrainSettings
+from sonar_cls.settings import NO_BACKBONE, TrainSettings
 from sonar_cls.training.scales import OWN_RATE
 
 logger = logging.getLogger(__name__)
@@ -40,7 +40,8 @@ class Trial:
     def __str__(self) -> str:
         settings = self.settings
         speed = f"{OWN_RATE / (settings.sample_rate or OWN_RATE):.3g}x speed"
-        model = f"{settings.backbone} at {speed}, {settings.readout}, level {settings.level}"
+        backbone = "no backbone" if settings.backbone == NO_BACKBONE else settings.backbone
+        model = f"{backbone} at {speed}, {settings.readout}, level {settings.level}"
         return model if settings.method == "linear" else f"{settings.method} at {settings.learning_rate:g} on {model}"
 
 
@@ -63,7 +64,7 @@ class Ledger:
     def affords(self, operations: float, what: str) -> bool:
         if operations > self.left:
             minutes = math.ceil(10 * (operations - max(self.left, 0)) / self.per_minute) / 10
-            self.skipped.append(f"{what} would take {minutes:,.1f} minutes more")
+            self.skipped.append(f"{what} would take {minutes:,.1f} minutes more than budget_minutes allows")
         return operations <= self.left
 
     def record(self, trial: Trial, judged_by: str) -> Trial:

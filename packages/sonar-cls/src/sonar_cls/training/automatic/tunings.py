@@ -15,6 +15,8 @@ from sonar_cls.training.automatic.sample import independent_units
 from sonar_cls.training.folds import TooFewEventsError
 from sonar_cls.training.preparation import prepare
 
+logger = logging.getLogger(__name__)
+
 _EPOCHS = 6
 _FIRST = (("lora", 3e-4), ("hpt-gated", 3e-3))
 _HPT_FORMS = ("hpt-gated:bins=8", "hpt-gated:bins=32", "hpt-gated:placement=sequential", "hpt-gated:shared=false")
@@ -41,6 +43,7 @@ def best_tuning(
     if not ledger.affords((len(_FIRST) + 1) * cost, "tunings"):
         return None
     ledger.left -= cost
+    logger.info("The frozen choice again, and any tunings of it, judged on validation alone:")
     try:
         untuned, units = _trial(manifest, split, settings, frozen.operations, ledger, progress)
     except TooFewEventsError:
@@ -91,10 +94,10 @@ def _trial(
 @contextmanager
 def _no_epoch_lines() -> Iterator[None]:
     """So that each trial is one line in the list of what was tried."""
-    logger = logging.getLogger("petl_methods")
-    level = logger.level
-    logger.setLevel(max(level, logging.WARNING))
+    epochs = logging.getLogger("petl_methods")
+    level = epochs.level
+    epochs.setLevel(max(level, logging.WARNING))
     try:
         yield
     finally:
-        logger.setLevel(level)
+        epochs.setLevel(level)
