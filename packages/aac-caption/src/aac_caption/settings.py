@@ -58,7 +58,7 @@ class Decoding:
 
     Args:
         beams: 1 is greedy.
-        min_tokens: A caption has at least this many.
+        min_tokens: A caption has at least this many. `train` lowers the default if most captions are shorter.
         max_tokens: A caption is cut off at this many.
         no_repeat: No run of this many tokens occurs twice in a caption. 0 allows any.
         length_penalty: A caption's log-probability is divided by its length to this power. Higher favours longer.

@@ -1,5 +1,6 @@
 """How long a run trains, what it tells its user, and what it offers to Lightning."""
 
+import csv
 import json
 import shutil
 from dataclasses import replace
@@ -24,6 +25,8 @@ from aac_caption.runs import as_config, run_folder, settings_for
 from aac_caption.training.length import ended_too_soon, with_enough_steps
 from aac_caption.training.terminal import results_text
 from audiofeat import EncoderSettings
+from petl_methods.experiment.files import write_table
+from toy_corpus import SOUNDS
 
 
 @pytest.mark.parametrize("preset", ["default", "small"])
@@ -155,11 +158,22 @@ def test_the_command_that_began_a_small_run_of_release_0_1_still_means_its_recip
         run.check_free(settings_for(run, replace(now, seed=1), paths)[1])
 
 
-def test_captions_shorter_than_the_search_allows_are_noted(toy):
+def test_captions_shorter_than_the_search_allows_are_noted(toy, generic, tmp_path):
     # Half of the pairs have "rain falls" in them, and so 7 words where the others have 8.
-    settings = toy.settings()
-    module, _ = lightning_modules(toy.data, replace(settings, decoding=replace(settings.decoding, min_tokens=8)))
-    (note,) = module._task.short_captions_note()
+    notes = train(toy.data, tmp_path, toy.settings(decoding=Decoding(min_tokens=8, max_tokens=10)), test=False)["notes"]
+    (note,) = (each for each in notes if "fewer than" in each)
     assert note.startswith("50% of the training captions have fewer than 8 tokens")
-    assert note.endswith("Set it to 7.")
-    assert lightning_modules(toy.data, settings)[0]._task.short_captions_note() == []
+    assert note.endswith("--decoding.min_tokens 7.")
+    assert "fewer than" not in (generic / "metrics.json").read_text()
+
+
+def test_a_corpus_of_short_captions_gets_short_captions_with_no_option(toy, tmp_path):
+    rows = [
+        (row["file_name"], row["split"], SOUNDS[row["keywords"]])
+        for row in csv.DictReader(toy.data.read_text().splitlines())
+    ]
+    write_table(tmp_path / "short.csv", ["file_name", "split", "caption"], rows)
+    metrics = train(tmp_path / "short.csv", tmp_path / "run", toy.settings(epochs=20, validate_every=40))
+    captioner = Captioner(tmp_path / "run")
+    assert [captioner(file) for file in toy.test_files] == [caption for _, split, caption in rows if split == "test"]
+    assert not any("fewer than" in note for note in metrics["notes"])

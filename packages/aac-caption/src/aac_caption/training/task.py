@@ -16,8 +16,6 @@ from aac_caption.training.augment import masked, mixed
 from aac_caption.training.evaluation import caption_batch, clips_at_once
 from aac_caption.training.examples import Example, Parts, clips_in_batch
 
-_MANY_SHORT = 0.1
-
 
 class Captioning:
     def __init__(self, captioner: CaptionModel, parts: Parts, settings: FitSettings) -> None:
@@ -47,17 +45,6 @@ class Captioning:
                 )
             rows.append(caption_row(captions))
         return rows
-
-    def short_captions_note(self) -> list[str]:
-        """Where the search may not stop as early as people do, it invents an ending."""
-        least = self.captioner.decoding.min_tokens
-        tokens = np.concatenate([np.bincount(np.cumsum(places == 0))[1:] - 1 for _, places, _ in self.rows])
-        if (share := np.mean(tokens < least)) < _MANY_SHORT:
-            return []
-        return [
-            f"{share:.0%} of the training captions have fewer than {least} tokens, which decoding.min_tokens forbids, "
-            f"so captions will be padded out with invented words. Set it to {tokens.min()}."
-        ]
 
     def _batch(self, examples: Sequence[Example], rows: Sequence[np.ndarray], indices: np.ndarray) -> Batch:
         embeddings = [examples[index].embeddings() for index in indices]

@@ -44,9 +44,10 @@ def split_recordings(manifest: Manifest, settings: SplitSettings) -> Split:
     if untrained := sorted(set(manifest.classes) - trained):
         raise InputError(f"{how}: train has no event of {some(untrained, 10)}. Move some there, or remove the class.")
     if "test" not in parts:
+        within = ", which is held out from train," * ("validation" not in parts)
         notes.append(
-            "No audio was set aside for a test, and validation chose the model and its thresholds, so its scores are "
-            "somewhat optimistic. To test, evaluate the run on another day or site."
+            f"No audio was set aside for a test. Validation{within} also chooses the model and its thresholds, so its "
+            "scores are somewhat optimistic. To test, evaluate the run on another day or site."
         )
     sizes = {part: [each for each, its in zip(manifest.entries, parts, strict=True) if its == part] for part in PARTS}
     files = " / ".join(f"{len({entry.name for entry in entries}):,}" for entries in sizes.values())
@@ -84,7 +85,7 @@ def _dealt(
     manifest: Manifest, groups: tuple[str, ...], kind: str, settings: SplitSettings, kept: dict[str, str]
 ) -> tuple[list[str | None], str]:
     if kind == "none" and "test" not in kept.values():
-        return ["train"] * len(groups), "Too few days or recordings hold events to test on some"
+        return ["train"] * len(groups), "Events lie in too few days or recordings to spare any for a test"
     # Identical files go with the first of them.
     leader = {groups[index]: groups[indices[0]] for indices in manifest.identical for index in indices}
     groups = tuple(leader.get(group, group) for group in groups)

@@ -73,6 +73,11 @@ def detection_results(
         for part in parts
     }
     caveats = list(_class_caveats(reports))
+    if "test" in reports and (groups := reports["test"]["groups"]) < scores.MIN_GROUPS:
+        caveats.append(
+            f"The test part has only {counted(groups, 'independent source')}, too few for intervals. Other days or "
+            "sites could score very differently."
+        )
     learning = segments.subset(np.union1d(rows["train"], rows["validation"]))
     if decisions.hours and not (learning.targets == 0).all(dim=1).any():
         caveats.append(
