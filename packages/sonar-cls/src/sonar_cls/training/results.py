@@ -67,7 +67,7 @@ def detection_results(
     passages = {part: list(_passages(segments.subset(rows[part]), logits[part], decisions)) for part in parts}
     matches = {part: match(passages[part], classes) for part in parts}
     decisions = decisions.validated(passages["validation"], matches["validation"])
-    reports = {
+    reports: dict[str, dict[str, Any]] = {
         part: event_report(passages[part], matches[part], decisions.thresholds)
         | {"windows": window_report(logits[part], segments.targets[rows[part]], classes)}
         for part in parts
