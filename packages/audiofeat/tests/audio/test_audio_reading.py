@@ -232,6 +232,15 @@ def test_what_phones_and_browsers_record_is_read(tmp_path, name, codec, toleranc
 
 
 @pytest.mark.parametrize(("name", "codec"), [("a.m4a", "aac"), ("a.webm", "libopus")])
+def test_a_tag_that_is_not_utf_8_does_no_harm(tmp_path, name, codec):
+    path = write_with_ffmpeg(tmp_path / name, codec, tone(1, 48000)[None])
+    expected, content = read_audio(path), path.read_bytes()
+    assert b"Lavf" in content  # The encoder's name.
+    path.write_bytes(content.replace(b"Lavf", "Café".encode("latin-1")))
+    np.testing.assert_array_equal(read_audio(path), expected)
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.m4a", "aac"), ("a.webm", "libopus")])
 def test_a_cut_mp4_or_webm_file_is_marked(tmp_path, name, codec):
     path = write_with_ffmpeg(tmp_path / name, codec, tone(4, 48000)[None], movflags="faststart")
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])

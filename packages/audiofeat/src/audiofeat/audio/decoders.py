@@ -173,7 +173,9 @@ class FFmpeg:
         try:
             source: Any = self._source
             options = {"format_whitelist": _FFMPEG_FORMATS}
-            self._container = av.open(source, "r", container_options=options, metadata_errors="ignore")
+            # PyAV 18 refuses tags that are not UTF-8 unless it is told otherwise. 19 has dropped the argument.
+            lenient: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
+            self._container = av.open(source, "r", container_options=options, **lenient)
         except (av.FFmpegError, ValueError) as error:
             self._source.close()
             self._source.raise_failure()
