@@ -22,7 +22,7 @@ def test_the_loop_equals_plain_adamw_however_a_batch_is_cut(tmp_path, accumulate
     optimizer = torch.optim.AdamW(plain.model.parameters(), 0.1)
     losses = []
     for epoch in range(5):
-        for indices in RECIPE.batches(epoch, 9):
+        for indices in RECIPE._batches(epoch, 9):
             optimizer.zero_grad()
             losses.append(plain.loss(*plain.batch(indices)))
             (losses[-1] / len(indices)).backward()
@@ -100,7 +100,7 @@ def test_any_score_can_select_and_stop_and_a_gain_too_small_for_fp32_counts():
 
 def test_without_a_resume_file_nothing_is_written(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert fit(Regression(), RECIPE, replace(CPU, checkpoint_seconds=0), None).step == 15
+    assert fit(Regression(), RECIPE, replace(CPU, checkpoint_seconds=0), None).curves[-1]["step"] == 15
     assert list(tmp_path.iterdir()) == []
 
 
