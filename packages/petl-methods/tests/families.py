@@ -8,6 +8,7 @@ import torch
 import transformers as hf
 from own_transformer import WIDTH, perturb
 from tiny_transformers import REAL, noise, words
+from transformers.models.dinov2 import modeling_dinov2
 
 SIZES = {"hidden_size": WIDTH, "num_hidden_layers": 2, "num_attention_heads": 4}
 MLP = {"intermediate_size": 48}
@@ -46,6 +47,8 @@ class Family:
 
 
 QKVO = "q_proj k_proj v_proj o_proj"
+# transformers renamed them after 5.17.
+DINOV2 = "query key value dense" if hasattr(modeling_dinov2, "Dinov2SelfOutput") else QKVO
 WAV2VEC2 = "q_proj k_proj v_proj out_proj intermediate_dense output_dense"
 BERT = "query key value dense dense dense"
 LLAMA = f"{QKVO} up_proj gate_proj down_proj"
@@ -61,7 +64,7 @@ FAMILIES = {
         "speech",
         "linear_q linear_k linear_v linear_out intermediate_dense output_dense",
     ),
-    "dinov2": Family("dinov2", IMAGES, "images", f"{QKVO} fc1 fc2"),
+    "dinov2": Family("dinov2", IMAGES, "images", f"{DINOV2} fc1 fc2"),
     "beit": Family("beit", IMAGES | MLP | {"use_relative_position_bias": True}, "images", f"{QKVO} fc1 fc2"),
     "swin": Family(
         "swin",
