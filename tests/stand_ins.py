@@ -14,7 +14,13 @@ from sonar_cls.settings import AUDIO_BACKBONE, AUDIOSET_BACKBONE, SMALL_BACKBONE
 
 ROOT = Path(__file__).parents[1]
 _PARTS = ("train", "train", "train", "validation", "test")
-_CAPTIONS = {"dog": "A dog barks twice.", "car": "A car passes by."}
+_CAPTIONS = {
+    "dog": "A dog barks twice.",
+    "car": "A car passes by.",
+    "rain": "rain falls on a roof",
+    "crowd": "a crowd talks in a hall",
+    "door": "a door creaks and then shuts",
+}
 
 
 def _sound(path, seconds=0.3):
