@@ -23,7 +23,7 @@ from aac_caption.training.evaluation import caption_examples, scores_by_part, wr
 from aac_caption.training.examples import Corpora, Example, Parts, fingerprint
 from aac_caption.training.length import ended_too_soon
 from aac_caption.training.listening import PAGE, ShownClip, write_page
-from aac_caption.training.short_captions import caption_lengths, short_captions_note
+from aac_caption.training.short_captions import short_captions_note
 from aac_caption.training.task import Captioning
 
 logger = logging.getLogger(__name__)
@@ -72,7 +72,7 @@ class TrainingRun:
         with self.folder.claimed(self.asked, as_config(settings, **self.paths), inputs, self.overwrite):
             trained = self._fit(task)
             metrics["notes"] += ended_too_soon(trained.curves, trained.best)
-            metrics["notes"] += short_captions_note(caption_lengths(model.tokenizer, parts.train), model.decoding)
+            metrics["notes"] += short_captions_note(task.caption_lengths(), model.decoding)
             captions = self._captions(model, parts.validation)
             metrics |= trained.cost(placement) | _validation_results(trained, parts.validation, captions)
             is_tested = self.test and bool(parts.test)

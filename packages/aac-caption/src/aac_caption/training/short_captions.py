@@ -1,23 +1,14 @@
 """Where the search may not stop as early as the training captions do, it invents an ending."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from transformers import PreTrainedTokenizerBase
 
 from aac_caption.settings import Decoding
-from aac_caption.training.examples import Example
 
 logger = logging.getLogger(__name__)
 _MANY, _MOST = 0.1, 0.5
-
-
-def caption_lengths(tokenizer: PreTrainedTokenizerBase, examples: Sequence[Example]) -> np.ndarray:
-    """In tokens, without the two that start and end a caption."""
-    texts = [caption for each in examples for caption in each.clip.captions]
-    return np.array([len(ids) - 2 for ids in tokenizer(texts, return_attention_mask=False, verbose=False)["input_ids"]])
 
 
 def fitted_to(lengths: np.ndarray, decoding: Decoding) -> Decoding:

@@ -46,6 +46,10 @@ class Captioning:
             rows.append(caption_row(captions))
         return rows
 
+    def caption_lengths(self) -> np.ndarray:
+        """Each training caption's, in tokens, without the two that start and end it."""
+        return np.concatenate([np.bincount(np.cumsum(places == 0))[1:] - 1 for _, places, _ in self.rows])
+
     def _batch(self, examples: Sequence[Example], rows: Sequence[np.ndarray], indices: np.ndarray) -> Batch:
         embeddings = [examples[index].embeddings() for index in indices]
         return batch_of(embeddings, [rows[index] for index in indices], self.captioner.positions)

@@ -26,7 +26,7 @@ from aac_caption.settings import AdaptSettings, FitSettings, TrainSettings
 from aac_caption.training.examples import Corpora, Parts, audio_folder_of, clips_in_batch
 from aac_caption.training.length import with_enough_steps
 from aac_caption.training.run import TrainingRun
-from aac_caption.training.short_captions import caption_lengths, fitted_to
+from aac_caption.training.short_captions import fitted_to
 from aac_caption.training.task import Captioning
 
 SettingsT = TypeVar("SettingsT", bound=FitSettings)
@@ -91,14 +91,15 @@ def _new_task(data: str | Path, settings: TrainSettings, progress: bool) -> tupl
         network.scale_weights_to_width()
     if settings.model.standardise:
         network.standardise_by(each.embeddings() for each in parts.train)
-    settings = replace(settings, decoding=fitted_to(caption_lengths(tokenizer, parts.train), settings.decoding))
     facts = _positions(parts, network), settings.decoding, tuple(corpora.tokens), corpora.default_token
     model = CaptionModel(network, tokenizer, encoder, store.identity, *facts, seconds=_seconds(parts, encoder))
     from_scratch = settings.model.pretrained is None
     resolved = _resolved(settings, parts, 5e-4 if from_scratch else 5e-5, 2.0 if from_scratch else 0.01)
-    return Captioning(
-        model, parts, replace(resolved, model=resolved_architecture(settings.model, bart.config))
-    ), corpora
+    resolved = replace(resolved, model=resolved_architecture(settings.model, bart.config))
+    task = Captioning(model, parts, resolved)
+    decoding = fitted_to(task.caption_lengths(), settings.decoding)
+    task.captioner, task.settings = replace(model, decoding=decoding), replace(resolved, decoding=decoding)
+    return task, corpora
 
 
 def adapt(
