@@ -9,7 +9,7 @@ import soundfile
 from audiofeat.encoders.passt_weights import URLS
 from audiofeat.testing import write_tiny_backbone, write_tiny_passt, write_tiny_whisper
 from petl_methods.experiment.files.tables import write_table
-from sonar_cls.annotations.synthetic_calls import simulate_calls
+from sonar_cls.data.annotations.synthetic_calls import simulate_calls
 from sonar_cls.settings import AUDIO_BACKBONE, AUDIOSET_BACKBONE, SMALL_BACKBONE
 
 ROOT = Path(__file__).parents[1]

@@ -26,8 +26,8 @@ from audiofeat.testing import write_tiny_backbone, write_tiny_whisper
 from petl_methods.experiment.files.journal import Journal
 from petl_methods.experiment.files.tables import write_table
 from petl_methods.experiment.training.progress import Progress
-from sonar_cls.annotations.synthetic_calls import simulate_calls
 from sonar_cls.cli import main as sonar_command
+from sonar_cls.data.annotations.synthetic_calls import simulate_calls
 
 STORED = Path(__file__).resolve().with_name("stored")
 # Runs record absolute paths. This stands for the example's folder in them.

@@ -20,7 +20,7 @@ import yaml
 from aac_caption import cli as caption_cli
 from petl_methods.experiment.study.plans import read_plan
 from sonar_cls import cli as sonar_cli
-from sonar_cls.corpora import read_corpus
+from sonar_cls.data.corpora import read_corpus
 from sonar_cls.study.trials import trials_of
 from stand_ins import ROOT, write_stand_ins
 

@@ -47,7 +47,7 @@ def side_by_side(run, files):
     import sonar_cls
     import torch
     import torch.nn.functional as F
-    from sonar_cls.inference.fast_products import fast_products
+    from sonar_cls.models.fast_products import fast_products
     from transformers import ResNetConfig, ResNetModel
 
     torch.set_num_threads(1)

@@ -10,8 +10,8 @@ import numpy as np
 import sonar_cls
 import soundfile
 from esc10_manifest import write_manifest
-from sonar_cls.metrics.predictions import Predictions
-from sonar_cls.metrics.scores import report
+from sonar_cls.results.class_scores import report
+from sonar_cls.results.predictions import Predictions
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path, help='holds "001 - Dog bark/<fold>-<source>-<take>.ogg" and so on')

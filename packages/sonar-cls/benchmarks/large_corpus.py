@@ -14,11 +14,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from sonar_cls import TrainSettings
-from sonar_cls.audits.cautions import warnings_for
-from sonar_cls.audits.stems import find_shared_stems
-from sonar_cls.corpora import read_corpus, vtuad
-from sonar_cls.splits.leakage import find_leaks
-from sonar_cls.splits.splitting import SplitSettings, make_split
+from sonar_cls.data.audits.cautions import warnings_for
+from sonar_cls.data.audits.stems import find_shared_stems
+from sonar_cls.data.corpora import read_corpus, vtuad
+from sonar_cls.data.splits.leakage import find_leaks
+from sonar_cls.data.splits.splitting import SplitSettings, make_split
 
 
 def write_corpus(root: Path, clips: int) -> None:

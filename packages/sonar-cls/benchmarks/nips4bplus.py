@@ -17,9 +17,9 @@ import numpy as np
 import sonar_cls
 import torch
 from petl_methods.experiment.files import write_table
-from sonar_cls.annotations.recordings import read_recordings
-from sonar_cls.inference.model import Model
-from sonar_cls.metrics.windows import average_precisions, window_targets
+from sonar_cls.data.annotations.recordings import read_recordings
+from sonar_cls.models.model import Model
+from sonar_cls.results.window_scores import average_precisions, window_targets
 from sonar_cls.training.inputs import PooledEmbeddings, Store
 
 parser = argparse.ArgumentParser(description=__doc__)

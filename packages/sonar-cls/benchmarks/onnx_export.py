@@ -14,7 +14,7 @@ import onnxruntime
 import sonar_cls
 import torch
 from sonar_cls.exporting.trial_audio import trial_segments
-from sonar_cls.inference.model import Model
+from sonar_cls.models.model import Model
 from sonar_cls.training.objectives import OBJECTIVES
 
 ELSEWHERE = """

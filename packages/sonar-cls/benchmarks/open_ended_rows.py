@@ -12,8 +12,8 @@ from pathlib import Path
 import audiofeat
 import numpy as np
 from sonar_cls import audit
-from sonar_cls.corpora import read_corpus
-from sonar_cls.splits.linking import linked
+from sonar_cls.data.corpora import read_corpus
+from sonar_cls.data.splits.linking import linked
 
 RATE = 8000
 MOST_GROWTH = 15

@@ -17,7 +17,7 @@ PREPARE = """
 import sys
 from audiofeat.testing import write_tiny_backbone
 from sonar_cls import TrainSettings, train
-from sonar_cls.corpora.synthetic import simulate_vessels
+from sonar_cls.data.corpora.synthetic import simulate_vessels
 
 folder = sys.argv[1]
 backbone = str(write_tiny_backbone(f"{folder}/backbone"))

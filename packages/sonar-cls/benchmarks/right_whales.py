@@ -12,9 +12,9 @@ from pathlib import Path
 
 import audiofeat
 import sonar_cls
-from sonar_cls.annotations.recordings import read_recordings
-from sonar_cls.metrics.events import event_report
-from sonar_cls.metrics.matching import Passage, match
+from sonar_cls.data.annotations.recordings import read_recordings
+from sonar_cls.results.event_scores import event_report
+from sonar_cls.results.matching import Stretch, match
 
 DAYS = ("20090328", "20090401")
 
@@ -33,18 +33,18 @@ def day_folder(data, day, work):
     return folder
 
 
-def by_centres(passage):
+def by_centres(stretch):
     """So that a hit is a detection whose centre is within 1.2 s of an event's."""
 
     def around(event, reach):
         return replace(event, start=(event.start + event.end) / 2 - reach, end=(event.start + event.end) / 2 + reach)
 
-    entry = replace(passage.entry, events=tuple(around(event, 1.2) for event in passage.entry.events))
-    return replace(passage, entry=entry, detections=[around(event, 0) for event in passage.detections])
+    entry = replace(stretch.entry, events=tuple(around(event, 1.2) for event in stretch.entry.events))
+    return replace(stretch, entry=entry, detections=[around(event, 0) for event in stretch.detections])
 
 
-def show(title, passages):
-    scores = event_report(passages, match(passages, ["upcall"]), {"upcall": 0.5})
+def show(title, stretches):
+    scores = event_report(stretches, match(stretches, ["upcall"]), {"upcall": 0.5})
     figures = (
         f"AP {scores['average_precision']:.3f}, recall at 5 false alarms an hour {scores['recall_at_5_per_hour']:.3f}"
     )
@@ -64,15 +64,15 @@ if __name__ == "__main__":
         sonar_cls.train(trained, run, sonar_cls.TrainSettings(task="detect"), overwrite=True)
         print(f"Training on {trained.name} took {time.process_time() - began:.0f} CPU seconds.")
         detector = sonar_cls.Detector(run)
-        passages = [
-            Passage(entry, entry.name, 0, audiofeat.probe(entry.path).seconds, detector.detect(entry.path, threshold=0))
+        stretches = [
+            Stretch(entry, entry.name, 0, audiofeat.probe(entry.path).seconds, detector.detect(entry.path, threshold=0))
             for entry in read_recordings(tested).entries
         ]
-        show(f"on {tested.name}", passages)
-        pooled += passages
+        show(f"on {tested.name}", stretches)
+        pooled += stretches
         elsewhere = sorted(arguments.data.glob("audio/GSC*"))
         hours = sum(audiofeat.probe(path).seconds for path in elsewhere) / 3600
         alarms = sum(len(detector.detect(path)) for path in elsewhere)
         print(f"at the other site, at its own threshold: {alarms} false alarms in {hours:.2f} h")
     show("pooled, a hit by overlap", pooled)
-    show("pooled, a hit by centres within 1.2 s", [by_centres(passage) for passage in pooled])
+    show("pooled, a hit by centres within 1.2 s", [by_centres(stretch) for stretch in pooled])

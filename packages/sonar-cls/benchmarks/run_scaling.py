@@ -61,7 +61,12 @@ def compare(runs):
 
 
 def main():
-    imports = ["sonar_cls.training.run", "audiofeat.backbones.spectrogram", "audiofeat.store.features", "datasets"]
+    imports = [
+        "sonar_cls.workflows.training",
+        "audiofeat.backbones.spectrogram",
+        "audiofeat.store.features",
+        "datasets",
+    ]
     get_context("forkserver").set_forkserver_preload(imports)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import sonar_cls
-from sonar_cls.annotations.synthetic_calls import simulate_calls
+from sonar_cls.data.annotations.synthetic_calls import simulate_calls
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -10,9 +10,9 @@ import audiofeat
 import numpy as np
 import sonar_cls
 from petl_methods.experiment.files import write_table
-from sonar_cls.corpora.manifest import Entry
-from sonar_cls.metrics.events import event_report
-from sonar_cls.metrics.matching import Passage, match
+from sonar_cls.data.corpora.manifest import Entry
+from sonar_cls.results.event_scores import event_report
+from sonar_cls.results.matching import Stretch, match
 
 EXAMPLES, REVIEWED = 5, 100
 COLUMNS = ["path", "start", "end", "label", "low_hz", "high_hz"]
@@ -64,12 +64,14 @@ def trained(audio, table, run, method):
 
 def average_precision(run, day):
     detector = sonar_cls.Detector(run)
-    passages = []
+    stretches = []
     for file, calls in day.items():
         entry = Entry(str(file), file.name, "", file.name, None, events=tuple(calls))
-        passages.append(Passage(entry, file.name, 0, audiofeat.probe(file).seconds, detector.detect(file, threshold=0)))
+        stretches.append(
+            Stretch(entry, file.name, 0, audiofeat.probe(file).seconds, detector.detect(file, threshold=0))
+        )
     thresholds = dict.fromkeys(detector.classes, 0.5)
-    return event_report(passages, match(passages, detector.classes), thresholds)["average_precision"]
+    return event_report(stretches, match(stretches, detector.classes), thresholds)["average_precision"]
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ import transformers
 from audiofeat.testing import write_tiny_backbone
 from petl_methods.experiment.training.devices import Placement
 from sonar_cls import Hardware, TrainSettings
-from sonar_cls.training.token_network import TokenNetwork
+from sonar_cls.models.token_network import TokenNetwork
 from torch import nn
 
 SHAPES = {"deepship": (16000, 5, 64), "vtuad": (32000, 1, 256)}  # sample rate, seconds, batch

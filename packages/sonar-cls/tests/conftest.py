@@ -5,7 +5,7 @@ import pytest
 import soundfile
 from audiofeat.testing import write_tiny_backbone, write_tiny_whisper
 from sonar_cls import Hardware, TrainSettings, train
-from sonar_cls.annotations.synthetic_calls import simulate_calls
+from sonar_cls.data.annotations.synthetic_calls import simulate_calls
 
 TONES = {"high": 3000, "low": 300, "middle": 1200}
 

@@ -9,9 +9,9 @@ from petl_methods import InputError, TuningError, parse
 from petl_methods.experiment.hardware import Hardware
 from petl_methods.experiment.settings import WithPresets, require_positive
 
-from sonar_cls.corpora.manifest import Manifest
+from sonar_cls.data.corpora.manifest import Manifest
+from sonar_cls.data.splits.splitting import SplitSettings
 from sonar_cls.presets import PRESETS
-from sonar_cls.splits.splitting import SplitSettings
 
 AUDIOSET_BACKBONE = "MIT/ast-finetuned-audioset-10-10-0.4593"
 SMALL_BACKBONE = "facebook/dinov2-small"

@@ -20,7 +20,7 @@ from sonar_cls import Classifier, Detector, InputError, TrainSettings, cli
 from sonar_cls.exporting import onnx_file
 from sonar_cls.exporting.fourier import FourierByProducts
 from sonar_cls.exporting.graph import traced
-from sonar_cls.training.networks import build_network, load_backbones
+from sonar_cls.models.networks import build_network, load_backbones
 from sonar_cls.training.objectives import OBJECTIVES
 
 MANUAL = Path(__file__).parents[4] / "docs" / "exporting.md"

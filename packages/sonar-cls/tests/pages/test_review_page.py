@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from petl_methods.experiment.files import write_table
 from sonar_cls import Event, InputError, read_annotations, review, train
-from sonar_cls.annotations.recordings import read_recordings
 from sonar_cls.cli import main
+from sonar_cls.data.annotations.recordings import read_recordings
 from sonar_cls.pages import review as reviewing
 from sonar_cls.pages.views import view_of
 

@@ -8,11 +8,11 @@ import pytest
 from browsing import chromium, fits_the_screen, opened, until_it_sounds
 from petl_methods.experiment.files import read_table, write_table
 from sonar_cls import train
-from sonar_cls.annotations.recordings import read_recordings
+from sonar_cls.data.annotations.recordings import read_recordings
 from sonar_cls.pages import report
 from sonar_cls.pages.mistakes import mistaken_events
 from sonar_cls.pages.plots import ticks_to
-from sonar_cls.training import run as training
+from sonar_cls.workflows import training
 
 MARKUP = "<i>=low & {{ 1 }}"
 

@@ -13,7 +13,7 @@ from conftest import write_tone
 from safetensors.torch import load_file
 from sonar_cls import Classifier, Hardware, TrainSettings, train
 from sonar_cls.cli import main
-from sonar_cls.corpora.manifest import Entry
+from sonar_cls.data.corpora.manifest import Entry
 from sonar_cls.training.automatic import choice
 from sonar_cls.training.automatic.ledger import Trial, lead
 from sonar_cls.training.folds import fair_sample

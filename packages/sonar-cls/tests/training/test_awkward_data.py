@@ -106,7 +106,7 @@ def test_unreadable_files_are_named_before_the_search(brief, tmp_path, monkeypat
     data = annotated(tmp_path / "data", [CALLS] * 4)
     for name in ("1.wav", "2.wav"):
         (data / name).write_text(name * 100)
-    monkeypatch.setattr("sonar_cls.training.run.choose", lambda *_: pytest.fail("The search began."))
+    monkeypatch.setattr("sonar_cls.workflows.training.choose", lambda *_: pytest.fail("The search began."))
     with pytest.raises(audiofeat.UnreadableFilesError, match=r"2 files .*1\.wav.*2\.wav"):
         train(data, tmp_path / "run", replace(brief, method="auto"))
 

@@ -10,11 +10,11 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sonar_cls import Classifier, Detector, Event, InputError, SplitSettings, TrainSettings, train
-from sonar_cls.annotations.synthetic_calls import SAMPLE_RATE, call, simulate_calls
-from sonar_cls.corpora.manifest import Entry
-from sonar_cls.metrics.decisions import Decisions
-from sonar_cls.metrics.peaks import EventShape, find_events
-from sonar_cls.metrics.windows import window_targets
+from sonar_cls.data.annotations.synthetic_calls import SAMPLE_RATE, call, simulate_calls
+from sonar_cls.data.corpora.manifest import Entry
+from sonar_cls.models.decisions import Decisions
+from sonar_cls.models.peaks import EventShape, find_events
+from sonar_cls.results.window_scores import window_targets
 from sonar_cls.training.readout_fit import _fit_beside
 
 NAN = float("nan")

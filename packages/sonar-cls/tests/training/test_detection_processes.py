@@ -14,8 +14,8 @@ import yaml
 from safetensors.torch import load_file
 from sonar_cls import Hardware, train
 from sonar_cls.cli import main
-from sonar_cls.runs import as_config
-from sonar_cls.training.task import Labelling
+from sonar_cls.models.runs import as_config
+from sonar_cls.training.labelling import Labelling
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 

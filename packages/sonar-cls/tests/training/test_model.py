@@ -6,10 +6,10 @@ from audiofeat.testing import write_tiny_backbone
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sonar_cls import Augmentation, TrainSettings
+from sonar_cls.models.augment import masked, mixed
+from sonar_cls.models.token_network import FixedNorm, TokenNetwork
 from sonar_cls.presets import PRESETS
 from sonar_cls.study.published import published_accuracy
-from sonar_cls.training.augment import masked, mixed
-from sonar_cls.training.token_network import FixedNorm, TokenNetwork
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from conftest import write_tone, write_tones
 from petl_methods.grammar import named_methods
 from petl_methods.readouts import POOLINGS
 from sonar_cls import Augmentation, Classifier, InputError, SplitSettings, TrainSettings, evaluate, settings, train
-from sonar_cls.metrics.predictions import Predictions
+from sonar_cls.results.predictions import Predictions
 from sonar_cls.training.objectives import OBJECTIVES
 from sonar_cls.training.readout_fit import calibration
 

@@ -13,8 +13,8 @@ import yaml
 from safetensors.torch import load_file
 from sonar_cls import Augmentation, Hardware, InputError, train
 from sonar_cls.cli import main
-from sonar_cls.runs import as_config
-from sonar_cls.training.task import Labelling
+from sonar_cls.models.runs import as_config
+from sonar_cls.training.labelling import Labelling
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX sig
 KILLED = """
 import itertools, os, signal, sys
 from sonar_cls.cli import main
-from sonar_cls.training.task import Labelling
+from sonar_cls.training.labelling import Labelling
 
 steps, batch = itertools.count(), Labelling.batch
 Labelling.batch = lambda *args: os.kill(os.getpid(), signal.SIGKILL) if next(steps) == 7 else batch(*args)

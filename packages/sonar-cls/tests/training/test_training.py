@@ -11,7 +11,7 @@ import yaml
 from conftest import write_tone, write_tones
 from safetensors.torch import load_file
 from sonar_cls import Augmentation, Classifier, Hardware, InputError, TrainSettings, evaluate, train
-from sonar_cls.corpora.manifest import Manifest
+from sonar_cls.data.corpora.manifest import Manifest
 from sonar_cls.settings import feature_settings, resolved_batch_size
 
 
@@ -185,7 +185,7 @@ def test_when_validation_is_best_at_epoch_2_of_5_that_epoch_is_tested_and_saved(
     for epochs in (2, 5):
         accuracies = iter((0.5, 0.9, 0.6, 0.7, 0.8))
         monkeypatch.setattr(
-            "sonar_cls.training.task.Labelling.validate",
+            "sonar_cls.training.labelling.Labelling.validate",
             lambda _, each=accuracies: {"loss": 1.0, "accuracy": next(each)},
         )
         metrics = train(tones, run := tmp_path / str(epochs), replace(quick, epochs=epochs))

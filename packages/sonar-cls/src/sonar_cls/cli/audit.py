@@ -3,8 +3,8 @@
 import json as json_module
 from typing import Literal
 
-from sonar_cls.corpora import Subfolders
-from sonar_cls.splits.splitting import SplitSettings
+from sonar_cls.data.corpora import Subfolders
+from sonar_cls.data.splits.splitting import SplitSettings
 
 
 def audit(
@@ -36,7 +36,7 @@ def audit(
         segment_seconds: As in train, for what is said of clips that are shorter.
         write_split: Save the split to this new CSV, to edit or share. --split.file reads it.
     """
-    from sonar_cls.audits import auditing
+    from sonar_cls.data.audits import auditing
 
     findings = auditing.audit(
         data,

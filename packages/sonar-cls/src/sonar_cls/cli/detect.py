@@ -41,8 +41,8 @@ def detect(
         overwrite: Replace outputs that were edited, or are of another run or other files.
         hardware: Only accelerator and precision apply.
     """
-    from sonar_cls.detections import surveying
-    from sonar_cls.detections.survey_files import SurveyFiles
+    from sonar_cls.surveys.survey_files import SurveyFiles
+    from sonar_cls.workflows import detecting as surveying
 
     survey = surveying.detect(
         run,

@@ -5,9 +5,9 @@ import json as json_module
 from petl_methods import InputError
 from petl_methods.experiment.hardware import Hardware
 
-from sonar_cls.corpora import Subfolders
-from sonar_cls.runs import run_folder, trained_settings
-from sonar_cls.splits.splitting import SplitSettings
+from sonar_cls.data.corpora import Subfolders
+from sonar_cls.data.splits.splitting import SplitSettings
+from sonar_cls.models.runs import run_folder, trained_settings
 
 
 def evaluate(
@@ -54,13 +54,13 @@ def evaluate(
     pairs = [pair.partition("=") for pair in rename.split(",") if pair.strip()]
     if not all(equals for _, equals, _ in pairs):
         raise InputError(f'--rename takes THEIRS=OURS pairs joined by commas, not "{rename}".')
-    from sonar_cls.inference.other_detections import is_detections
+    from sonar_cls.data.annotations.other_detections import is_detections
 
     task = None if is_detections(run) else trained_settings(run_folder(run)).task
     from sonar_cls.cli.terminal import results_text
-    from sonar_cls.inference import evaluation
-    from sonar_cls.inference.classifier import Classifier
-    from sonar_cls.inference.detector import Detector
+    from sonar_cls.models.classifier import Classifier
+    from sonar_cls.models.detector import Detector
+    from sonar_cls.workflows import evaluating as evaluation
 
     load = Detector if task == "detect" else Classifier
     metrics = evaluation.evaluate(

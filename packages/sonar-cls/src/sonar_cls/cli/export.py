@@ -1,7 +1,7 @@
 """`sonar-cls export`."""
 
 import sonar_cls
-from sonar_cls.runs import run_folder
+from sonar_cls.models.runs import run_folder
 from sonar_cls.wording import counted
 
 

@@ -6,7 +6,7 @@ from petl_methods import InputError
 from petl_methods.experiment.files import Journal
 from petl_methods.experiment.hardware import Hardware
 
-from sonar_cls.runs import run_folder
+from sonar_cls.models.runs import run_folder
 from sonar_cls.wording import counted, some
 
 _VERDICTS_SHOWN = 20
@@ -43,9 +43,9 @@ def predict(
     run_folder(run).metrics()
     asked = {"run": run_folder(run), "hop_seconds": hop_seconds, "channel": channel}
     asked |= {"raven": raven, "audacity": audacity, "spectrogram": spectrogram}
-    from sonar_cls.inference.classifier import Classifier
-    from sonar_cls.inference.named_files import find_files
-    from sonar_cls.inference.surveys import Outputs, is_own, survey
+    from sonar_cls.data.named_files import find_files
+    from sonar_cls.models.classifier import Classifier
+    from sonar_cls.workflows.predicting import Outputs, is_own, survey
 
     files, outputs = find_files(paths), Outputs(Path(out), raven, audacity, spectrogram)
     tables = [outputs.segments, outputs.verdicts]

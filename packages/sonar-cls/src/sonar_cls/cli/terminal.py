@@ -7,8 +7,8 @@ from typing import Any
 
 from petl_methods.experiment.reports import ReportTable
 
-from sonar_cls.metrics.events import EVENT_SCORE_TITLES
-from sonar_cls.metrics.scores import SCORE_TITLES
+from sonar_cls.results.class_scores import SCORE_TITLES
+from sonar_cls.results.event_scores import EVENT_SCORE_TITLES
 from sonar_cls.settings import TrainSettings
 from sonar_cls.wording import counted, some
 

@@ -8,7 +8,7 @@ import audiofeat
 from petl_methods.experiment.files import is_first_process
 from petl_methods.experiment.study import folder_name
 
-from sonar_cls.runs import REPORT, as_config, run_folder
+from sonar_cls.models.runs import REPORT, as_config, run_folder
 from sonar_cls.settings import TrainSettings
 
 
@@ -31,11 +31,11 @@ def train(
     """
     is_simulated = data is None
     if data is None and settings.task == "detect":
-        from sonar_cls.annotations.synthetic_calls import simulate_calls
+        from sonar_cls.data.annotations.synthetic_calls import simulate_calls
 
         data = str(simulate_calls(audiofeat.cache_folder() / "synthetic-calls"))
     elif data is None:
-        from sonar_cls.corpora.synthetic import simulate_vessels
+        from sonar_cls.data.corpora.synthetic import simulate_vessels
 
         data = str(simulate_vessels(audiofeat.cache_folder() / "synthetic-vessels"))
     fold = f"-fold{settings.split.fold}" if settings.split.folds else ""
@@ -43,7 +43,7 @@ def train(
     run = run_folder(out or Path("runs") / name)
     run.check_free(as_config(data, settings), overwrite)
     from sonar_cls.cli.terminal import results_text
-    from sonar_cls.training import run as training
+    from sonar_cls.workflows import training
 
     metrics = training.train(data, run.path, settings, overwrite=overwrite, progress=True, logger=logger)
     if is_first_process(settings.hardware):

@@ -16,7 +16,7 @@ from petl_methods import InputError
 from torch import Tensor, nn
 
 from sonar_cls.exporting.fourier import FourierByProducts
-from sonar_cls.training.networks import Network
+from sonar_cls.models.networks import Network
 from sonar_cls.training.objectives import Objective
 
 INPUT, OUTPUTS = "waveforms", ["probabilities", "logits"]

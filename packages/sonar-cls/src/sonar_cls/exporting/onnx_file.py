@@ -17,9 +17,9 @@ from petl_methods.experiment.hardware import Hardware
 
 from sonar_cls.exporting.graph import INPUT, in_int8, traced
 from sonar_cls.exporting.trial_audio import trial_segments
-from sonar_cls.inference.model import Model
-from sonar_cls.metrics.decisions import Decisions
-from sonar_cls.runs import DECISIONS, run_folder
+from sonar_cls.models.decisions import Decisions
+from sonar_cls.models.model import Model
+from sonar_cls.models.runs import DECISIONS, run_folder
 from sonar_cls.settings import feature_settings
 from sonar_cls.training.objectives import OBJECTIVES
 

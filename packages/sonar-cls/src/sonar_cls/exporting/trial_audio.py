@@ -10,9 +10,9 @@ import numpy as np
 from petl_methods import InputError
 from petl_methods.experiment.files import RunFolder, read_table
 
-from sonar_cls.audits.inputs import read_data
-from sonar_cls.corpora.manifest import MAX_ENTRIES, Entry
-from sonar_cls.runs import SPLIT
+from sonar_cls.data.audits.inputs import read_data
+from sonar_cls.data.corpora.manifest import MAX_ENTRIES, Entry
+from sonar_cls.models.runs import SPLIT
 from sonar_cls.settings import TrainSettings, feature_settings
 
 logger = logging.getLogger(__name__)

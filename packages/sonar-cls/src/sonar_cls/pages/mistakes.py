@@ -11,13 +11,13 @@ import audiofeat
 import numpy as np
 from petl_methods.experiment.files import as_text_cell
 
-from sonar_cls.corpora.event import Event
-from sonar_cls.corpora.manifest import Manifest, portable
-from sonar_cls.metrics.decisions import Decisions
-from sonar_cls.metrics.matching import events_hit, score_of
-from sonar_cls.metrics.predictions import Predictions
+from sonar_cls.data.corpora.event import Event
+from sonar_cls.data.corpora.manifest import Manifest, portable
+from sonar_cls.models.decisions import Decisions
+from sonar_cls.models.runs import DECISIONS, PREDICTIONS
 from sonar_cls.pages.views import View, moment, view_of
-from sonar_cls.runs import DECISIONS, PREDICTIONS
+from sonar_cls.results.matching import events_hit, score_of
+from sonar_cls.results.predictions import Predictions
 from sonar_cls.settings import TrainSettings, feature_settings
 from sonar_cls.wording import counted
 

@@ -9,12 +9,12 @@ import numpy as np
 from petl_methods.experiment.files import read_table, write_text
 from petl_methods.experiment.reports import render_page
 
-from sonar_cls.corpora.manifest import Manifest, portable
-from sonar_cls.metrics.events import EVENT_SCORE_TITLES
-from sonar_cls.metrics.scores import SCORE_TITLES
+from sonar_cls.data.corpora.manifest import Manifest, portable
+from sonar_cls.models.runs import REPORT
 from sonar_cls.pages.mistakes import mistaken_events, mistaken_segments
 from sonar_cls.pages.plots import Plot, ticks_to
-from sonar_cls.runs import REPORT
+from sonar_cls.results.class_scores import SCORE_TITLES
+from sonar_cls.results.event_scores import EVENT_SCORE_TITLES
 from sonar_cls.settings import TrainSettings, selected_score
 from sonar_cls.wording import counted
 

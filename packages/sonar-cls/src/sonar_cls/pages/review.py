@@ -12,13 +12,13 @@ from petl_methods.experiment.files import FileFinder, claim, write_text
 from petl_methods.experiment.reports import render_page
 from tqdm import tqdm
 
-from sonar_cls.annotations import format_of, not_annotations
-from sonar_cls.annotations.labels import ONLY_CLASS
-from sonar_cls.annotations.pairing import Pairing
-from sonar_cls.annotations.synthetic_calls import MARKER
-from sonar_cls.annotations.tables import Opening
-from sonar_cls.corpora.event import Event
-from sonar_cls.corpora.manifest import digest, portable
+from sonar_cls.data.annotations import format_of, not_annotations
+from sonar_cls.data.annotations.labels import ONLY_CLASS
+from sonar_cls.data.annotations.pairing import Pairing
+from sonar_cls.data.annotations.synthetic_calls import MARKER
+from sonar_cls.data.annotations.tables import Opening
+from sonar_cls.data.corpora.event import Event
+from sonar_cls.data.corpora.manifest import digest, portable
 from sonar_cls.pages.views import View, moment, view_of
 from sonar_cls.wording import counted, some
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import audiofeat
 
-from sonar_cls.corpora.event import Event
+from sonar_cls.data.corpora.event import Event
 
 _POINT_CONTEXT_SECONDS = 1.5
 

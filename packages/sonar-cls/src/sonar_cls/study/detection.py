@@ -14,11 +14,11 @@ from petl_methods.experiment.reports import (
     with_seed_noise,
 )
 
-from sonar_cls.corpora.event import Event
-from sonar_cls.corpora.manifest import Entry
-from sonar_cls.metrics.events import EVENT_SCORE_TITLES, over_classes, score_events
-from sonar_cls.metrics.matching import Match, Passage
-from sonar_cls.metrics.scores import MIN_GROUPS
+from sonar_cls.data.corpora.event import Event
+from sonar_cls.data.corpora.manifest import Entry
+from sonar_cls.results.class_scores import MIN_GROUPS
+from sonar_cls.results.event_scores import EVENT_SCORE_TITLES, over_classes, score_events
+from sonar_cls.results.matching import Match, Stretch
 from sonar_cls.study.results import MethodResult
 
 _HEADLINE = "average_precision"
@@ -26,9 +26,9 @@ _HEADLINE = "average_precision"
 
 def detection_sections(results: list[MethodResult], baseline: str, tested: Mapping[str, Entry]) -> list[Section]:
     """`tested` has an entry of each group that any fold tests, so that all methods get the same resamples."""
-    passages = {group: Passage(entry, group, 0, 0, ()) for group, entry in tested.items()}
-    scores = {result.name: _average_precisions(result, passages) for result in results}
-    has_intervals = len(passages) >= MIN_GROUPS
+    stretches = {group: Stretch(entry, group, 0, 0, ()) for group, entry in tested.items()}
+    scores = {result.name: _average_precisions(result, stretches) for result in results}
+    has_intervals = len(stretches) >= MIN_GROUPS
     rows = []
     for result in results:
         values, resampled = scores[result.name]
@@ -45,7 +45,7 @@ def detection_sections(results: list[MethodResult], baseline: str, tested: Mappi
         columns += ["95% interval", f"Minus {baseline}", f"Against {baseline}"]
         text += "Intervals resample whole groups or recordings, the same way for all, and add the spread between seeds."
     else:
-        text += f"Only {len(passages)} independent groups were tested, too few to say which differences are real."
+        text += f"Only {len(stretches)} independent groups were tested, too few to say which differences are real."
     others = {name: title for name, title in EVENT_SCORE_TITLES.items() if name != _HEADLINE}
     other_rows = [[result.name, *(_shown(result, "test", name) for name in others)] for result in results]
     return [
@@ -58,22 +58,22 @@ def detection_sections(results: list[MethodResult], baseline: str, tested: Mappi
     ]
 
 
-def _average_precisions(result: MethodResult, passages: Mapping[str, Passage]) -> tuple[np.ndarray, np.ndarray]:
+def _average_precisions(result: MethodResult, stretches: Mapping[str, Stretch]) -> tuple[np.ndarray, np.ndarray]:
     """(seeds,) and (seeds, resamples), with each seed's test events pooled over the folds."""
     values, resampled = [], []
     for seed in result.trials[0].runs:
         tables = (read_table(trial.runs[seed].path / "test_events.csv", ["outcome"]) for trial in result.trials)
-        matches = [_match(row, passages) for table in tables for row in table.rows]
+        matches = [_match(row, stretches) for table in tables for row in table.rows]
         # Average precision takes no threshold, so any will do.
-        scores = score_events(list(passages.values()), matches, dict.fromkeys(result.metrics[0]["classes"], 0.5))
+        scores = score_events(list(stretches.values()), matches, dict.fromkeys(result.metrics[0]["classes"], 0.5))
         values.append(over_classes(_HEADLINE, scores.values[_HEADLINE]))
         resampled.append(over_classes(_HEADLINE, scores.resampled[_HEADLINE]))
     return np.array(values), np.array(resampled)
 
 
-def _match(row: dict[str, str], passages: Mapping[str, Passage]) -> Match:
+def _match(row: dict[str, str], stretches: Mapping[str, Stretch]) -> Match:
     event = Event(float(row["start"]), float(row["end"]), row["label"], score=float(row["score"] or 0))
-    return Match(passages[row["group"]], event, row["outcome"])  # type: ignore[arg-type]
+    return Match(stretches[row["group"]], event, row["outcome"])  # type: ignore[arg-type]
 
 
 def _shown(result: MethodResult, part: str, name: str) -> str:

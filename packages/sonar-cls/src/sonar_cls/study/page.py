@@ -21,9 +21,9 @@ from petl_methods.experiment.reports import (
 )
 from petl_methods.experiment.study import StudyPlan
 
-from sonar_cls.corpora.manifest import Entry
-from sonar_cls.metrics.events import EVENT_SCORE_TITLES
-from sonar_cls.metrics.scores import SCORE_TITLES, confusion
+from sonar_cls.data.corpora.manifest import Entry
+from sonar_cls.results.class_scores import SCORE_TITLES, confusion
+from sonar_cls.results.event_scores import EVENT_SCORE_TITLES
 from sonar_cls.settings import FEATURE_NAMES, TOKEN, TrainSettings
 from sonar_cls.study import published
 from sonar_cls.study.detection import detection_sections

@@ -10,9 +10,9 @@ import numpy as np
 from petl_methods.experiment.files import RunFolder
 from petl_methods.experiment.reports import Difference, interval, paired_difference, with_seed_noise
 
-from sonar_cls.metrics.predictions import Predictions
-from sonar_cls.metrics.scores import Scores, score
-from sonar_cls.runs import PREDICTIONS
+from sonar_cls.models.runs import PREDICTIONS
+from sonar_cls.results.class_scores import Scores, score
+from sonar_cls.results.predictions import Predictions
 from sonar_cls.study.trials import Trial
 
 

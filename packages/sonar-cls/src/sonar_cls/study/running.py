@@ -10,7 +10,7 @@ from petl_methods import InputError
 from petl_methods.experiment.reports import StudyOutcome
 from petl_methods.experiment.study import find_plan, read_plan, run_jobs
 
-from sonar_cls.audits.inputs import read_data, split_data
+from sonar_cls.data.audits.inputs import read_data, split_data
 from sonar_cls.study.results import MethodResult
 from sonar_cls.study.trials import chosen_trials, jobs_of, trials_of
 
@@ -52,7 +52,7 @@ def run_study(
                 raise InputError(f"{run.path} was trained on other files or another split. Choose another `out`.")
     failures = run_jobs(
         jobs_of(trials, study.seeds, str(data), progress),
-        ["sonar_cls.training.run", *_SLOW_IMPORTS],
+        ["sonar_cls.workflows.training", *_SLOW_IMPORTS],
         (UnreadableFilesError, WeightsError),
     )
     results = [MethodResult(name, chosen) for name in study.methods if (chosen := chosen_trials(trials, name))]

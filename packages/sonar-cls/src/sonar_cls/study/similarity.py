@@ -9,12 +9,12 @@ import torch.nn.functional as F
 from petl_methods.experiment.hardware import Hardware
 from torch import Tensor
 
-from sonar_cls.audits.inputs import read_data, split_data
-from sonar_cls.inference.model import Model
+from sonar_cls.data.audits.inputs import read_data, split_data
+from sonar_cls.models.model import Model
+from sonar_cls.models.token_network import TokenNetwork
 from sonar_cls.settings import feature_settings
 from sonar_cls.training.inputs import Store
 from sonar_cls.training.segments import clips_of
-from sonar_cls.training.token_network import TokenNetwork
 
 SEGMENTS = 32
 

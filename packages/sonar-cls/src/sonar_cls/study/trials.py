@@ -14,7 +14,7 @@ from petl_methods.experiment.files import RunFolder
 from petl_methods.experiment.settings import build_settings
 from petl_methods.experiment.study import Candidate, Job, StudyPlan
 
-from sonar_cls.runs import as_config, run_folder
+from sonar_cls.models.runs import as_config, run_folder
 from sonar_cls.settings import AUTO, TrainSettings, selected_score
 
 _DATA_SETTINGS = ("task", "subfolders", "group_by", "group_column", "annotations", "label_column")
@@ -82,7 +82,7 @@ def jobs_of(trials: list[Trial], seeds: tuple[int, ...], data: str, progress: bo
 
 
 def _train(data: str, out: Path, settings: TrainSettings, progress: bool) -> None:
-    from sonar_cls.training.run import train
+    from sonar_cls.workflows.training import train
 
     train(data, out, settings, progress=progress)
 

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 import numpy as np
 from petl_methods import InputError
 
-from sonar_cls.splits.stratify import deal
+from sonar_cls.data.splits.stratify import deal
 from sonar_cls.training.segments import Segments
 
 FOLDS = 5

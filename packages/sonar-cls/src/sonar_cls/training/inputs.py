@@ -10,11 +10,11 @@ from petl_methods.experiment.training import Placement
 from petl_methods.readouts import pooled
 from torch import Tensor
 
+from sonar_cls.models.networks import Network, batch_size
+from sonar_cls.models.pooled_network import PooledNetwork
+from sonar_cls.models.token_network import TokenNetwork
 from sonar_cls.settings import POOLINGS, TrainSettings, feature_settings
-from sonar_cls.training.networks import Network, batch_size
-from sonar_cls.training.pooled_network import PooledNetwork
 from sonar_cls.training.segments import Stored
-from sonar_cls.training.token_network import TokenNetwork
 
 
 @dataclass(frozen=True)

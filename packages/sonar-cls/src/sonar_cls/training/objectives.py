@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from torchmetrics.functional.classification import multiclass_stat_scores
 
-from sonar_cls.corpora.manifest import Entry
-from sonar_cls.metrics.windows import average_precisions, window_targets
+from sonar_cls.data.corpora.manifest import Entry
+from sonar_cls.results.window_scores import average_precisions, window_targets
 
 
 class Objective(Protocol):

@@ -10,7 +10,18 @@ import torch
 from petl_methods.experiment.training import Placement, Recipe
 from torch import Tensor
 
-from sonar_cls.corpora.manifest import Manifest
+from sonar_cls.data.corpora.manifest import Manifest
+from sonar_cls.data.splits.splitting import Split
+from sonar_cls.models.networks import (
+    Network,
+    batch_size,
+    build_network,
+    is_frozen,
+    load_backbones,
+    resolved_for_backbones,
+)
+from sonar_cls.models.pooled_network import PooledNetwork
+from sonar_cls.models.token_network import FixedNorm, TokenNetwork
 from sonar_cls.settings import (
     AUDIOSET_BACKBONE,
     TrainSettings,
@@ -19,23 +30,12 @@ from sonar_cls.settings import (
     resolved_batch_size,
     selected_score,
 )
-from sonar_cls.splits.splitting import Split
 from sonar_cls.training.folds import cross_validation, validation_fold
 from sonar_cls.training.inputs import PooledEmbeddings, Store
-from sonar_cls.training.networks import (
-    Network,
-    batch_size,
-    build_network,
-    is_frozen,
-    load_backbones,
-    resolved_for_backbones,
-)
+from sonar_cls.training.labelling import Inputs, Labelling
 from sonar_cls.training.objectives import OBJECTIVES
-from sonar_cls.training.pooled_network import PooledNetwork
 from sonar_cls.training.readout_fit import fit_readout
 from sonar_cls.training.segments import Segments, clips_of
-from sonar_cls.training.task import Inputs, Labelling
-from sonar_cls.training.token_network import FixedNorm, TokenNetwork
 from sonar_cls.training.unreviewed import unreviewed_embeddings
 
 logger = logging.getLogger(__name__)

@@ -4,10 +4,10 @@ from dataclasses import asdict, replace
 
 from petl_methods.experiment.files import RunFolder
 
-from sonar_cls.audits.inputs import split_data
-from sonar_cls.corpora.manifest import Manifest
+from sonar_cls.data.audits.inputs import split_data
+from sonar_cls.data.corpora.manifest import Manifest
+from sonar_cls.data.splits.splitting import SplitSettings, can_keep
 from sonar_cls.settings import TrainSettings
-from sonar_cls.splits.splitting import SplitSettings, can_keep
 
 
 def keeping_earlier_split(manifest: Manifest, settings: TrainSettings, run: RunFolder) -> TrainSettings:

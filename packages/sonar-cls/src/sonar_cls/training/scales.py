@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sonar_cls.corpora.manifest import Manifest
+from sonar_cls.data.corpora.manifest import Manifest
+from sonar_cls.data.splits.splitting import Split
 from sonar_cls.settings import TrainSettings
-from sonar_cls.splits.splitting import Split
 from sonar_cls.training.segments import probed
 
 # Backbones were trained at this rate. Reading a file at another plays it faster or slower to them.

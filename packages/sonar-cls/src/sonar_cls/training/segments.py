@@ -12,9 +12,9 @@ import torch
 from petl_methods import InputError
 from torch import Tensor
 
-from sonar_cls.corpora.manifest import PARTS, Entry
-from sonar_cls.metrics.predictions import Predictions
-from sonar_cls.splits.splitting import Split
+from sonar_cls.data.corpora.manifest import PARTS, Entry
+from sonar_cls.data.splits.splitting import Split
+from sonar_cls.results.predictions import Predictions
 from sonar_cls.training.objectives import Objective
 from sonar_cls.wording import counted, some
 

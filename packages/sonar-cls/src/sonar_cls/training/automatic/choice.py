@@ -7,7 +7,9 @@ from typing import Any
 import audiofeat
 from petl_methods.experiment.training import Placement
 
-from sonar_cls.corpora.manifest import Manifest
+from sonar_cls.data.corpora.manifest import Manifest
+from sonar_cls.data.splits.splitting import Split
+from sonar_cls.models.networks import refuse_token_settings
 from sonar_cls.settings import (
     AUDIO_BACKBONE,
     AUDIOSET_BACKBONE,
@@ -16,12 +18,10 @@ from sonar_cls.settings import (
     TrainSettings,
     joined_backbones,
 )
-from sonar_cls.splits.splitting import Split
 from sonar_cls.training.automatic.frozen import Candidates, FrozenSearch, UnreadableSampleError
 from sonar_cls.training.automatic.ledger import OPERATIONS_PER_MINUTE, Ledger, Trial, lead
 from sonar_cls.training.automatic.sample import Sample
 from sonar_cls.training.automatic.tunings import CLEAR_LEAD, best_tuning
-from sonar_cls.training.networks import refuse_token_settings
 from sonar_cls.training.objectives import OBJECTIVES
 from sonar_cls.training.readout_fit import SAMPLE_SIZE
 from sonar_cls.training.scales import Scale, hop_of, scale_of

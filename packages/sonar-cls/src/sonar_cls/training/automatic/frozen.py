@@ -14,11 +14,11 @@ from petl_methods import InputError
 from petl_methods.experiment.training import Placement
 from torch import Tensor
 
+from sonar_cls.models.networks import default_poolings
 from sonar_cls.settings import NO_BACKBONE, POOLINGS, TrainSettings, joined_backbones
 from sonar_cls.training.automatic.ledger import Ledger, Trial, lead
 from sonar_cls.training.automatic.sample import Sample
 from sonar_cls.training.inputs import Store, some_poolings
-from sonar_cls.training.networks import default_poolings
 from sonar_cls.training.readout_fit import PENALTIES, cross_validated
 
 logger = logging.getLogger(__name__)

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from sonar_cls.corpora.manifest import Manifest
+from sonar_cls.data.corpora.manifest import Manifest
+from sonar_cls.data.splits.splitting import Split
 from sonar_cls.settings import TrainSettings, resolved_for_corpus
-from sonar_cls.splits.splitting import Split
 from sonar_cls.training.automatic.ledger import Ledger, Trial, lead
 from sonar_cls.training.automatic.sample import independent_units
 from sonar_cls.training.folds import TooFewEventsError

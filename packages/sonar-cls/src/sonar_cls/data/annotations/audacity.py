@@ -1,0 +1,47 @@
+"""Audacity's labels: start, end and text between tabs, each perhaps with a line of frequencies under it."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from petl_methods import InputError
+from petl_methods.experiment.files import write_text
+
+from sonar_cls.data.annotations.labels import as_marks, with_unknowns
+from sonar_cls.data.annotations.rows import read_events, read_spans
+from sonar_cls.data.annotations.tables import NUMBER, Format, Opening, Table, as_tab_cell, lines_of, tab_cells
+from sonar_cls.data.corpora.event import Event
+
+
+def recognises(opening: Opening) -> bool:
+    """A track with no labels is exported as an empty file."""
+    return not opening.lines or opening.starts_with(rf" *{NUMBER} *\t *{NUMBER} *(?:\t|$)")
+
+
+def read(path: Path, label_column: str | None) -> Table:
+    rows: list[dict[str, str]] = []
+    lines = []
+    for number, line in lines_of(path):
+        first, second, *rest = [*tab_cells(line.rstrip()), ""]
+        if first.strip() == "\\":
+            if not rows or not rest:
+                raise InputError(f"{path}, line {number}: a backslash starts the two frequencies of a label above it.")
+            rows[-1] |= {"low": second, "high": rest[0]}
+            continue
+        # BirdNET puts its confidence after the label.
+        score = rest.pop(1) if len(rest) == 3 and re.fullmatch(NUMBER, rest[1].strip()) else ""
+        rows.append({"start": first, "end": second, "label": " ".join(rest), "score": score, "low": "", "high": ""})
+        lines.append(number)
+    return Table(with_unknowns(read_events(path, rows, lines, read_spans(path, rows, lines), "label")))
+
+
+def write(path: Path, events: Sequence[Event]) -> None:
+    lines = []
+    for event in as_marks(events):
+        lines.append(f"{event.start:.6f}\t{event.end:.6f}\t{as_tab_cell(event.label)}\n")
+        if event.low is not None and event.high is not None:
+            lines.append(f"\\\t{event.low:.6f}\t{event.high:.6f}\n")
+    write_text(path, "".join(lines))
+
+
+FORMAT = Format("Audacity", recognises, read, write)

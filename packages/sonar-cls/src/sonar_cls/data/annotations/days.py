@@ -1,0 +1,127 @@
+"""The group and the part of each annotated recording. Consecutive files of one deployment are near copies."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+import audiofeat
+from petl_methods import InputError
+
+from sonar_cls.data.annotations.sources import Source
+from sonar_cls.data.corpora import groups
+from sonar_cls.data.corpora.columns import find_columns, read_part
+from sonar_cls.data.corpora.manifest import PART_SPELLINGS, Entry, Manifest
+from sonar_cls.wording import counted, some
+
+M = TypeVar("M", bound=Manifest)
+
+
+def with_groups(manifest: M, sources: Sequence[Source], group_column: str | None) -> M:
+    """From the tables' column, or else the day of each recording's clock."""
+    sites, days = _sites_and_days(manifest.entries, use_names=bool(sources))
+    stated, columns = _stated_groups(sources, group_column)
+    if stated:
+        noun = "day" if "day" in columns else groups.noun_of(columns[0])
+        # A recording with no events has no row to give its group.
+        found = _spread(stated, days)
+        found = found if noun == "day" else _spread(found, sites)
+        note = f"The {'column' if len(columns) == 1 else 'columns'} {some(columns)} put the recordings in"
+    elif days:
+        noun, found, note = "day", days, "Their clock times put the recordings in"
+    else:
+        note = "No day or site is known, so each recording is its own group. `group_by` can read them from the names."
+        return replace(manifest, group_noun="group", notes=(*manifest.notes, note))
+    entries = tuple(replace(entry, vessel=found.get(entry.path)) for entry in manifest.entries)
+    names = sorted({entry.vessel for entry in entries if entry.vessel})
+    notes = (*manifest.notes, f"{note} {counted(len(names), noun)}: {some(names)}.")
+    return replace(manifest, entries=entries, group_noun=noun, notes=notes)
+
+
+def with_parts(manifest: M, sources: Sequence[Source]) -> M:
+    """From the tables' `split` column, or else from top folders that are all named for parts."""
+    parts: dict[str, str] = {}
+    for source in sources:
+        if column := find_columns(source.table.columns).get("split"):
+            for file, line, row in _rows(source):
+                where = f"{source.path}, line {line}"
+                if (part := read_part(row[column], where)) and parts.setdefault(file, part) != part:
+                    raise InputError(f"{where}: {file} is in both {parts[file]} and {part}. A recording stays whole.")
+    if parts:
+        parts = _spread(parts, {entry.path: entry.vessel for entry in manifest.entries if entry.vessel})
+    else:
+        tops = {each.path: PART_SPELLINGS.get(each.name.partition("/")[0].lower(), "") for each in manifest.entries}
+        parts = tops if all(tops.values()) and "train" in tops.values() else {}
+    if not parts:
+        return manifest
+    notes = manifest.notes
+    if unplaced := [entry.name for entry in manifest.entries if entry.path not in parts]:
+        notes += (
+            f"The split column gives no part to {counted(len(unplaced), 'recording')}: {some(unplaced)}. "
+            "A row with no times can give one.",
+        )
+    entries = tuple(replace(entry, split=parts.get(entry.path)) for entry in manifest.entries)
+    return replace(manifest, entries=entries, notes=notes)
+
+
+def _rows(source: Source) -> list[tuple[str, int, dict[str, str]]]:
+    files = {name: source.own or source.files.get(name) for name in source.table.details}
+    return [(str(file), *row) for name, file in files.items() if file for row in source.table.details[name]]
+
+
+def _stated_groups(sources: Sequence[Source], asked: str | None) -> tuple[dict[str, str], list[str]]:
+    """Each recording's group, and the columns that give it. A site and a day together make one."""
+    stated: dict[str, str] = {}
+    used: list[str] = []
+    spellings: dict[str, str] = {}
+    for source in sources:
+        if not (rows := _rows(source)) or (source.table.is_review and len(sources) > 1):
+            continue
+        column, several = groups.choose_column(source.path, source.table.columns, asked)
+        # A ship's name belongs to an event, and one recording may hold several.
+        if asked is None and not several:
+            continue
+        columns = [column] if column else ["site", "day"] if {"site", "day"} == {*several} else [several[0]]
+        if source.table.label_column in columns:
+            continue
+        lines = [line for _, line, _ in rows]
+        cells = [groups.read_identities(source.path, name, [row[name] for *_, row in rows], lines) for name in columns]
+        for (file, line, _), *names in zip(rows, *cells, strict=True):
+            if all(names):
+                group = spellings.setdefault(groups.identity(" ".join(names)), " ".join(names))
+                if stated.setdefault(file, group) != group:
+                    raise InputError(
+                        f"{source.path}, line {line}: {file} has two values of {some(columns)}, {stated[file]} and "
+                        f"{group}. A recording stays whole: give it one, or choose `group_by` or `group_column`."
+                    )
+        used = used or columns
+    if asked is not None and not used:
+        raise InputError(
+            f"`group_column` is {asked!r}, but no table has rows under a header. `group_by` reads their names."
+        )
+    return stated, used
+
+
+def _sites_and_days(entries: Sequence[Entry], *, use_names: bool) -> tuple[dict[str, str], dict[str, str]]:
+    """By path: what comes before the date in the name, if that seems to be a site; and the day at that site."""
+    times = {entry.path: time for entry in entries if (time := audiofeat.clock_time(entry.path))}
+    sites = {}
+    for path, time in times.items():
+        date = re.search(rf"(?<!\d)(?:{time:%Y}|{time:%y})[-_.]?{time:%m}[-_.]?{time:%d}", Path(path).name)
+        sites[path] = Path(path).name[: date.start()].strip(" _-.") if date else ""
+    # A prefix that few files share is a counter, and that of a clip may be its class. Either would cut a day in pieces.
+    if not use_names or len({*sites.values()}) > max(1, len(sites) / 2):
+        sites = dict.fromkeys(sites, "")
+    days = {path: f"{sites[path]} {time:%Y-%m-%d}".strip() for path, time in times.items()}
+    return {path: site for path, site in sites.items() if site}, days
+
+
+def _spread(known: Mapping[str, str], kin: Mapping[str, str]) -> dict[str, str]:
+    """A recording with no value takes that of its kin, if they agree."""
+    values = defaultdict(set)
+    for path, value in known.items():
+        if path in kin:
+            values[kin[path]].add(value)
+    return {path: min(values[key]) for path, key in kin.items() if len(values[key]) == 1} | dict(known)

@@ -1,0 +1,136 @@
+"""Raven's selection tables, with a row for each view of a selection, over one recording or a sequence of them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from petl_methods import InputError
+from petl_methods.experiment.files import read_table, write_text
+
+from sonar_cls.data.annotations.labels import as_marks, choose_label_column, with_unknowns
+from sonar_cls.data.annotations.rows import Rows, details_of, read_events, read_spans, recording_of, without_total
+from sonar_cls.data.annotations.tables import Format, Table, as_tab_cell, column_name, lines_of, tab_cells
+from sonar_cls.data.corpora.event import Event
+from sonar_cls.data.corpora.times import to_microseconds
+
+_BEGIN, _END, _OFFSET = "begin_time_(s)", "end_time_(s)", "file_offset_(s)"
+# Raven rounds File Offset to as few as three decimals, and Begin Time to nine.
+_ROUNDING = 1e-3
+_CELL_OF_TWO_LINES = re.compile(r'\t"[^"\t]*\n[^"\t]*"(?:\t|$)', re.MULTILINE)
+
+
+def is_header(names: Sequence[str]) -> bool:
+    return _BEGIN in names and (_END in names or "delta_time_(s)" in names)
+
+
+def read(path: Path, label_column: str | None) -> Table:
+    columns, rows, lines = _cells(path)
+    rows, lines = _one_row_a_selection(*without_total(rows, lines))
+    if label_column is None and {"common_name", "species_code", "confidence"} <= {*columns}:
+        label_column = "common_name"  # BirdNET wrote it.
+    label = choose_label_column(path, columns, rows, label_column, ())
+    extent = _END if _END in columns else "delta_time_(s)"
+    spans = read_spans(path, [{name: row[name] for name in (_BEGIN, extent)} for row in rows], lines)
+    if any(row.get(_OFFSET, "").strip() for row in rows):
+        # With the other times, which may settle whether a comma is a decimal one.
+        starts = [{"start": row[name]} for name in (_OFFSET, _BEGIN) for row in rows]
+        offsets = read_spans(path, starts, [*lines, *lines])
+        spans = [
+            (start, end) if abs(offset - start) < _ROUNDING else (offset, to_microseconds(offset + end - start))
+            for (start, end), (offset, _) in zip(spans, offsets, strict=False)
+        ]
+    else:
+        _refuse_times_that_run_on(path, rows, spans)
+    events = with_unknowns(read_events(path, rows, lines, spans, label))
+    return Table(events, label, details_of(path, rows, lines), columns)
+
+
+def _cells(path: Path) -> tuple[tuple[str, ...], list[dict[str, str]], list[int]]:
+    """Raven leaves quotes unpaired and ends a row at its last filled cell, neither of which a CSV may do."""
+    numbered = list(lines_of(path))
+    headers = (index for index, (_, line) in enumerate(numbered) if is_header([*map(column_name, line.split("\t"))]))
+    top = next(headers, None)
+    if top is None or _CELL_OF_TWO_LINES.search("\n".join(line for _, line in numbered)):
+        table = read_table(path, is_header, expected="Raven's Begin Time (s) and End Time (s)")
+        return table.columns, table.rows, table.lines
+    header = [column_name(cell) for cell in numbered[top][1].split("\t")]
+    columns, rows, lines = tuple(filter(None, header)), [], []
+    if repeated := [name for name in columns if columns.count(name) > 1]:
+        raise InputError(f'{path}: the column "{repeated[0]}" is repeated. Rename or delete one.')
+    for number, line in numbered[top + 1 :]:
+        cells = tab_cells(line.rstrip("\t "))
+        if [*filter(None, map(column_name, cells))] == [*columns]:
+            continue
+        if len(cells) > len(header):
+            raise InputError(f"{path}, line {number}: {len(cells)} cells under a header of {len(header)}.")
+        named = dict(zip(header, cells, strict=False))
+        # Short rows leave room for a stray tab, which would shift every time and frequency.
+        if not re.fullmatch(r"[\d\s.,;-]*", named.get("channel", "")):
+            raise InputError(f"{path}, line {number}: the channel is {named['channel'][:40]!r}. Is there a stray tab?")
+        rows.append({name: named.get(name, "") for name in columns})
+        lines.append(number)
+    return columns, rows, lines
+
+
+def _one_row_a_selection(rows: Rows, lines: Sequence[int]) -> tuple[list[dict[str, str]], list[int]]:
+    """The views of one selection are joined. Tables that were put end to end use the same numbers again."""
+    selections: dict[tuple[object, ...], tuple[dict[str, str], int]] = {}
+    for row, line in zip(rows, lines, strict=True):
+        key = (row.get("selection", "").strip() or line, row[_BEGIN].strip(), row.get(_END), recording_of(row))
+        joined, _ = selections.setdefault(key, (dict(row), line))
+        is_spectrogram = row.get("view", "").strip().lower().startswith("spectrogram")
+        joined |= {name: cell for name, cell in row.items() if cell.strip() and (is_spectrogram or not joined[name])}
+    return [row for row, _ in selections.values()], [line for _, line in selections.values()]
+
+
+def _refuse_times_that_run_on(path: Path, rows: Rows, spans: Sequence[tuple[float, float]]) -> None:
+    starts = defaultdict(list)
+    for row, (start, _) in zip(rows, spans, strict=True):
+        starts[recording_of(row)].append(start)
+    ranges = sorted((min(each), max(each)) for each in starts.values())
+    if len(ranges) > 1 and all(earlier[1] < later[0] for earlier, later in pairwise(ranges)):
+        raise InputError(
+            f"{path} covers {len(ranges)} recordings, and its Begin Time seems to run on from each to the next. "
+            "In Raven, add the measurement File Offset and save the table again."
+        )
+
+
+def write(
+    path: Path,
+    events: Sequence[Event],
+    *,
+    audio: Path | None = None,
+    nyquist: float | None = None,
+    channel: int | None = None,
+) -> None:
+    """A selection table of one recording, which Raven can open from it.
+
+    Args:
+        path: Where to write.
+        events: One with no band of its own reaches from 0 Hz to `nyquist`.
+        audio: The recording, in place of each event's `path`.
+        nyquist: Raven refuses a frequency above the recording's Nyquist, so none is written above this.
+        channel: Counted from 0, where Raven counts from 1.
+    """
+    lines = [
+        "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)\t"
+        "Begin File\tAnnotation\tProbability\tBegin Path\tFile Offset (s)"
+    ]
+    whole_path = str(audio.resolve()) if audio else None
+    for number, event in enumerate(as_marks(events), 1):
+        high = min((each for each in (event.high, nyquist) if each is not None), default=0.0)
+        # Rounded down, which stays under a Nyquist such as 5512.25.
+        low, high = (int(each * 10 + 1e-6) / 10 for each in (min(event.low or 0.0, high), high))
+        file = whole_path or event.path or ""
+        name = audio.name if audio else re.split(r"[\\/]", file)[-1]
+        score = "" if event.score is None else f"{event.score:.4f}"
+        lines.append(
+            f"{number}\tSpectrogram 1\t{(channel or 0) + 1}\t{event.start:.6f}\t{event.end:.6f}\t{low:.1f}\t"
+            f"{high:.1f}\t{as_tab_cell(name)}\t{as_tab_cell(event.label)}\t{score}\t{as_tab_cell(file)}\t{event.start:.6f}"
+        )
+    write_text(path, "\n".join(lines) + "\n")
+
+
+FORMAT = Format("Raven", lambda opening: opening.has_header(is_header), read, write)

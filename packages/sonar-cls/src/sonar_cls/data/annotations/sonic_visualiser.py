@@ -1,0 +1,69 @@
+"""Sonic Visualiser's layers as CSV, usually with no header. They give a duration, not an end."""
+
+import csv
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from petl_methods import InputError
+from petl_methods.experiment.files import read_table, write_table
+
+from sonar_cls.data.annotations.labels import as_marks, with_unknowns
+from sonar_cls.data.annotations.rows import read_events, read_spans
+from sonar_cls.data.annotations.tables import NUMBER, Format, Opening, Table, lines_of
+from sonar_cls.data.corpora.event import Event
+from sonar_cls.data.corpora.times import to_microseconds
+
+# Instants, regions, and regions with their value.
+_LAYERS = {2: ("start", "label"), 3: ("start", "duration", "label"), 4: ("start", "value", "duration", "label")}
+_NAME_THEM = "Add a header such as start,duration,label or start,end,label."
+
+
+def is_header(names: Sequence[str]) -> bool:
+    return {"time", "label"} <= {*names} <= {"time", "value", "duration", "level", "label"}
+
+
+def recognises(opening: Opening) -> bool:
+    return opening.has_header(is_header) or (
+        opening.starts_with(rf' *"?{NUMBER}"? *[,;][^\t]*$') and not any("start" in each for each in opening.headers)
+    )
+
+
+def read(path: Path, label_column: str | None) -> Table:
+    if Opening.of(path).has_header(is_header):
+        table = read_table(path, is_header)
+        rows, lines = [{"start": row.pop("time"), **row} for row in table.rows], table.lines
+    else:
+        rows, lines = _without_header(path)
+    return Table(with_unknowns(read_events(path, rows, lines, read_spans(path, rows, lines), "label")))
+
+
+def _without_header(path: Path) -> tuple[list[dict[str, str]], list[int]]:
+    lines, texts = zip(*lines_of(path), strict=True)
+    separator = ";" if re.match(rf' *"?{NUMBER}"? *;', texts[0]) else ","
+    try:
+        records = [next(csv.reader([text.rstrip(f"{separator} ")], delimiter=separator)) for text in texts]
+    except csv.Error as error:
+        raise InputError(f"{path} cannot be read as a CSV: {error}.") from error
+    width = max(map(len, records))
+    has_numbers = [all(re.fullmatch(NUMBER, "".join(each[i : i + 1]).strip()) for each in records) for i in (1, 2)]
+    if has_numbers == [True, False] and width <= 3:
+        columns = _LAYERS[3]
+    elif (width == 2 and not has_numbers[0]) or (width == 4 and all(has_numbers)) or (width == 3 and has_numbers[0]):
+        columns = _LAYERS[width]
+    else:
+        raise InputError(f"{path} has no header, and is not laid out as Sonic Visualiser's layers are. {_NAME_THEM}")
+    rows = [dict(zip(columns, [*cells, "", ""], strict=False)) for cells in records]
+    if "duration" in columns:
+        spans = read_spans(path, rows, lines)
+        if all(end - start > start for start, end in spans) and any(start for start, _ in spans):
+            raise InputError(f"{path} has no header, and its second time could be a duration or an end. {_NAME_THEM}")
+    return rows, list(lines)
+
+
+def write(path: Path, events: Sequence[Event]) -> None:
+    rows = ([each.start, to_microseconds(each.end - each.start), each.label] for each in as_marks(events))
+    write_table(path, ["TIME", "DURATION", "LABEL"], rows)
+
+
+FORMAT = Format("Sonic Visualiser", recognises, read, write)

@@ -1,0 +1,141 @@
+"""What a run reports and stores of its validation and test parts."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from petl_methods.experiment.files import write_table
+from torch import Tensor
+
+from sonar_cls.models.decisions import Decisions
+from sonar_cls.models.peaks import EventShape
+from sonar_cls.models.runs import DECISIONS, PREDICTIONS
+from sonar_cls.results import class_scores as scores
+from sonar_cls.results.event_scores import event_report
+from sonar_cls.results.matching import Match, Stretch, match
+from sonar_cls.results.window_scores import window_report
+from sonar_cls.settings import TrainSettings, feature_settings
+from sonar_cls.training.segments import Segments, probed
+from sonar_cls.training.thresholds import validated
+from sonar_cls.wording import counted, some
+
+_FEW_GROUPS = 20
+
+
+@dataclass(frozen=True)
+class Results:
+    """The parts' entries in metrics.json, sentences on how far to trust them, and what writes the other files."""
+
+    validation: dict[str, Any]
+    test: dict[str, Any] | None
+    caveats: list[str]
+    write: Callable[[Path], None]
+
+
+def classification_results(
+    segments: Segments, rows: dict[str, np.ndarray], logits: dict[str, Tensor], settings: TrainSettings
+) -> Results:
+    validation, test = (
+        segments.predictions(rows[part], segments.objective.probabilities(logits[part]).numpy())
+        for part in ("validation", "test")
+    )
+    caveats = []
+    if (groups := len(np.unique(test.groups))) < _FEW_GROUPS:
+        caveats.append(
+            f"The test part has only {counted(groups, 'independent source')}, too few to show how good the model is: "
+            "intervals are rough or absent, and another split could score very differently. A study with split.folds "
+            "tests on all of the data."
+        )
+
+    def write(folder: Path) -> None:
+        test.save(folder / PREDICTIONS)
+        test.write_csv(folder / "test_predictions.csv")
+
+    return Results(scores.report(validation), scores.report(test), caveats, write)
+
+
+def detection_results(
+    segments: Segments, rows: dict[str, np.ndarray], logits: dict[str, Tensor], settings: TrainSettings
+) -> Results:
+    shape, classes = feature_settings(settings), segments.classes
+    learnt = [segments.entries[index] for index in np.unique(segments.entry_index[rows["train"]])]
+    events = [event for entry in learnt for event in entry.events or () if event.status == "present"]
+    shapes = {label: EventShape.of(event for event in events if event.label == label) for label in classes}
+    decisions = Decisions(shape.segment_samples / shape.sample_rate, shape.hop_samples / shape.sample_rate, shapes)
+    parts = [part for part in ("validation", "test") if len(rows[part])]
+    stretches = {part: list(_stretches(segments.subset(rows[part]), logits[part], decisions)) for part in parts}
+    matches = {part: match(stretches[part], classes) for part in parts}
+    decisions = validated(decisions, stretches["validation"], matches["validation"])
+    reports: dict[str, dict[str, Any]] = {
+        part: event_report(stretches[part], matches[part], decisions.thresholds)
+        | {"windows": window_report(logits[part], segments.targets[rows[part]], classes)}
+        for part in parts
+    }
+    caveats = list(_class_caveats(reports))
+    if "test" in reports and (groups := reports["test"]["groups"]) < scores.MIN_GROUPS:
+        caveats.append(
+            f"The test part has only {counted(groups, 'independent source')}, too few for intervals. Other days or "
+            "sites could score very differently."
+        )
+    learning = segments.subset(np.union1d(rows["train"], rows["validation"]))
+    if decisions.hours and not (learning.targets == 0).all(dim=1).any():
+        caveats.append(
+            "Every window holds an event, so the detector has heard no background, and its false alarms on a survey "
+            "may be far more than here. Add recordings with unmarked time, or a background folder."
+        )
+    if not decisions.hours:
+        caveats.append("Only marked events were reviewed, so these scores count no miss or false alarm elsewhere.")
+
+    def write(folder: Path) -> None:
+        decisions.save(folder / DECISIONS)
+        for part in parts:
+            write_matches(folder / f"{part}_events.csv", matches[part])
+
+    return Results(reports["validation"], reports.get("test"), caveats, write)
+
+
+def _class_caveats(reports: dict[str, dict[str, Any]]) -> Iterator[str]:
+    by_class = reports["validation"]["classes"]
+    if missed := [label for label, each in by_class.items() if each["events"] and not each["curve"]]:
+        yield (
+            f"Validation missed every event of {some(missed, 10)}, so the threshold is a guess of 0.5. An event is "
+            "scored by a model that has not heard it, so mark several of each class, in different recordings."
+        )
+    if scarce := [label for label, each in by_class.items() if each["curve"] and each["events"] <= 2]:
+        yield f"Validation has only one or two events of {some(scarce, 10)}, too few to set a threshold by. Mark more."
+    for part, report in reports.items():
+        if absent := [label for label, each in report["classes"].items() if not each["events"]]:
+            guess = ", and the threshold is a guess of 0.5" * (part == "validation")
+            yield f"The {part} part has no event of {some(absent, 10)}, so its scores say nothing of them{guess}."
+
+
+def write_matches(path: Path, matches: Sequence[Match]) -> None:
+    """Every peak with what it turned out to be, and the events that no peak hit."""
+    rows = (
+        (each.stretch.entry.path, event.start, event.end, event.label, event.score, each.outcome, each.stretch.group)
+        for each in sorted(matches, key=lambda each: (each.stretch.entry.name, each.event.start))
+        for event in [replace(each.event, score=None) if each.outcome == "missed" else each.event]
+    )
+    write_table(path, ["path", "start", "end", "label", "score", "outcome", "group"], rows)
+
+
+def _stretches(segments: Segments, logits: Tensor, decisions: Decisions) -> Iterator[Stretch]:
+    """One for each unbroken run of windows."""
+    infos = probed([segments.entries[index] for index, _ in segments.by_entry()])
+    for index, rows in segments.by_entry():
+        entry, starts = segments.entries[index], segments.starts[rows]
+        last = min(entry.span[1], infos[entry.path].seconds)
+        for run in np.split(np.arange(len(starts)), np.flatnonzero(np.diff(starts) > 1.5 * decisions.hop) + 1):
+            first, end = float(starts[run[0]]), float(starts[run[-1]]) + decisions.window
+            end = last if end + decisions.hop > last else end
+            found = decisions.events(logits[rows][run].numpy(), starts[run], end)
+            # Where the windows before or after are in another part, the overlap is shared between the two.
+            margin = (decisions.window - decisions.hop) / 2
+            start = entry.start if first < entry.start + decisions.hop / 2 else first + margin
+            yield Stretch(entry, segments.groups[index], start, end if end == last else end - margin, found)
+
+
+# By `TrainSettings.task`.
+RESULTS = {"classify": classification_results, "detect": detection_results}

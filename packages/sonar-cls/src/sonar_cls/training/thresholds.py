@@ -1,0 +1,32 @@
+"""A detector's thresholds, from how its scores fared on audio that it had not learnt from."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sonar_cls.models.decisions import ALARMS_KEPT, Decisions
+from sonar_cls.models.peaks import LOWEST_SCORE
+from sonar_cls.results.event_scores import ranked
+from sonar_cls.results.matching import Match, Stretch
+
+
+def validated(decisions: Decisions, stretches: Sequence[Stretch], matches: Sequence[Match]) -> Decisions:
+    thresholds, false_alarms = {}, {}
+    for label in decisions.shapes:
+        own = [each for each in matches if each.event.label == label]
+        thresholds[label] = _best_threshold(own)
+        alarms = (each for each in own if each.outcome == "false alarm" and each.stretch.entry.is_reviewed)
+        false_alarms[label] = sorted((each.event.score or 0.0 for each in alarms), reverse=True)[:ALARMS_KEPT]
+    hours = sum(stretch.hours for stretch in stretches)
+    return replace(decisions, thresholds=thresholds, false_alarms=false_alarms, hours=hours)
+
+
+def _best_threshold(matches: Sequence[Match]) -> float:
+    """Midway, in logits, between the last detection that the best F1 accepts and the next. With no hit, one half."""
+    scores, hits, alarms, events = ranked(matches)
+    if not len(hits) or not hits[-1]:
+        return 0.5
+    best = int(np.argmax(2 * hits / (events + hits + alarms)))
+    around = np.r_[scores, min(scores[-1], 1 - scores[-1])][best : best + 2].clip(LOWEST_SCORE, 1 - 1e-12)
+    return min(float(scores[best]), float(1 / (1 + np.exp(np.log(1 / around - 1).mean()))))

@@ -1,0 +1,1 @@
+"""The public functions. Each chooses its task once, and calls the stages in order."""

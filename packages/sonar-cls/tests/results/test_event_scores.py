@@ -1,0 +1,158 @@
+"""Event matching against SciPy's bipartite matching, and the scores against scikit-learn's."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import maximum_bipartite_matching
+from sklearn.metrics import average_precision_score, precision_recall_fscore_support
+from sonar_cls.data.corpora.event import Event
+from sonar_cls.data.corpora.manifest import Entry
+from sonar_cls.results.event_scores import event_report
+from sonar_cls.results.matching import Stretch, match
+
+CLASSES = ("moan", "upcall")
+SECONDS = 1200
+quick = settings(max_examples=60, derandomize=True, deadline=None)
+
+
+def stretch(events, detections, group="day", is_reviewed=True, start=0):
+    entry = Entry(group, group, "", group, group, events=tuple(events), is_reviewed=is_reviewed)
+    return Stretch(entry, group, start, SECONDS, detections)
+
+
+def crowded(scores):
+    """Whole seconds and few scores, so that overlaps, touching ends and ties are all common."""
+    one = st.builds(
+        lambda start, length, label, score: Event(start, start + length, label, score=score),
+        *(st.integers(0, 20), st.integers(1, 6), st.sampled_from(CLASSES), scores),
+    )
+    return st.lists(one, max_size=12)
+
+
+SCORES = st.sampled_from([0.1, 0.3, 0.5, 0.7, 0.9])
+PASSAGES = st.lists(st.tuples(crowded(st.none()), crowded(SCORES)), min_size=1, max_size=3).map(
+    lambda drawn: [stretch(*each, group=f"day {index}") for index, each in enumerate(drawn)]
+)
+
+
+def counts(stretches, label, threshold):
+    """Hits, false alarms and misses, matched afresh at this threshold."""
+    hits = found = marked = 0
+    for each in stretches:
+        events = [event for event in each.entry.events if event.label == label]
+        kept = [event for event in each.detections if event.label == label and event.score >= threshold]
+        if events and kept:
+            overlaps = csr_array([[int(a.start < b.end and b.start < a.end) for b in events] for a in kept])
+            hits += int((maximum_bipartite_matching(overlaps) >= 0).sum())
+        found, marked = found + len(kept), marked + len(events)
+    return hits, found - hits, marked - hits
+
+
+def report(stretches, threshold=0.5):
+    return event_report(stretches, match(stretches, CLASSES), dict.fromkeys(CLASSES, threshold))
+
+
+@quick
+@given(PASSAGES, SCORES)
+def test_at_any_threshold_the_hits_are_a_maximum_matching_and_give_its_scores(stretches, threshold):
+    for label, scores in report(stretches, threshold)["classes"].items():
+        hits, alarms, misses = counts(stretches, label, threshold)
+        assert (scores["hits"], scores["false_alarms"], scores["events"]) == (hits, alarms, hits + misses)
+        assert scores["false_alarms_per_hour"] == pytest.approx(alarms * 3600 / (SECONDS * len(stretches)))
+        if hits + alarms and hits + misses:
+            truth, said = [1] * hits + [0] * alarms + [1] * misses, [1] * (hits + alarms) + [0] * misses
+            expected = precision_recall_fscore_support(truth, said, average="binary")[:3]
+            assert (scores["precision"], scores["recall"], scores["f1"]) == pytest.approx(expected)
+
+
+@quick
+@given(PASSAGES)
+def test_average_precision_and_recall_at_a_rate_follow_from_matching_at_every_threshold(stretches):
+    thresholds, hours = [1.0, 0.9, 0.7, 0.5, 0.3, 0.1], len(stretches) * SECONDS / 3600
+    for label, scores in report(stretches)["classes"].items():
+        hits, alarms, misses = np.array([counts(stretches, label, each) for each in thresholds]).T
+        if not (events := misses[0]):
+            assert scores["average_precision"] is None
+            continue
+        ranked = [np.repeat(thresholds[1:], np.diff(each)) for each in (hits, alarms)]
+        truth = [1] * hits[-1] + [0] * alarms[-1]
+        # scikit-learn knows only the events that were hit.
+        expected = average_precision_score(truth, np.concatenate(ranked)) * hits[-1] / events if hits[-1] else 0
+        assert scores["average_precision"] == pytest.approx(expected)
+        for rate in (1, 5):
+            allowed = alarms <= rate * hours + 1e-9
+            assert scores[f"recall_at_{rate}_per_hour"] == pytest.approx(hits[allowed].max() / events)
+
+
+@quick
+@given(PASSAGES, st.randoms(use_true_random=False))
+def test_the_order_of_events_and_detections_changes_no_score(stretches, random):
+    def mixed(items):
+        return random.sample(list(items), len(items))
+
+    assert report([stretch(mixed(p.entry.events), mixed(p.detections), p.group) for p in stretches]) == report(
+        stretches
+    )
+
+
+def outcomes(*arguments, **options):
+    return [each.outcome for each in match([stretch(*arguments, **options)], CLASSES)]
+
+
+def test_a_second_detection_of_one_event_is_a_false_alarm():
+    found = [Event(1, 2, "moan", score=0.9), Event(2, 3, "moan", score=0.8)]
+    assert outcomes([Event(1, 3, "moan")], found) == ["hit", "false alarm"]
+
+
+def test_a_point_is_hit_by_a_detection_that_reaches_it():
+    assert outcomes([Event(2, 2, "moan")], [Event(1, 2, "moan", score=0.9)]) == ["hit"]
+
+
+@pytest.mark.parametrize(("label", "outcome"), [("", "ignored"), ("moan", "ignored"), ("upcall", "false alarm")])
+def test_unknown_time_excuses_only_the_classes_that_it_could_be(label, outcome):
+    assert outcomes([Event(1, 2, label, status="unknown")], [Event(1, 2, "moan", score=0.9)]) == [outcome]
+
+
+def test_an_event_of_a_class_that_is_not_sought_excuses_nothing():
+    found = [Event(1, 2, "moan", score=0.9)]
+    assert outcomes([Event(1, 2, "ship", status="unknown")], found) == ["false alarm"]
+    # It is centred before the stretch, as a long one may be.
+    assert outcomes([Event(0, 1.5, "ship")], found, start=1) == ["false alarm"]
+
+
+def test_where_only_detections_were_reviewed_only_a_rejected_one_is_false():
+    found = [Event(1, 2, "moan", score=0.9), Event(5, 6, "moan", score=0.8)]
+    assert outcomes([Event(1, 2, "moan", status="absent")], found, is_reviewed=False) == ["false alarm", "ignored"]
+
+
+def test_a_rejected_detection_is_false_though_the_time_is_marked_unknown():
+    marked = [Event(1, 2, "", status="unknown"), Event(1, 2, "moan", status="absent")]
+    assert outcomes(marked, [Event(1, 2, "moan", score=0.9)]) == ["false alarm"]
+
+
+def test_alarms_in_audio_that_adds_no_hours_are_not_in_the_rate_per_hour():
+    found = [Event(1, 2, "moan", score=0.9)]
+    stretches = [stretch([], found), stretch([Event(1, 2, "moan", status="absent")], found, "other", False)]
+    moan = report(stretches)["classes"]["moan"]
+    assert (moan["false_alarms"], moan["false_alarms_per_hour"]) == (2, pytest.approx(3))
+
+
+def test_a_detection_with_no_score_is_certain_when_matched_as_when_scored():
+    found = [Event(1, 2, "moan", score=0.2), Event(1, 2, "moan")]
+    moan = report([stretch([Event(1, 2, "moan")], found)])["classes"]["moan"]
+    assert (moan["hits"], moan["false_alarms"]) == (1, 0)
+
+
+def test_an_event_on_the_border_of_two_passages_counts_once():
+    entry = stretch([Event(9, 11, "moan")], []).entry
+    halves = [Stretch(entry, "day", 0, 10, []), Stretch(entry, "day", 10, 20, [])]
+    assert report(halves)["events"] == 1
+
+
+def test_exactly_one_false_alarm_an_hour_is_within_that_rate():
+    found = [Event(5, 6, "moan", score=0.9), Event(1, 2, "moan", score=0.8)]
+    marked, quiet = stretch([Event(1, 2, "moan")], []).entry, stretch([], []).entry
+    stretches = [Stretch(marked, "day", 0, 360, found), *[Stretch(quiet, "day", 0, 360, [])] * 9]
+    assert report(stretches)["classes"]["moan"]["recall_at_1_per_hour"] == 1

@@ -1,0 +1,99 @@
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sonar_cls import Event, Survey
+from sonar_cls.data.recorders import place
+from sonar_cls.models.decisions import Decisions
+from sonar_cls.models.peaks import EventShape
+from sonar_cls.pages.presence_chart import presence_chart
+from sonar_cls.results.findings import Findings
+
+DECISIONS = Decisions(2, 0.5, {"call": EventShape(1, 1, None, None)})
+NOON = datetime(2024, 5, 1, 12)
+
+
+def recording(clock, seconds, spans=(), recorder=""):
+    found = Findings(Path(f"{clock:%H%M}.wav"), Path("a"), clock, recorder, seconds)
+    found.keep([Event(*span, "call", score=0.9) for span in spans], DECISIONS)
+    return found
+
+
+def survey_of(*recordings):
+    return Survey(recordings, DECISIONS, {"call": 0.5})
+
+
+def cells(rows, *columns):
+    return [tuple(row[column] for column in columns) for row in rows]
+
+
+def test_a_gap_has_no_row_and_a_quiet_hour_has_a_zero():
+    late = recording(NOON + timedelta(hours=11.75), 1800, [(10, 11), (890, 930), (1000, 1001)])
+    survey = survey_of(late, recording(NOON, 360))
+    assert cells(survey.hours(), "hour", "events", "present_seconds", "recorded_hours", "events_per_hour") == [
+        ("2024-05-01T12:00:00", 0, 0, 0.1, 0),
+        ("2024-05-01T23:00:00", 2, 11, 0.25, 8),
+        ("2024-05-02T00:00:00", 1, 31, 0.25, 4),
+    ]
+    assert cells(survey.days(), "day", "events", "hours_with_events", "recorded_hours") == [
+        ("2024-05-01", 2, 1, 0.35),
+        ("2024-05-02", 1, 1, 0.25),
+    ]
+    assert "2024-05-01 23:00 (2)" in survey.as_text()
+
+
+def test_time_that_two_files_share_is_counted_once_and_named():
+    first, second = recording(NOON, 1200, [(700, 701)]), recording(NOON + timedelta(minutes=10), 1200, [(100, 101)])
+    survey = survey_of(first, second, recording(NOON, 60, [(5, 6)], "other"))
+    assert cells(survey.hours(), "recorder", "events", "recorded_hours") == [("", 1, 0.5), ("other", 1, 0.016667)]
+    assert len(survey) == 3
+    assert "1210.wav" in survey.warnings[0]
+
+
+def test_a_file_that_runs_a_moment_past_the_hour_adds_no_hour():
+    assert cells(survey_of(recording(NOON, 3600.2, [(3600.1, 3600.2)])).hours(), "events", "recorded_hours") == [(1, 1)]
+
+
+def test_a_zone_is_kept_where_it_is_stated_and_never_lent_to_other_files():
+    survey = survey_of(recording(NOON.replace(tzinfo=UTC), 60, [(1.5, 2)]), recording(NOON, 60, [(1.5, 2)]))
+    assert cells(survey, "clock_time") == [("2024-05-01T12:00:01.500+00:00",), ("2024-05-01T12:00:01.500",)]
+    assert cells(survey.hours(), "recorder", "events") == [("(UTC)", 1), ("(no zone)", 1)]
+    assert "time zone" in survey.warnings[0]
+
+
+@settings(derandomize=True, deadline=None, max_examples=50, database=None)
+@given(st.lists(st.tuples(st.integers(0, 3000), st.integers(1, 200)), min_size=1, max_size=6))
+def test_recorded_hours_are_the_minutes_that_any_file_covers(files):
+    each_minute = lambda minutes: [(60 * minute + 1, 60 * minute + 2) for minute in range(minutes)]  # noqa: E731
+    survey = survey_of(*(recording(NOON + timedelta(minutes=at), 60 * n, each_minute(n)) for at, n in files))
+    minutes = len({minute for at, n in files for minute in range(at, at + n)})
+    assert sum(row["events"] for row in survey.days()) == minutes
+    assert sum(row["recorded_hours"] for row in survey.hours()) == pytest.approx(minutes / 60, abs=1e-4)
+    assert {row["events_per_hour"] for row in survey.hours()} == {60}
+
+
+@pytest.mark.parametrize(
+    ("names", "options", "recorders"),
+    [
+        (["5436.180320152506.wav", "5437.180320152506.wav"], {}, ["5436", "5437"]),
+        (["north/20240501_060000.WAV", "south/20240501_060000.WAV"], {}, ["north", "south"]),
+        (["2024-05-01/S4_20240501_060000.wav", "2024/05/S4_20240502_060000.wav"], {}, ["S4", "S4"]),
+        (["A_20240501_060000_CH01.wav", "A_20240501_060000_CH02.wav"], {}, ["A CH01", "A CH02"]),
+        ([f"bay{n}_20240501_0{n}0000.wav" for n in range(3)], {}, ["bay"] * 3),
+        ([f"bay{n}_20240501_060000.wav" for n in range(3)], {}, ["bay0", "bay1", "bay2"]),
+        (["x 010524_0600.wav", "y 010524_0600.wav"], {"time_pattern": "%d%m%y_%H%M"}, ["x", "y"]),
+        (["20240501_060000_east.wav", "20240501_060000_west.wav"], {"group_by": "_([a-z]+)$"}, ["east", "west"]),
+    ],
+)
+def test_recorders_are_told_apart_by_folder_and_name_but_not_by_date_or_counter(names, options, recorders):
+    recordings = [Findings(Path("survey", name), Path(name)) for name in names]
+    place(recordings, options.get("time_pattern"), options.get("group_by"))
+    assert [each.recorder for each in recordings] == recorders
+
+
+def test_the_chart_takes_one_hour_and_a_clock_that_was_reset():
+    reset = [recording(datetime(1970, 1, 1), 60, [(1, 2)], "$x$"), recording(NOON, 60, [], "$x$")]
+    survey = survey_of(*reset, recording(NOON, 60))
+    assert presence_chart(survey._presences, ["call"]).startswith(b"\x89PNG")

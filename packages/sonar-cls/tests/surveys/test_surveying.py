@@ -1,0 +1,251 @@
+import csv
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from collections import Counter
+
+import numpy as np
+import pytest
+import soundfile
+from sonar_cls import Detector, InputError, detect, read_annotations
+from sonar_cls.cli import main
+from sonar_cls.models.decisions import Decisions
+from sonar_cls.models.window_scores import rate_caveats
+from sonar_cls.surveys import kept_scores
+
+
+@pytest.fixture
+def audio(calls, tmp_path):
+    (folder := tmp_path / "audio").mkdir()
+    for path in sorted(calls.glob("*.wav"))[:3]:
+        shutil.copy(path, folder)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def _blank_chart(monkeypatch):
+    """Drawing takes longer than detecting, and test_presence.py covers it."""
+    monkeypatch.setattr("sonar_cls.pages.presence_chart.presence_chart", lambda *_: b"\x89PNG")
+
+
+@pytest.fixture
+def heard(monkeypatch):
+    """The name of each file that the model is run on."""
+    names, scores = [], Detector._scores
+    monkeypatch.setattr(Detector, "_scores", lambda *args: names.append(args[1].name) or scores(*args))
+    return names
+
+
+def rows_of(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_command_writes_the_calls_with_their_clock_times(detector_run, calls, audio, tmp_path, capsys):
+    main(["detect", str(detector_run), str(audio), "--out", str(tmp_path / "e.csv"), "--raven", "--audacity"])
+    rows, first = rows_of(tmp_path / "e.csv"), min(audio.iterdir())
+    assert list(rows[0]) == ["path", "start", "end", "label", "score", "low_hz", "high_hz", "clock_time"]
+    own = [row for row in rows if row["path"] == str(first)]
+    marked = read_annotations(calls / f"{first.stem}.Table.1.selections.txt")
+    assert len(own) >= 3
+    for row in own:
+        assert any(row["label"] == event.label and abs(float(row["start"]) - event.start) < 1 for event in marked)
+    assert own[0]["clock_time"].startswith(f"2024-05-01T06:00:{int(float(own[0]['start'])):02}.")
+    for ending in (".Table.1.selections.txt", ".labels.txt"):
+        written = read_annotations(tmp_path / "e_annotations" / f"{first.stem}{ending}")
+        assert [(each.start, each.label) for each in written] == [(float(row["start"]), row["label"]) for row in own]
+    assert f"\t{first}\t" in (tmp_path / "e_annotations" / f"{first.stem}.Table.1.selections.txt").read_text()
+    assert sum(int(row["events"]) for row in rows_of(tmp_path / "e_days.csv")) == len(rows)
+    assert (tmp_path / "e_presence.png").exists()
+    shown = capsys.readouterr().out
+    assert f"{len(rows)} events in 3.0 min of audio, in 3 files." in shown
+    assert f"sonar-cls review {tmp_path / 'e.csv'}" in shown
+
+
+def test_without_out_nothing_is_written_and_pandas_takes_the_result(detector_run, audio, tmp_path, monkeypatch):
+    pandas = pytest.importorskip("pandas")
+    monkeypatch.chdir(tmp_path)
+    survey = detect(detector_run, audio)
+    frame, one = pandas.DataFrame(survey), Detector(detector_run).detect(min(audio.iterdir()))
+    assert list(tmp_path.iterdir()) == [audio]
+    assert frame.shape == (len(survey), 8)
+    assert frame.score.tolist()[: len(one)] == pandas.DataFrame(one).score.tolist()
+    assert pandas.DataFrame(survey.hours()).events.sum() == len(survey)
+
+
+def test_another_threshold_imports_no_torch_and_replaces_unedited_outputs(detector_run, audio, tmp_path):
+    loose = list(detect(detector_run, audio, tmp_path / "e.csv", threshold=0, raven=True))
+    cut = float(np.median([row["score"] for row in loose]))
+    script = "import sys; from sonar_cls.cli import main; main(sys.argv[1:]); assert 'torch' not in sys.modules"
+    arguments = ["detect", detector_run, audio, "--out", tmp_path / "e.csv", "--threshold", repr(cut)]
+    subprocess.run([sys.executable, "-c", script, *arguments], check=True)
+    strict = [row["score"] for row in loose if row["score"] >= cut]
+    assert [float(row["score"]) for row in rows_of(tmp_path / "e.csv")] == strict
+    assert sum(len(read_annotations(path)) for path in (tmp_path / "e_annotations").iterdir()) == len(strict)
+
+
+def test_a_repeat_runs_the_model_only_on_what_is_new_changed_or_damaged(detector_run, audio, tmp_path, heard):
+    first, second, _ = sorted(audio.iterdir())
+    detect(detector_run, audio, tmp_path / "a.csv")
+    detect(detector_run, audio.rename(tmp_path / "moved"), tmp_path / "b.csv")
+    (tmp_path / "moved").rename(audio)
+    assert len(heard) == 3
+    (scores,) = (tmp_path / "window_scores").glob(f"*/{kept_scores.key_of(second)}.npz")
+    scores.write_bytes(scores.read_bytes()[:500])
+    soundfile.write(first, soundfile.read(first)[0][:20000], 2000)
+    shutil.copy(second, audio / "new.wav")
+    detect(detector_run, audio, tmp_path / "a.csv")
+    assert heard[3:] == [first.name, second.name, "new.wav"]
+
+
+def test_files_of_one_name_size_and_time_are_told_apart(calls, tmp_path):
+    keys = set()
+    for index, path in enumerate(sorted(calls.glob("*.wav"))[:2]):
+        (tmp_path / str(index)).mkdir()
+        os.utime(copy := shutil.copy(path, tmp_path / str(index) / "a.wav"), (1, 1))
+        keys.add(kept_scores.key_of(copy))
+    assert len(keys) == 2
+
+
+def test_an_interrupted_survey_goes_on(detector_run, audio, tmp_path, heard, monkeypatch):
+    scores = Detector._scores
+
+    def interrupted(*args):
+        if len(heard) == 2:
+            raise KeyboardInterrupt
+        return scores(*args)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Detector, "_scores", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            detect(detector_run, audio, tmp_path / "e.csv")
+    resumed = detect(detector_run, audio, tmp_path / "e.csv")
+    assert heard == sorted(path.name for path in audio.iterdir())
+    assert list(resumed) == list(detect(detector_run, audio))
+
+
+def test_workers_share_a_survey_and_each_has_all_of_it(detector_run, calls, tmp_path, monkeypatch):
+    detector, scores = Detector(detector_run), Detector._scores
+    both_busy, in_turn, done, results = threading.Barrier(2, timeout=60), threading.Lock(), [], []
+
+    def together(_, path, channel):
+        if threading.get_ident() not in dict(done):
+            both_busy.wait()
+        with in_turn:
+            done.append((threading.get_ident(), path.name))
+            return scores(detector, path, channel)
+
+    monkeypatch.setattr(Detector, "__init__", lambda *args, **options: None)
+    monkeypatch.setattr(Detector, "_scores", together)
+    workers = [
+        threading.Thread(target=lambda: results.append(list(detect(detector_run, calls, tmp_path / "o" / "e.csv"))))
+        for _ in range(2)
+    ]
+    for step in ("start", "join"):
+        for worker in workers:
+            getattr(worker, step)()
+    assert Counter(name for _, name in done) == Counter(path.name for path in calls.glob("*.wav"))
+    assert results[0] == results[1]
+    assert len(rows_of(tmp_path / "o" / "e.csv")) == len(results[0]) > 12
+
+
+def test_the_file_of_a_worker_that_is_killed_is_taken_over(detector_run, audio, tmp_path, heard, monkeypatch):
+    first, second, third = sorted(audio.iterdir())
+    detect(detector_run, third, tmp_path / "e.csv")
+    (folder,) = (tmp_path / "window_scores").iterdir()
+    script = "import sys; from petl_methods.experiment.files import claim\nwith claim(sys.argv[1]): print(); input()"
+    held = [sys.executable, "-uc", script, folder / f"{kept_scores.key_of(first)}.npz"]
+    with subprocess.Popen(held, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        other.stdout.readline()
+        scores = Detector._scores
+        monkeypatch.setattr(Detector, "_scores", lambda *args: other.kill() or scores(*args))
+        survey = detect(detector_run, audio, tmp_path / "e.csv")
+    assert heard == [third.name, second.name, first.name]
+    assert next(iter(survey))["path"] == str(first)
+
+
+def test_bad_files_are_listed_and_the_others_are_searched(detector_run, audio, tmp_path, capsys):
+    (audio / "SIM_20240601_000000.wav").write_text("not audio")
+    (audio / "gone.wav").symlink_to(tmp_path / "nowhere")
+    soundfile.write(audio / "slow.wav", np.random.default_rng(0).normal(0, 0.01, 300), 1000)
+    with pytest.raises(SystemExit, match="1"):
+        main(["detect", str(detector_run), str(audio), "--out", str(tmp_path / "e.csv")])
+    files = {row["path"].rpartition("/")[2]: row for row in rows_of(tmp_path / "e_files.csv")}
+    assert [name for name, row in files.items() if row["error"]] == ["SIM_20240601_000000.wav", "gone.wav"]
+    assert files["gone.wav"]["events"] == ""
+    assert "no sound above 500 Hz" in files["slow.wav"]["notes"]
+    assert "band of warble" in files["slow.wav"]["notes"]
+    assert {row["day"] for row in rows_of(tmp_path / "e_days.csv")} == {"2024-05-01", "2024-05-02", "2024-05-03"}
+    said = capsys.readouterr().err
+    assert "2 files could not be read" in said
+    assert "1 file with no clock time: slow.wav" in said
+    (audio / "gone.wav").unlink()
+    assert len(detect(detector_run, audio, tmp_path / "e.csv").failures) == 1
+
+
+def test_a_repeat_loses_nothing_unasked(detector_run, audio, tmp_path):
+    out, first = tmp_path / "e.csv", min(audio.iterdir())
+    out.write_text("mine")
+    with pytest.raises(InputError, match="exists"):
+        detect(detector_run, audio, out)
+    detect(detector_run, audio, out, raven=True, overwrite=True)
+    with pytest.raises(InputError, match="covers 2 recordings that this job leaves out"):
+        detect(detector_run, first, out)
+    with pytest.raises(InputError, match="another run or channel"):
+        detect(detector_run, audio, out, channel=0)
+    (table := tmp_path / "e_annotations" / f"{first.stem}.Table.1.selections.txt").write_text("corrected")
+    for _ in range(2):
+        detect(detector_run, audio, out, threshold=0.1)
+    assert table.read_text() == "corrected"
+    out.write_text("sorted by hand")
+    with pytest.raises(InputError, match="has been edited"):
+        detect(detector_run, audio, out)
+    detect(detector_run, first, out, raven=True, overwrite=True)
+    assert list(table.parent.iterdir()) == [table]
+    assert len(read_annotations(table)) == len(rows_of(out))
+
+
+@pytest.mark.parametrize("name", ["e_days.csv", "e_annotations/SIM_20240501_060000.labels.txt"])
+def test_a_users_file_with_an_outputs_name_is_never_replaced(detector_run, audio, tmp_path, name, heard):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match="not written by this survey"):
+        detect(detector_run, audio, tmp_path / "e.csv", audacity=True, overwrite=True)
+    assert ((tmp_path / name).read_text(), heard) == ("mine", [])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"threshold": 50}, "from 0 to 1"),
+        ({"threshold": 0.5, "false_alarms_per_hour": 1}, "not both"),
+        ({"time_pattern": "%d.%m.%Y"}, "fits no file's name"),
+        ({"group_by": "site"}, "matches no file's name"),
+        ({"raven": True}, "needs `out`"),
+    ],
+)
+def test_bad_options_are_refused_before_any_work(detector_run, audio, heard, options, message):
+    with pytest.raises(InputError, match=message):
+        detect(detector_run, audio, **options)
+    assert not heard
+
+
+def test_a_model_that_cannot_be_loaded_is_not_blamed_on_each_file(detector_run, audio, tmp_path):
+    with pytest.raises(ValueError, match="cannot load the backbone"):
+        detect(detector_run, audio, backbone=str(tmp_path))
+
+
+def test_scores_of_a_newer_version_are_refused_and_kept(detector_run, audio, tmp_path):
+    detect(detector_run, min(audio.iterdir()), tmp_path / "e.csv")
+    (path,) = (tmp_path / "window_scores").glob("*/*.npz")
+    np.savez(path, format_version=2)
+    with pytest.raises(InputError, match="newer version"):
+        detect(detector_run, audio, tmp_path / "e.csv")
+
+
+def test_a_rate_that_validation_was_too_short_for_is_named():
+    decisions = Decisions(2, 0.5, {}, hours=0.5)
+    assert "could be up to 6." in rate_caveats(decisions, 1)[0]  # The rule of three: 3 / 0.5 h.
+    assert not rate_caveats(decisions, 10)
