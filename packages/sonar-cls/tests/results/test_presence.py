@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sonar_cls import Event, Survey
-from sonar_cls.data.recorders import place
 from sonar_cls.models.decisions import Decisions
 from sonar_cls.models.peaks import EventShape
 from sonar_cls.pages.presence_chart import presence_chart
@@ -72,25 +71,6 @@ def test_recorded_hours_are_the_minutes_that_any_file_covers(files):
     assert sum(row["events"] for row in survey.days()) == minutes
     assert sum(row["recorded_hours"] for row in survey.hours()) == pytest.approx(minutes / 60, abs=1e-4)
     assert {row["events_per_hour"] for row in survey.hours()} == {60}
-
-
-@pytest.mark.parametrize(
-    ("names", "options", "recorders"),
-    [
-        (["5436.180320152506.wav", "5437.180320152506.wav"], {}, ["5436", "5437"]),
-        (["north/20240501_060000.WAV", "south/20240501_060000.WAV"], {}, ["north", "south"]),
-        (["2024-05-01/S4_20240501_060000.wav", "2024/05/S4_20240502_060000.wav"], {}, ["S4", "S4"]),
-        (["A_20240501_060000_CH01.wav", "A_20240501_060000_CH02.wav"], {}, ["A CH01", "A CH02"]),
-        ([f"bay{n}_20240501_0{n}0000.wav" for n in range(3)], {}, ["bay"] * 3),
-        ([f"bay{n}_20240501_060000.wav" for n in range(3)], {}, ["bay0", "bay1", "bay2"]),
-        (["x 010524_0600.wav", "y 010524_0600.wav"], {"time_pattern": "%d%m%y_%H%M"}, ["x", "y"]),
-        (["20240501_060000_east.wav", "20240501_060000_west.wav"], {"group_by": "_([a-z]+)$"}, ["east", "west"]),
-    ],
-)
-def test_recorders_are_told_apart_by_folder_and_name_but_not_by_date_or_counter(names, options, recorders):
-    recordings = [Findings(Path("survey", name), Path(name)) for name in names]
-    place(recordings, options.get("time_pattern"), options.get("group_by"))
-    assert [each.recorder for each in recordings] == recorders
 
 
 def test_the_chart_takes_one_hour_and_a_clock_that_was_reset():

@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import datetime
 from itertools import takewhile
 from pathlib import Path
@@ -11,46 +12,53 @@ import audiofeat
 from petl_methods import InputError
 
 from sonar_cls.data.corpora.groups import compile_group_by, match_in
-from sonar_cls.results.findings import Findings
 from sonar_cls.wording import some
 
 _CHANNEL = re.compile(r"(?<![a-z])ch(?:annel)?[ _-]?\d+", re.IGNORECASE)
 _FEWEST_COUNTED = 3
 
 
-def place(recordings: Sequence[Findings], time_pattern: str | None, group_by: str | None) -> None:
-    """Fills in each one's `clock` and `recorder`. A pattern that fits no name is refused."""
-    names = [each.path.name for each in recordings]
-    for each in recordings:
-        each.clock = audiofeat.clock_time(each.path, time_pattern)
-    if time_pattern is not None and not any(each.clock for each in recordings):
+@dataclass(frozen=True)
+class Origin:
+    """The time of a recording's first sample, if that is known, and what made it."""
+
+    clock: datetime | None
+    recorder: str
+
+
+def place(paths: Iterable[Path], time_pattern: str | None = None, group_by: str | None = None) -> dict[Path, Origin]:
+    """Each recording's origin. A pattern that fits no name is refused."""
+    clocks = {path: audiofeat.clock_time(path, time_pattern) for path in paths}
+    names = [path.name for path in clocks]
+    if time_pattern is not None and not any(clocks.values()):
         raise InputError(f"`time_pattern` {time_pattern} fits no file's name ({some(names)}).")
     if group_by is None:
-        _name_by_place(recordings, time_pattern)
-        return
-    pattern = compile_group_by(group_by)
-    for each in recordings:
-        each.recorder = match_in(pattern, each.path.name) or ""
-    if not any(each.recorder for each in recordings):
-        raise InputError(f"`group_by` {group_by} matches no file's name ({some(names)}). Folders are not part of it.")
+        recorders = _by_place(clocks, time_pattern)
+    else:
+        pattern = compile_group_by(group_by)
+        recorders = {path: match_in(pattern, path.name) or "" for path in clocks}
+        if not any(recorders.values()):
+            raise InputError(
+                f"`group_by` {group_by} matches no file's name ({some(names)}). Folders are not part of it."
+            )
+    return {path: Origin(clock, recorders.get(path, "")) for path, clock in clocks.items()}
 
 
-def _name_by_place(recordings: Sequence[Findings], time_pattern: str | None) -> None:
-    """By the folders that differ and are not dates, and by what stands before the time in the name."""
-    folders = [each.path.absolute().parent.parts for each in recordings]
+def _by_place(clocks: dict[Path, datetime | None], time_pattern: str | None) -> dict[Path, str]:
+    folders = [path.absolute().parent.parts for path in clocks]
     shared = len([*takewhile(lambda steps: len({*steps}) == 1, zip(*folders, strict=False))])
-    families = defaultdict(list)
-    for each, parts in zip(recordings, folders, strict=True):
-        if each.clock:
-            steps = tuple(step for step in parts[shared:] if not _is_date(step, each.clock))
-            prefix = _prefix(each.path, each.clock, time_pattern)
-            families[steps, re.sub(r"\d", "", prefix).strip(" _-.")].append((each, prefix))
+    families, recorders = defaultdict(list), {}
+    for (path, clock), parts in zip(clocks.items(), folders, strict=True):
+        if clock:
+            steps = tuple(step for step in parts[shared:] if not _is_date(step, clock))
+            prefix = _prefix(path, clock, time_pattern)
+            families[steps, re.sub(r"\d", "", prefix).strip(" _-.")].append((path, prefix))
     for (steps, letters), members in families.items():
-        # A number that differs in every file, as the time does, counts files and not recorders.
-        distinct = min(len({prefix for _, prefix in members}), len({each.clock for each, _ in members}))
+        distinct = min(len({prefix for _, prefix in members}), len({clocks[path] for path, _ in members}))
         is_counter = _FEWEST_COUNTED <= len(members) == distinct
-        for each, prefix in members:
-            each.recorder = "/".join(filter(None, [*steps, letters if is_counter else prefix]))
+        for path, prefix in members:
+            recorders[path] = "/".join(filter(None, [*steps, letters if is_counter else prefix]))
+    return recorders
 
 
 def _is_date(folder: str, clock: datetime) -> bool:

@@ -82,8 +82,8 @@ def detect(
     )
     thresholds = thresholds_of(decisions, threshold, false_alarms_per_hour)
     files = find_files([paths] if isinstance(paths, str | os.PathLike) else paths)
-    recordings = {file: Findings(file, name) for file, name in files.items()}
-    recorders.place(list(recordings.values()), time_pattern, group_by)
+    origins = recorders.place(files, time_pattern, group_by)
+    recordings = {file: Findings(file, files[file], each.clock, each.recorder) for file, each in origins.items()}
     model = {"run": folder.identity(), "channel": shape.channel, "sample_rate": shape.sample_rate}
     model |= {"window": shape.segment_samples, "hop": shape.hop_samples}
     formats = ["raven"] * raven + ["audacity"] * audacity
