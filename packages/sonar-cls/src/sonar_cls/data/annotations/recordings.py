@@ -2,8 +2,8 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import audiofeat
@@ -31,6 +31,8 @@ from sonar_cls.data.corpora.layout import left_out_notes
 from sonar_cls.data.corpora.manifest import MAX_ENTRIES, Entry, Manifest, portable
 from sonar_cls.wording import counted, some
 
+Paths = str | Path | Sequence[str | Path]
+
 
 @dataclass(frozen=True)
 class Recordings(Manifest):
@@ -39,35 +41,47 @@ class Recordings(Manifest):
     Attributes:
         tables_without_audio: Tables that are about no recording that is here.
         missing_audio: Recordings that a table names beside some that are here.
+        first_events: By path, what the tables mark in each recording that a review has decisions on.
     """
 
     tables_without_audio: tuple[str, ...] = ()
     missing_audio: tuple[str, ...] = ()
+    first_events: Mapping[str, tuple[Event, ...]] = field(default_factory=dict, compare=False)
+
+
+def before_reviews(manifest: Manifest) -> Manifest:
+    """The same entries with the labels that they had before any review. One that has only decisions has no events."""
+    first = manifest.first_events if isinstance(manifest, Recordings) else {}
+    return replace(manifest, entries=tuple(replace(e, events=first.get(e.path, e.events)) for e in manifest.entries))
 
 
 def read_recordings(
-    data: str | Path,
+    data: Paths,
     *,
-    annotations: str | Path | None = None,
+    annotations: Paths | None = None,
     label_column: str | None = None,
     group_by: str | None = None,
     group_column: str | None = None,
+    channel: int | None = None,
+    all_heard: bool = False,
 ) -> Manifest:
     """One entry for each annotated recording, with its events. The notes say which rules applied.
 
     Args:
-        data: A folder of recordings, one recording, a table of events, or class folders with one of background.
-        annotations: A table or a folder of them. By default they are looked for in `data`.
+        data: Folders of recordings, recordings, tables of events, or class folders with one of background.
+        annotations: Tables, or folders of them. By default they are looked for in `data`.
         label_column: The column that holds the classes, where several could.
         group_by: A regular expression. Its match in a file's name, or its first capture group, is the file's group.
         group_column: The column that holds the groups.
+        channel: Use only the marks on this channel, counted from 0. By default a call marked on several is one event.
+        all_heard: A person went through every recording, so one with no table or row holds no events.
     """
     if group_by is not None and group_column is not None:
         raise InputError("`group_by` and `group_column` both say which files belong together. Give one.")
     pattern = None if group_by is None else groups.compile_group_by(group_by)
-    path = _existing(data, "Give a folder of recordings, or a table of events.")
-    tables = None if annotations is None else _existing(annotations, "Correct `annotations`.")
-    sources, manifest = _read(path, tables, label_column, group_column)
+    places = _existing(data, "Give a folder of recordings, or a table of events.")
+    tables = _existing(annotations or (), "Correct `annotations`.")
+    sources, manifest = _read(places, tables, label_column, group_column, all_heard)
     if pattern:
         manifest = groups.grouped_by(manifest, pattern)
     elif not any(entry.vessel for entry in manifest.entries):
@@ -76,46 +90,59 @@ def read_recordings(
     return replace(manifest, notes=tuple(dict.fromkeys([*manifest.notes, *groups.grouping_notes(manifest)])))
 
 
-def _existing(given: str | Path, advice: str) -> Path:
-    if not (path := Path(given).expanduser()).exists():
-        raise InputError(f"{given} does not exist. {advice}")
-    # A link to a file keeps its own name and its own neighbours.
-    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+def _existing(given: Paths, advice: str) -> list[Path]:
+    paths = []
+    for each in [given] if isinstance(given, str | os.PathLike) else given:
+        if not (path := Path(each).expanduser()).exists():
+            raise InputError(f"{each} does not exist. {advice}")
+        # A link to a file keeps its own name and its own neighbours.
+        paths.append(path.resolve() if path.is_dir() else path.parent.resolve() / path.name)
+    return list(dict.fromkeys(paths))
 
 
 def _read(
-    data: Path, tables: Path | None, label_column: str | None, group_column: str | None
+    places: list[Path], tables: list[Path], label_column: str | None, group_column: str | None, all_heard: bool
 ) -> tuple[list[Source], Manifest]:
-    root = data if data.is_dir() else data.parent
-    if data.is_dir():
-        files = audiofeat.find_audio(data)
-    elif audiofeat.is_audio(data):
-        files = [data]
-    elif tables is not None:
-        raise InputError(f"{data} is not audio. With `annotations`, give the recordings or their folder as the data.")
-    elif (kind := format_of(opening := Opening.of(data))) is not None:
-        tables = data
-        root, files = _audio_of(data, kind.read(data, label_column).names)
-    elif names_recordings(opening):
-        return [], read_clips(data, group_column)
-    else:
-        raise not_annotations(data)
+    roots, found, named = [], set(), list(tables)
+    for data in places:
+        root = data if data.is_dir() else data.parent
+        if data.is_dir():
+            found.update(audiofeat.find_audio(data))
+        elif audiofeat.is_audio(data):
+            found.add(data)
+        elif tables:
+            raise InputError(
+                f"{data} is not audio. With `annotations`, give the recordings or their folder as the data."
+            )
+        elif (kind := format_of(opening := Opening.of(data))) is not None:
+            named.append(data)
+            root, listed = _audio_of(data, kind.read(data, label_column).names)
+            found.update(listed)
+        elif names_recordings(opening):
+            return [], read_clips(data, group_column)
+        else:
+            raise not_annotations(data)
+        roots.append(root)
+    root, files = Path(os.path.commonpath(roots)), sorted(found)
     if not files:
         raise InputError(f"{root} holds no audio files. Give the recordings' folder, and the tables as `annotations`.")
     if len(files) > MAX_ENTRIES:
         raise InputError(f"{root} holds {len(files):,} audio files; the limit is {MAX_ENTRIES:,}.")
 
-    if tables is not None and not tables.is_dir():
-        sources = named_source(tables, files, label_column)
-    elif tables is None and not data.is_dir():
-        sources = _sources_near(data, label_column)
-    else:
-        sources = sources_below(tables or root, files, label_column, is_named=tables is not None)
-    if sources.used:
-        return sources.used, _manifest(root, files, sources, is_whole=data.is_dir() or data == tables)
-    if tables is None and data.is_dir() and any(map(is_background_folder, _folders(root, files))):
-        return [], read_clips(data, group_column)
-    raise _nothing_fits(data, tables or root, files, sources)
+    sources = Sources()
+    for place in tables or places:
+        if place.is_dir():
+            more = sources_below(place, files, label_column, is_named=bool(tables))
+        else:
+            more = named_source(place, files, label_column) if place in named else _sources_near(place, label_column)
+        for name, paths in vars(more).items():
+            getattr(sources, name).extend(paths)
+    if not sources.used and not tables and places[0].is_dir() and any(map(is_background_folder, _folders(root, files))):
+        return [], read_clips(places[0], group_column)
+    if sources.used or all_heard:
+        is_whole = not all(map(audiofeat.is_audio, places))
+        return sources.used, _manifest(root, files, sources, is_whole=is_whole, all_heard=all_heard)
+    raise _nothing_fits(places[0], (tables or [root])[0], files, sources)
 
 
 def _audio_of(table: Path, typed: Iterable[str]) -> tuple[Path, list[Path]]:
@@ -160,7 +187,7 @@ def _nothing_fits(data: Path, tables: Path, files: Sequence[Path], sources: Sour
     )
 
 
-def _manifest(root: Path, files: Sequence[Path], sources: Sources, *, is_whole: bool) -> Recordings:
+def _manifest(root: Path, files: Sequence[Path], sources: Sources, *, is_whole: bool, all_heard: bool) -> Recordings:
     def name(path: Path) -> str:
         return portable(path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path))
 
@@ -168,7 +195,9 @@ def _manifest(root: Path, files: Sequence[Path], sources: Sources, *, is_whole: 
     reviews = [source for source in sources.used if source.table.is_review]
     reviews.sort(key=lambda source: (source.path.stat().st_mtime_ns, source.path.stem))
     reviewed, notes = _reviewed(full, files, root)
+    reviewed = set(files) if all_heard else reviewed
     events, label_notes = _events(full, reviews)
+    first, judged_files = _events(full, [])[0], {file for source in reviews for file in source.events()}
     if reviews:
         notes.append(f"Applied the decisions of {some((each.path.name for each in reviews), 10)}, the newest last.")
         if judged := events.keys() - reviewed:
@@ -193,6 +222,7 @@ def _manifest(root: Path, files: Sequence[Path], sources: Sources, *, is_whole: 
         (*notes, *label_notes),
         tables_without_audio=tuple(orphans),
         missing_audio=tuple(missing),
+        first_events={str(file): first.get(file, ()) for file in judged_files},
     )
 
 
