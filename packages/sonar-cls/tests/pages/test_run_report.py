@@ -89,7 +89,7 @@ def test_the_surest_false_alarms_and_the_faintest_events_come_first(detector_run
     manifest = read_recordings(calls)
     found, faint, *_ = (event for event in manifest.entries[0].events if event.label == "warble")
     for event, score in ((found, 1), (faint, threshold / 2)):
-        rows.append((audio, event.end - 0.1, event.end + 0.9, "warble", score, "hit", "day"))
+        rows.append((audio, event.start + 0.1, event.end + 0.1, "warble", score, "hit", "day"))
     write_table(tmp_path / "test_events.csv", read_table(detector_run / "test_events.csv", ["path"]).columns, rows)
     kinds = mistaken_events(tmp_path, manifest, detecting, "test")
     moments = [["1.0 s", "0.0 s"], ["4.0 s", f"{faint.start:.1f} s"]]

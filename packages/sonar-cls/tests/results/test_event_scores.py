@@ -37,6 +37,11 @@ PASSAGES = st.lists(st.tuples(crowded(st.none()), crowded(SCORES)), min_size=1, 
 )
 
 
+def fits(detection, event):
+    first, second = (set(range(each.start, each.end)) for each in (detection, event))
+    return 10 * len(first & second) > 3 * len(first | second)
+
+
 def counts(stretches, label, threshold):
     """Hits, false alarms and misses, matched afresh at this threshold."""
     hits = found = marked = 0
@@ -44,7 +49,7 @@ def counts(stretches, label, threshold):
         events = [event for event in each.entry.events if event.label == label]
         kept = [event for event in each.detections if event.label == label and event.score >= threshold]
         if events and kept:
-            overlaps = csr_array([[int(a.start < b.end and b.start < a.end) for b in events] for a in kept])
+            overlaps = csr_array([[int(fits(a, b)) for b in events] for a in kept])
             hits += int((maximum_bipartite_matching(overlaps) >= 0).sum())
         found, marked = found + len(kept), marked + len(events)
     return hits, found - hits, marked - hits
@@ -106,8 +111,57 @@ def test_a_second_detection_of_one_event_is_a_false_alarm():
     assert outcomes([Event(1, 3, "moan")], found) == ["hit", "false alarm"]
 
 
-def test_a_point_is_hit_by_a_detection_that_reaches_it():
-    assert outcomes([Event(2, 2, "moan")], [Event(1, 2, "moan", score=0.9)]) == ["hit"]
+@pytest.mark.parametrize("call_seconds", [1, 0])
+def test_flagging_every_minute_hits_no_call(call_seconds):
+    calls = [Event(at + 30, at + 30 + call_seconds, "moan") for at in range(0, SECONDS, 60)]
+    flags = [Event(at, at + 60, "moan", score=0.9) for at in range(0, SECONDS, 60)]
+    scores = report([stretch(calls, flags)])
+    assert (scores["average_precision"], scores["hits"], scores["false_alarms"]) == (0, 0, 20)
+
+
+@pytest.mark.parametrize(
+    ("mark", "detection", "is_hit"),
+    [
+        ((100.1, 100.4), (100, 101), False),  # Exactly 0.3.
+        ((100.1, 100.41), (100, 101), True),
+        ((0, 20), (5, 6), False),
+        ((2, 2), (1, 2), True),
+        ((2, 2), (2.2, 2.4), True),
+        ((2, 2), (2.3, 2.4), False),
+        ((2, 2), (0.1, 5.1), True),
+        ((2, 2), (0, 6), False),
+        ((2, 2), (1.9, 1.9), True),
+        ((0, 20), (5, 5), True),
+        ((0, 20), (21, 21), False),
+    ],
+)
+def test_a_hit_overlaps_by_more_than_three_tenths_or_is_brief_and_reaches_a_point(mark, detection, is_hit):
+    expected = ["hit"] if is_hit else ["false alarm", "missed"]
+    assert outcomes([Event(*mark, "moan")], [Event(*detection, "moan", score=0.9)]) == expected
+
+
+@pytest.mark.parametrize(
+    ("spans", "outcome"),
+    [
+        ([(30, 31)], "false alarm"),
+        ([(0, 15)] * 2, "false alarm"),
+        ([(0, 15), (20, 35)], "ignored"),
+        ([(0, 600)], "ignored"),
+    ],
+)
+def test_a_moment_of_unknown_time_does_not_excuse_a_long_detection(spans, outcome):
+    unknown = [Event(*span, "", status="unknown") for span in spans]
+    assert outcomes(unknown, [Event(0, 60, "moan", score=0.9)]) == [outcome]
+
+
+def test_unknown_time_is_no_part_of_the_hours():
+    unknown = [Event(*span, "", status="unknown") for span in [(0, 200), (100, 300), (900, 5000)]]
+    assert report([stretch(unknown, [Event(400, 401, "moan")])])["false_alarms_per_hour"] == pytest.approx(6)
+
+
+def test_a_verdict_on_one_second_says_nothing_of_a_minute_that_nobody_heard():
+    verdicts = [Event(1, 2, "moan", status="absent"), Event(5, 6, "moan")]
+    assert outcomes(verdicts, [Event(0, 60, "moan", score=0.9)], is_reviewed=False) == ["ignored", "missed"]
 
 
 @pytest.mark.parametrize(("label", "outcome"), [("", "ignored"), ("moan", "ignored"), ("upcall", "false alarm")])

@@ -1,16 +1,21 @@
 """Which detections hit an annotated event, and which are false alarms."""
 
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
-
-import numpy as np
 
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.data.corpora.manifest import Entry
 
 Outcome = Literal["hit", "false alarm", "ignored", "missed"]
+
+# The intersection over union that a hit must exceed, as in DCASE's bioacoustic task.
+_OVERLAP = 0.3
+# A point has no overlap to measure. It is put by hand, so it may be a little off; and clip classifiers flag up to 5 s.
+_POINT_REACH_SECONDS, _LONGEST_ON_A_POINT_SECONDS = 0.25, 5.0
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -23,13 +28,14 @@ class Stretch:
     end: float
     detections: Sequence[Event]
 
-    @property
+    @cached_property
     def hours(self) -> float:
         """In which an alarm would be known to be false."""
-        return (self.end - self.start) / 3600 if self.entry.is_reviewed else 0.0
+        unknown = [each for each in self.entry.events or () if (each.status, each.label) == ("unknown", "")]
+        return (self.end - self.start - _covered(self.start, self.end, unknown)) / 3600 * self.entry.is_reviewed
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Match:
     """A detection and what it turned out to be; or, if "missed", an event that nothing hit."""
 
@@ -44,11 +50,11 @@ def score_of(detection: Event) -> float:
 
 
 def match(stretches: Sequence[Stretch], classes: Sequence[str]) -> list[Match]:
-    """A detection can hit an event of its class that it overlaps, and an event is hit at most once.
+    """A detection can hit an event of its class that it fits, and an event is hit at most once.
 
     Detections are taken in order of score, and an earlier one moves to another event if that makes room. So at every
-    threshold there are as many hits as there can be. One that hits nothing is ignored if it overlaps time that is
-    marked unknown, or time that nobody reviewed, unless its class was rejected there.
+    threshold there are as many hits as there can be. One that hits nothing is ignored if it lies on time that is
+    marked unknown, or that nobody reviewed, unless its class was rejected there.
     """
     matches = []
     for stretch in stretches:
@@ -64,12 +70,13 @@ def match(stretches: Sequence[Stretch], classes: Sequence[str]) -> list[Match]:
         for label in classes:
             detections = sorted(found[label], key=_surest_first)
             events = marked["present", label]
-            candidates = _overlapped(detections, events)
+            candidates = _candidates(detections, events)
             hit_by = _most_hits(candidates)
-            unknown = _overlapped(detections, marked["unknown", label] + marked["unknown", ""])
-            rejected, hits = _overlapped(detections, marked["absent", label]), set(hit_by.values())
+            unknown = _lying_on(detections, marked["unknown", label] + marked["unknown", ""])
+            rejected, hits = _lying_on(detections, marked["absent", label]), set(hit_by.values())
             for index, detection in enumerate(detections):
-                is_known = rejected[index] or (not unknown[index] and (stretch.entry.is_reviewed or candidates[index]))
+                is_heard = stretch.entry.is_reviewed or candidates[index]
+                is_known = index in rejected or (is_heard and index not in unknown)
                 outcome: Outcome = "hit" if index in hits else "false alarm" if is_known else "ignored"
                 matches.append(Match(stretch, detection, outcome))
             matches += [Match(stretch, event, "missed") for index, event in enumerate(events) if index not in hit_by]
@@ -79,26 +86,64 @@ def match(stretches: Sequence[Stretch], classes: Sequence[str]) -> list[Match]:
 def events_hit(hits: Sequence[Event], events: Sequence[Event]) -> list[tuple[Event, Event]]:
     """Detections of one class and recording, each with the event that `match` gave it."""
     hits = sorted(hits, key=_surest_first)
-    return [(hits[hit], events[event]) for event, hit in _most_hits(_overlapped(hits, events)).items()]
+    return [(hits[hit], events[event]) for event, hit in _most_hits(_candidates(hits, events)).items()]
 
 
-def _surest_first(detection: Event) -> tuple[float, float]:
-    return -score_of(detection), detection.start
+def _surest_first(detection: Event) -> tuple[float, float, float]:
+    return -score_of(detection), detection.start, detection.end
 
 
-def _overlapped(detections: Sequence[Event], events: Sequence[Event]) -> list[list[int]]:
-    """For each detection, the events that it overlaps. Touching counts only for a point."""
-    if not events:
-        return [[] for _ in detections]
-    order = np.argsort([event.start for event in events], kind="stable")
-    starts, ends = (np.array([getattr(events[index], name) for index in order]) for name in ("start", "end"))
-    latest_end, found = np.maximum.accumulate(ends), []
-    for detection in detections:
-        near = slice(np.searchsorted(latest_end, detection.start), np.searchsorted(starts, detection.end, "right"))
-        shared = np.minimum(ends[near], detection.end) - np.maximum(starts[near], detection.start)
-        has_point = (ends[near] == starts[near]) | (detection.start == detection.end)
-        found.append(order[near][(shared > 0) | ((shared == 0) & has_point)].tolist())
+def _fits(detection: Event, mark: Event) -> bool:
+    shared = min(detection.end, mark.end) - max(detection.start, mark.start)
+    if mark.start == mark.end or detection.start == detection.end:
+        is_brief = detection.end - detection.start <= _LONGEST_ON_A_POINT_SECONDS + _ROUNDING
+        return is_brief and -shared <= _POINT_REACH_SECONDS
+    return shared / (max(detection.end, mark.end) - min(detection.start, mark.start)) > _OVERLAP + _ROUNDING
+
+
+def _candidates(detections: Sequence[Event], events: Sequence[Event]) -> list[list[int]]:
+    """For each detection, the events that it could hit."""
+    found: list[list[int]] = [[] for _ in detections]
+    for detection, event in _neighbours(detections, events):
+        if _fits(detections[detection], events[event]):
+            found[detection].append(event)
     return found
+
+
+def _lying_on(detections: Sequence[Event], marks: Sequence[Event]) -> set[int]:
+    """The detections that fit a mark, or of which the marks cover as much as a hit's event must."""
+    near = defaultdict(list)
+    for detection, mark in _neighbours(detections, marks):
+        near[detection].append(marks[mark])
+
+    def lies_on(detection: Event, own: Sequence[Event]) -> bool:
+        is_covered = _covered(detection.start, detection.end, own) > _OVERLAP * (detection.end - detection.start)
+        return is_covered or any(_fits(detection, mark) for mark in own)
+
+    return {index for index, own in near.items() if lies_on(detections[index], own)}
+
+
+def _covered(start: float, end: float, marks: Sequence[Event]) -> float:
+    """How many of the seconds from `start` to `end` are in any mark."""
+    seconds = 0.0
+    for mark in sorted(marks, key=lambda mark: mark.start):
+        seconds += max(0.0, min(mark.end, end) - max(mark.start, start))
+        start = max(start, mark.end)
+    return seconds
+
+
+def _neighbours(detections: Sequence[Event], marks: Sequence[Event]) -> Iterator[tuple[int, int]]:
+    """The indices of each detection and mark that overlap or nearly do, in one sweep through time."""
+    if not (detections and marks):
+        return
+    sides = detections, marks
+    begun: list[list[int]] = [[], []]
+    starts = sorted((each.start, side, index) for side in (0, 1) for index, each in enumerate(sides[side]))
+    for start, side, index in starts:
+        others = sides[1 - side]
+        begun[1 - side] = [other for other in begun[1 - side] if start - others[other].end <= _POINT_REACH_SECONDS]
+        yield from ((other, index) if side else (index, other) for other in begun[1 - side])
+        begun[side].append(index)
 
 
 def _most_hits(candidates: Sequence[Sequence[int]]) -> dict[int, int]:
