@@ -1,6 +1,7 @@
 from . import testing as testing
 from .audio.arrays import mono_samples as mono_samples
 from .audio.clock import clock_time as clock_time
+from .audio.dead_time import DeadTime as DeadTime
 from .audio.excerpts import Excerpt as Excerpt
 from .audio.excerpts import read_excerpt as read_excerpt
 from .audio.files import find_audio as find_audio
@@ -9,7 +10,7 @@ from .audio.reading import probe as probe
 from .audio.reading import read_audio as read_audio
 from .audio.reading import stream_channels as stream_channels
 from .audio.recording import AudioInfo as AudioInfo
-from .audio.segments import stream_segments as stream_segments
+from .audio.windows import stream_segments as stream_segments
 from .audio.windows import stream_windows as stream_windows
 from .audio.writing import write_wav as write_wav
 from .backbones.backbone import Backbone as Backbone

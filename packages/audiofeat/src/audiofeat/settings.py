@@ -22,16 +22,22 @@ EncoderOutput = Literal["sequence", "scene", "base", "base2level", "base2levelme
 
 @dataclass(frozen=True)
 class Clip:
-    """A file, or the part of it from `start` to `end` seconds. An `end` past the file's end is the file's end."""
+    """A file, or the part of it from `start` to `end` seconds. An `end` past the file's end is the file's end.
+
+    A part that is shorter than a segment takes in its surroundings, but none outside `within`, in seconds.
+    """
 
     path: str
     start: float = 0.0
     end: float | None = None
+    within: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "path", os.fspath(self.path))
         if not 0 <= self.start < math.inf or not (self.end is None or self.start < self.end < math.inf):
             raise AudioError(f"{self.path}: a clip needs 0 <= start < end, got {self.start} to {self.end} s")
+        if self.within is not None and not 0 <= self.within[0] < self.within[1]:
+            raise AudioError(f"{self.path}: `within` needs two times in order, from 0 on, got {self.within}")
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,7 @@ class FeatureSettings:
         bands: Number of mel bands.
         max_frequency: Top of the highest band, in Hz. By default 8,000 for "paper" and half the rate for "kaldi".
         fill: What makes up a file that is shorter than a segment: "zeros", or "repeat" for its own sound again.
+        source_rate: Faster audio is first brought down to this rate, so that nothing above half of it is heard.
     """
 
     front_end: FrontEnd = "paper"
@@ -57,6 +64,7 @@ class FeatureSettings:
     bands: int = 128
     max_frequency: float | None = None
     fill: Fill = "zeros"
+    source_rate: int | None = None
 
     def __post_init__(self) -> None:
         if self.front_end not in get_args(FrontEnd):
@@ -64,6 +72,8 @@ class FeatureSettings:
         if self.fill not in get_args(Fill):
             raise AudioError(f"fill must be one of {', '.join(get_args(Fill))}, got {self.fill!r}")
         check_sample_rate(self.sample_rate)
+        if self.source_rate is not None:
+            check_sample_rate(self.source_rate, "source_rate")
         check_channel(self.channel)
         if not 1 <= self.bands <= MAX_BANDS:
             raise AudioError(f"bands must be from 1 to {MAX_BANDS}, got {self.bands}")
@@ -75,8 +85,8 @@ class FeatureSettings:
             )
         if self.hop_seconds is not None and not 1 <= self.hop_seconds * self.sample_rate < math.inf:
             raise AudioError(f"hop_seconds must be finite and at least one sample long, got {self.hop_seconds}")
-        low, high = self.frequency_range
-        if not low < high <= self.sample_rate / 2:
+        low, high = self._framing.band[0], self.max_frequency
+        if high is not None and not low < high <= self.sample_rate / 2:
             raise AudioError(
                 f"max_frequency must be above {low:g} Hz and at most half the sample rate of {self.sample_rate} Hz, "
                 f"got {high}"
@@ -104,7 +114,8 @@ class FeatureSettings:
     def frequency_range(self) -> tuple[float, float]:
         """Bottom of the lowest band and top of the highest, in Hz."""
         low, high = self._framing.band
-        return low, high if self.max_frequency is None else float(self.max_frequency)
+        high = high if self.max_frequency is None else float(self.max_frequency)
+        return low, min(high, (self.source_rate or math.inf) / 2)
 
     @property
     def frames(self) -> int:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
-from audiofeat import AudioError, Clip, EncoderSettings, FeatureSettings, stream_segments
+from audiofeat import AudioError, Clip, EncoderSettings, FeatureSettings, mono_samples, stream_segments, stream_windows
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -112,6 +112,7 @@ def test_streaming_holds_a_small_part_of_a_long_file(record):
         ("channel", -1),
         ("bands", 0),
         ("max_frequency", 9000),
+        ("source_rate", 0),
     ],
 )
 def test_a_bad_feature_setting_is_named(option, value):
@@ -126,3 +127,38 @@ def test_a_bad_feature_setting_is_named(option, value):
 def test_a_bad_encoder_setting_is_named(option, value):
     with pytest.raises(AudioError, match="folder" if option == "name" else option):
         EncoderSettings(**{option: value})
+
+
+@pytest.mark.parametrize(
+    ("within", "first", "last"), [((9.8, 99), 9.8, 11.8), ((0, 10.5), 8.5, 10.5), ((9.9, 10.6), 9.9, 10.6)]
+)
+def test_surroundings_stop_at_their_bounds_and_the_rest_is_filled(long_noise, within, first, last):
+    path, samples = long_noise
+    [(found, segment)] = stream_segments(
+        Clip(path, 10, 10.4, within), FeatureSettings(segment_seconds=2, fill="repeat")
+    )
+    expected = np.resize(samples[round(first * 16000) : round(last * 16000)], 32000)
+    assert found == pytest.approx(first)
+    np.testing.assert_allclose(segment, expected - expected.mean(), atol=1e-6)
+
+
+def test_with_a_source_rate_a_faster_file_or_array_is_heard_as_the_same_sound_at_that_rate(record):
+    def tone(hertz, rate):
+        return 0.3 * np.sin(2 * np.pi * hertz * np.arange(rate) / rate)
+
+    settings, fast = FeatureSettings(segment_seconds=1, source_rate=8000), tone(1000, 48000) + tone(6000, 48000)
+    sources = [Clip(record("fast.wav", fast, 48000)), Clip(record("slow.wav", tone(1000, 8000), 8000))]
+    for source in [*sources, mono_samples(fast, 48000, 16000, source_rate=8000)]:
+        [(_, segment)] = stream_segments(source, settings)
+        np.testing.assert_allclose(segment[500:-500], tone(1000, 16000)[500:-500], atol=1e-4)
+    assert settings.frequency_range == (1, 4000)
+
+
+@given(count=st.integers(1, 9), hop=st.integers(3000, 60_000))
+def test_runs_of_windows_are_the_samples_from_their_first_segment_to_their_last(long_noise, count, hop):
+    path, samples = long_noise
+    runs = list(stream_windows(Clip(path), FeatureSettings(segment_seconds=2, hop_seconds=hop / 16000), count))
+    assert sum(1 + (len(run) - 32000) / hop for _, run in runs) == 1 + (len(samples) - 32000) // hop
+    for index, (start, run) in enumerate(runs):
+        assert start == index * count * hop / 16000
+        assert np.ptp(run - samples[index * count * hop :][: len(run)]) < 1e-6

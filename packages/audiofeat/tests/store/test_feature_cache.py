@@ -66,14 +66,16 @@ def test_the_key_changes_with_each_setting_the_clips_and_a_files_content(clips, 
         "bands": 20,
         "max_frequency": 500,
         "fill": "repeat",
+        "source_rate": 8000,
     }
     assert set(changes) == {field.name for field in dataclasses.fields(FeatureSettings)}
     keys = [cached_features(clips, dataclasses.replace(SETTINGS, **{name: changes[name]})).key for name in changes]
     for chosen in (clips, clips[::-1], [*clips[:2], Clip(clips[2].path, 1.5)], [*clips[:2], Clip(clips[2].path)]):
         keys.append(cached_features(chosen, SETTINGS).key)
+    keys.append(cached_features([*clips[:2], dataclasses.replace(clips[2], within=(1, 12))], SETTINGS).key)
     record("a.wav", 2.5)
     keys.append(cached_features(clips, SETTINGS).key)
-    assert len(set(keys)) == 13
+    assert len(set(keys)) == 15
 
 
 def test_nothing_is_written_beside_the_recordings(clips, tmp_path, cache):

@@ -11,8 +11,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from PIL import Image
 
+from audiofeat.audio.arrays import Samples
 from audiofeat.audio.files import StrPath
-from audiofeat.audio.reading import Samples, probe, read_audio
+from audiofeat.audio.reading import probe, read_audio
 from audiofeat.errors import AudioError
 
 MOST_PLAYED_SECONDS = 30

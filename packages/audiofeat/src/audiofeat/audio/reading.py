@@ -9,6 +9,8 @@ import numpy as np
 import soxr
 from numpy.typing import NDArray
 
+from audiofeat.audio.arrays import Samples, resamplings
+from audiofeat.audio.dead_time import DeadTime
 from audiofeat.audio.decoders import Block
 from audiofeat.audio.files import StrPath
 from audiofeat.audio.mixing import Mixer
@@ -18,8 +20,6 @@ from audiofeat.errors import AudioError
 from audiofeat.settings import Clip, check_channel, check_sample_rate
 
 logger = logging.getLogger(__name__)
-
-Samples = NDArray[np.float32]
 
 # Larger samples would overflow a float32 power spectrum. Floats scaled like 32-bit integers are well below it.
 MAX_AMPLITUDE = 1e12
@@ -90,38 +90,56 @@ def stream_channels(clip: Clip) -> Iterator[NDArray[np.float32]]:
         yield from _checked_blocks(recording, clip, None, BLOCK_VALUES // recording.info.channels)
 
 
-def _mono_blocks(recording: Recording, clip: Clip, channel: int | None, block_frames: int) -> Iterator[Samples]:
-    blocks = _checked_blocks(recording, clip, channel, block_frames)
-    if channel is not None or recording.info.channels == 1:
+def _mixed(blocks: Iterator[Block], channels: int, path: str) -> Iterator[Samples]:
+    if channels == 1:
         yield from (block[:, 0] for block in blocks)
         return
-    mixer = Mixer(recording.info.channels)
+    mixer = Mixer(channels)
     yield from map(mixer.mix, blocks)
     if mixer.cancels:
         raise AudioError(
-            f"{clip.path}: its channels cancel when they are averaged, as when one is wired the other way round. "
+            f"{path}: its channels cancel when they are averaged, as when one is wired the other way round. "
             "Pick one with the channel setting, such as channel 0."
         )
 
 
-def stream_samples(clip: Clip, sample_rate: int | None, channel: int | None) -> Iterator[Samples]:
+def _centred(blocks: Iterator[Samples]) -> Iterator[Samples]:
+    # The resampler takes the signal to be zero outside the clip, so an offset would ring as a step at each end.
+    offset = None
+    for block in blocks:
+        offset = mean_of(block) if offset is None else offset
+        yield block - offset
+
+
+def _resampled(blocks: Iterator[Samples], rate: int, new_rate: int) -> Iterator[Samples]:
+    resampler, produced = soxr.ResampleStream(rate, new_rate, 1), 0
+    for block in map(resampler.resample_chunk, blocks):
+        produced += len(block)
+        yield block
+    tail = resampler.resample_chunk(np.empty(0, np.float32), last=True)
+    # A clip shorter than one sample at the new rate still counts as a clip.
+    yield tail if produced + len(tail) else np.zeros(1, np.float32)
+
+
+def stream_samples(
+    clip: Clip,
+    sample_rate: int | None,
+    channel: int | None,
+    source_rate: int | None = None,
+    dead: DeadTime | None = None,
+) -> Iterator[Samples]:
     """The clip as consecutive mono blocks, less a constant near its DC offset. Callers remove what is left of it."""
     with _opened(clip.path) as recording:
         info = recording.info
         rate = sample_rate or info.sample_rate
         block_frames = max(1, int(BLOCK_VALUES / max(info.channels, rate / info.sample_rate)))
-        resampler = soxr.ResampleStream(info.sample_rate, rate, 1) if rate != info.sample_rate else None
-        offset, produced = None, 0
-        for block in _mono_blocks(recording, clip, channel, block_frames):
-            # The resampler takes the signal to be zero outside the clip, so an offset would ring as a step at each end.
-            offset = mean_of(block) if offset is None else offset
-            block = block - offset if resampler is None else resampler.resample_chunk(block - offset)
-            produced += len(block)
-            yield block
-        if resampler is not None:
-            tail = resampler.resample_chunk(np.empty(0, np.float32), last=True)
-            # A clip shorter than one sample at the new rate still counts as a clip.
-            yield tail if produced + len(tail) else np.zeros(1, np.float32)
+        blocks = _checked_blocks(recording, clip, channel, block_frames)
+        if dead is not None:
+            blocks = dead._watch(blocks, info.sample_rate, frames_of(clip, info)[0])
+        samples = _centred(_mixed(blocks, info.channels if channel is None else 1, clip.path))
+        for step in resamplings(info.sample_rate, rate, source_rate):
+            samples = _resampled(samples, *step)
+        yield from samples
 
 
 def mean_of(samples: Samples) -> np.float32:

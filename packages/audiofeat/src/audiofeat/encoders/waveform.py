@@ -8,7 +8,8 @@ from typing import IO
 
 import numpy as np
 
-from audiofeat.audio.reading import Samples, stream_samples
+from audiofeat.audio.arrays import Samples
+from audiofeat.audio.reading import stream_samples
 from audiofeat.settings import Clip
 
 # Nine minutes at 32 kHz. A longer clip is held in a temporary file.

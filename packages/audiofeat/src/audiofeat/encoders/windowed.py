@@ -12,9 +12,9 @@ import torch.nn.functional as F
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from audiofeat.audio.arrays import mono_samples
+from audiofeat.audio.arrays import Samples, mono_samples
 from audiofeat.audio.files import StrPath
-from audiofeat.audio.reading import Samples, stream_samples
+from audiofeat.audio.reading import stream_samples
 from audiofeat.backbones.backbone import Backbone, identity_of
 from audiofeat.encoders.encoder import Encoder, average_into
 from audiofeat.encoders.waveform import Waveform, decoded, touching_windows

@@ -55,7 +55,8 @@ class _Request:
         self._files = {path: fingerprint(path) for path in {clip.path for clip in clips}}
         self.keys = []
         for clip in clips:
-            text = json.dumps([self._files[clip.path], float(clip.start), float(clip.end or 0)]).encode()
+            times = map(float, (clip.start, clip.end or 0, *(clip.within or ())))
+            text = json.dumps([self._files[clip.path], *times]).encode()
             digest.update(text)
             self.keys.append(hashlib.sha256(text).hexdigest()[: packs.KEY_LENGTH])
         self.key = digest.hexdigest()[:24]

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from audiofeat.audio.files import StrPath
 from audiofeat.audio.release_0_1 import was_read_right
-from audiofeat.audio.segments import stream_segments
+from audiofeat.audio.windows import stream_segments
 from audiofeat.errors import AudioError
 from audiofeat.front_ends.mel import LogMel
 from audiofeat.settings import Clip, FeatureSettings
@@ -84,6 +84,8 @@ def feature_recipe(settings: FeatureSettings) -> dict[str, Any]:
     recipe = {name: getattr(settings, name) for name in (*names, "frames")}
     if settings.fill != "zeros":  # left out otherwise, so that keys from before there was a choice stay the same
         recipe["fill"] = settings.fill
+    if settings.source_rate:
+        recipe["source_rate"] = settings.source_rate
     return recipe
 
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from audiofeat.audio.files import StrPath
-from audiofeat.audio.segments import stream_segments
+from audiofeat.audio.windows import stream_segments
 from audiofeat.settings import Clip, FeatureSettings
 from audiofeat.store.cache import cached_rows
 from audiofeat.store.entry import CacheEntry
@@ -67,7 +67,8 @@ def cached_vectors(
         progress: Show a progress bar while vectors are computed.
         skip_unreadable: Leave out, and name in `skipped`, the clips that otherwise raise one `AudioError` together.
     """
-    names = ("sample_rate", "segment_samples", "hop_samples", "channel", "fill")
+    names: tuple[str, ...] = ("sample_rate", "segment_samples", "hop_samples", "channel", "fill")
+    names += ("source_rate",) if settings.source_rate else ()
     entry = cached_rows(
         "vectors",
         {"identity": identity} | {name: getattr(settings, name) for name in names},
