@@ -2,7 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, is_dataclass, replace
 from pathlib import Path
 from types import NoneType, UnionType
@@ -13,10 +14,12 @@ from jsonargparse import ArgumentError, ArgumentParser
 
 from petl_methods.errors import InputError
 
-__all__ = ["WithPresets", "build_settings", "flatten", "one_line", "require_positive"]
-
 SettingsT = TypeVar("SettingsT")
 _IN_WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text", Path: "a path"}
+
+
+class SettingError(InputError):
+    """A setting that does not exist, or a value of the wrong type."""
 
 
 @dataclass(frozen=True)
@@ -50,51 +53,51 @@ def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def preset_values(settings_class: type, name: str) -> dict[str, Any]:
-    """The dotted settings that a class's `PRESETS` holds under `name`."""
-    presets = getattr(settings_class, "PRESETS", {})
-    if name.lower() not in presets:
-        raise InputError(f'there is no preset "{name}". Choose from: {", ".join(presets)}.')
-    return flatten(presets[name.lower()])
-
-
 def build_settings(settings_class: type[SettingsT], *layers: Mapping[str, Any]) -> SettingsT:
     """Type-checked settings from nested or dotted mappings. Later layers win, and all win over their `preset`."""
     values: dict[str, Any] = {}
     for layer in layers:
         values |= flatten(layer)
     if (preset := values.pop("preset", None)) is not None:
-        values = preset_values(settings_class, str(preset)) | values
-    hints = get_type_hints(settings_class)
-    check_shapes(hints, values)
+        presets = getattr(settings_class, "PRESETS", {})
+        if (name := str(preset).lower()) not in presets:
+            raise InputError(f'there is no preset "{preset}". Choose from: {", ".join(presets)}.')
+        values = flatten(presets[name]) | values
     parser = ArgumentParser(exit_on_error=False)
     parser.add_class_arguments(settings_class)
-    try:
+    with checked(get_type_hints(settings_class), values):
         return settings_class(**parser.instantiate(parser.parse_object(values)))
-    except ArgumentError as error:
-        raise InputError(plain_sentence(error, hints)) from error
 
 
-def check_shapes(hints: Mapping[str, Any], values: Mapping[str, Any]) -> None:
-    """jsonargparse lets `name:` with nothing after it through, whatever its type, and a number in place of a group."""
+@contextmanager
+def checked(hints: Mapping[str, Any], values: Mapping[str, Any] | None = None) -> Iterator[None]:
+    """Puts jsonargparse's objections into plain words, and refuses the `values` that it would let through."""
     by_key = _dotted(hints)
-    for key, value in flatten(values).items():
-        hint = by_key.get(key)
-        if value is None and hint is not None and NoneType not in get_args(hint):
+    for key, value in flatten(values or {}).items():
+        advice = _group_advice(key, by_key)
+        if value is None and (advice or NoneType not in get_args(by_key.get(key, str | None))):
             raise InputError(f"{key} has no value. Give one, or remove it.")
-        if is_dataclass(hint) and not (isinstance(value, str) or is_dataclass(value)):
-            raise InputError(f"{key} must be {_in_words(hint, key)}, not {value}.")
+        if advice and not is_dataclass(value):
+            raise SettingError(f"{advice}, not {value}.")
+    try:
+        yield
+    except ArgumentError as error:
+        raise SettingError(_plain_sentence(error, by_key)) from error
 
 
-def plain_sentence(error: ArgumentError, hints: Mapping[str, Any]) -> str:
-    """What jsonargparse objects to, without its Python types. `hints` has the type of each top-level setting."""
-    text, by_key = one_line(error), _dotted(hints)
+def _plain_sentence(error: ArgumentError, by_key: Mapping[str, Any]) -> str:
+    """What jsonargparse objects to, without its Python types. `by_key` has the type of each dotted setting."""
+    text = one_line(error)
     if unknown := re.search(
         r"(?:Group '(.*?)' does not accept option|Option|unrecognized arguments:) (?:'|--)([^' =]+)", text
     ):
         key = ".".join(filter(None, unknown.groups()))
+        if advice := _group_advice(key, by_key):
+            return f"{advice}."
         close = difflib.get_close_matches(key, by_key, 1, 0.7) or [name for name in by_key if name.endswith(f".{key}")]
         return f'there is no option "{key}".' + (f" Did you mean {close[0]}?" if close else "")
+    if ambiguous := re.search(r"ambiguous option: --([\w.]+)", text):
+        return f"{advice}." if (advice := _group_advice(ambiguous[1], by_key)) else text
     keys = re.findall(r'Parser key "(.*?)"', text)
     # A key inside a group that was given as one value is reported after the group's own, and without its prefix.
     if not keys or not (key := next((key for key in (".".join(keys), *keys) if key in by_key), "")):
@@ -110,11 +113,18 @@ def plain_sentence(error: ArgumentError, hints: Mapping[str, Any]) -> str:
 
 
 def _dotted(hints: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    by_key = {f"{prefix}{name}": hint for name, hint in hints.items() if get_origin(hint) is not ClassVar}
-    for key, hint in list(by_key.items()):
-        for group in filter(is_dataclass, (hint, *get_args(hint))):
-            by_key |= _dotted(get_type_hints(group), f"{key}.")
+    by_key = {}
+    for name, hint in hints.items():
+        if is_dataclass(hint):
+            by_key |= _dotted(get_type_hints(hint), f"{prefix}{name}.")
+        elif get_origin(hint) is not ClassVar:
+            by_key[f"{prefix}{name}"] = hint
     return by_key
+
+
+def _group_advice(key: str, by_key: Mapping[str, Any]) -> str | None:
+    first = next((name for name in by_key if name.startswith(f"{key}.")), None)
+    return first and f"{key} must be given as its separate settings, such as {first}"
 
 
 def _in_words(hint: Any, key: str) -> str:
@@ -123,8 +133,6 @@ def _in_words(hint: Any, key: str) -> str:
         return " or ".join(_in_words(each, key) for each in arguments if each is not NoneType)
     if origin is Literal:
         return "one of " * (len(arguments) > 1) + ", ".join(map(str, arguments))
-    if is_dataclass(hint):
-        return f"given as its separate settings, such as {key}.{next(iter(_dotted(get_type_hints(hint))))}"
     if origin in (dict, Mapping):
         return f"given as separate settings, each named {key}.NAME"
     if origin in (tuple, list, Sequence):
