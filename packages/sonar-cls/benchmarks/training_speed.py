@@ -13,6 +13,7 @@ import argparse
 import math
 import tempfile
 import time
+from contextlib import ExitStack
 
 import audiofeat
 import peft
@@ -26,6 +27,7 @@ from sonar_cls import Hardware, TrainSettings
 from sonar_cls.models.token_network import TokenNetwork
 from torch import nn
 
+UNTIL_EXIT = ExitStack()
 SHAPES = {"deepship": (16000, 5, 64), "vtuad": (32000, 1, 256)}  # sample rate, seconds, batch
 CLASSES, BANDS, WINDOW, HOP, BINS = 4, 128, 2048, 512, 16
 
@@ -128,7 +130,7 @@ def contenders(arguments, backbone_folder, placement, shape):
         network = TokenNetwork(audiofeat.load_backbone(backbone_folder), CLASSES, TrainSettings())
         petl.attach(network, method, train=TokenNetwork.trained_whole)
         network.skip_unused_tokens()
-        placement.store_frozen_weights(network)
+        UNTIL_EXIT.enter_context(placement.rounded_frozen_weights(network))
         call = network if arguments.compile is None else torch.compile(network, mode=arguments.compile)
         steps[method] = steps_of(network, lambda call=call: call(features), labels, placement)
     tokens = math.prod(network.backbone.embeddings.grid(BANDS, frames)) + 2
@@ -174,6 +176,7 @@ def main():
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     placement = Placement.of(Hardware())
+    placement = Placement(placement.device, placement.steps_in_bf16, placement.steps_in_bf16)
     on_gpu = placement.device.type == "cuda"
     for shape in arguments.shapes:
         with tempfile.TemporaryDirectory() as folder:

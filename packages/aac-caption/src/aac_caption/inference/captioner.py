@@ -55,7 +55,7 @@ class Captioner:
         decoding: dict[str, Any] | None = None,
         hardware: Hardware | None = None,
     ) -> None:
-        self._placement = replace(Placement.of(hardware or Hardware()), bf16=False)
+        self._placement = Placement.of(hardware or Hardware())
         self._run = tuned_run(run, tuning)
         model = CaptionModel.load(self._run)
         search = build_settings(Decoding, asdict(model.decoding), decoding or {})

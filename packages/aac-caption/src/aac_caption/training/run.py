@@ -70,7 +70,8 @@ class TrainingRun:
         if base is not None:
             inputs["run"] = base
         with self.folder.claimed(self.asked, as_config(settings, **self.paths), inputs, self.overwrite):
-            trained = self._fit(task)
+            options: dict[str, Any] = {"logger": self.lightning_logger, "callbacks": self.callbacks}
+            trained = fit(task, task.recipe(), settings.hardware, self.folder.resume_file, self.progress, **options)
             metrics["notes"] += ended_too_soon(trained.curves, trained.best)
             metrics["notes"] += short_captions_note(task.caption_lengths(), model.decoding)
             captions = self._captions(model, parts.validation)
@@ -117,17 +118,8 @@ class TrainingRun:
         title = f"{corpora.main.name}: {clips[0].split} clips" + (f" of {domain.name}" if domain and inside else "")
         write_page(self.folder.path / PAGE, title, shown, notes, model.encoder.channel)
 
-    def _fit(self, task: Captioning) -> History:
-        frozen = {tensor: tensor.data for tensor in task.model.parameters() if not tensor.requires_grad}
-        options: dict[str, Any] = {"logger": self.lightning_logger, "callbacks": self.callbacks}
-        trained = fit(task, task.recipe(), self.settings.hardware, self.folder.resume_file, self.progress, **options)
-        for tensor, values in frozen.items():  # Under bf16, `fit` rounded them.
-            tensor.data = values.to(tensor.device)
-        return trained
-
     def _captions(self, model: CaptionModel, examples: Sequence[Example]) -> list[str]:
-        """In fp32, as `Captioner` gives them: in bf16 a caption could depend on the rest of its batch."""
-        with replace(Placement.of(self.settings.hardware), bf16=False).evaluating(model.network):
+        with Placement.of(self.settings.hardware).evaluating(model.network):
             return caption_examples(model, examples)
 
     def _captions_before(self, base: RunFolder, corpora: Corpora, examples: Sequence[Example]) -> list[str]:

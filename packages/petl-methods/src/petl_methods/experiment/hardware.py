@@ -5,21 +5,19 @@ from typing import Literal
 
 from petl_methods.experiment.settings import require_positive
 
-__all__ = ["Hardware"]
-
 
 @dataclass(frozen=True, kw_only=True)
 class Hardware:
     """Where and how a model runs.
 
     Args:
-        accelerator: `auto` takes a CUDA GPU if there is one.
+        accelerator: "auto" takes a CUDA GPU if there is one.
         devices: GPUs, or CPU processes, on each node. The batch is divided among them.
         nodes: Machines, under torchrun or SLURM.
-        precision: `auto` is bf16 on GPUs that have it, else fp32.
+        precision: "auto" gives results in fp32, the same on any device, and trains in bf16 on GPUs that have it.
         accumulate: Pieces into which each device cuts its share of a batch, to save memory.
         gradient_checkpointing: Recompute each block in the backward pass, to save memory.
-        compile: `fuse` is torch.compile; `graphs` adds CUDA graphs. Both start slowly, so they pay on long runs.
+        compile: "fuse" is torch.compile; "graphs" adds CUDA graphs. Both start slowly, so they pay on long runs.
         checkpoint_seconds: How often the state needed to resume is saved.
     """
 

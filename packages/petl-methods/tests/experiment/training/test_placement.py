@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -72,7 +73,34 @@ def test_a_card_that_torch_has_no_kernels_for_is_refused_with_the_build_to_insta
 )
 def test_a_card_that_can_run_the_builds_kernels_is_used(gpus, capability, built_for, bf16):
     gpus(capability, built_for)
-    assert Placement.of(Hardware()) == Placement(torch.device("cuda"), bf16)
+    assert Placement.of(Hardware()) == Placement(torch.device("cuda"), bf16=False, steps_in_bf16=bf16)
+    assert Placement.of(Hardware(precision="bf16")).bf16
+
+
+def test_a_model_trained_in_bf16_on_a_recent_card_gives_its_results_in_exact_fp32(monkeypatch, request):
+    recent = Placement(torch.device("cpu"), bf16=False, steps_in_bf16=True)
+    monkeypatch.setattr(Placement, "of", lambda _: recent)
+    matmul = torch.backends.cuda.matmul
+    request.addfinalizer(partial(setattr, matmul, "fp32_precision", matmul.fp32_precision))
+    matmul.fp32_precision = "tf32"
+    task, seen = Tuning(), set()
+    frozen, validate = task.model[0].weight.clone(), task.validate
+
+    def validate_as_the_tasks_do():
+        with recent.evaluating(task.model):
+            seen.add(task.model(task.inputs).dtype)
+            return validate()
+
+    task.validate = validate_as_the_tasks_do
+    fit(task, RECIPE, CPU, None)
+    assert seen == {torch.bfloat16}
+    first, _, last = task.model
+    with recent.evaluating(task.model):
+        assert torch.equal(task.model(task.inputs), last(torch.nn.functional.linear(task.inputs, frozen, first.bias)))
+        assert task.model(task.inputs).dtype == torch.float32
+        assert torch.backends.cuda.matmul.fp32_precision == torch.backends.cudnn.conv.fp32_precision == "ieee"
+    assert torch.backends.cuda.matmul.fp32_precision == "tf32"
+    assert torch.backends.cudnn.allow_tf32
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the stand-in for nvidia-smi is a shell script")
@@ -141,6 +169,7 @@ def test_errors_name_settings_and_no_flag(gpus):
 TWO_PROCESSES = """
 import json, os, signal, sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 import torch
 from lightning.pytorch import Trainer

@@ -23,16 +23,23 @@ ResultT = TypeVar("ResultT")
 
 @dataclass(frozen=True)
 class Placement:
-    """The device and precision that `Hardware` comes to on this machine."""
+    """The device and precision that `Hardware` comes to on this machine.
+
+    Attributes:
+        bf16: Whether results are computed in bf16. Only on request, since it moves probabilities by up to 0.1.
+        steps_in_bf16: Whether training steps are.
+    """
 
     device: torch.device
     bf16: bool
+    steps_in_bf16: bool = False
 
     @classmethod
     def of(cls, hardware: Hardware) -> "Placement":
         """Refuses hardware that cannot work. In a run on several GPUs, selects this process's own."""
         index = local_rank(hardware)
-        cpu = cls(torch.device("cpu"), hardware.precision == "bf16")
+        asked = hardware.precision == "bf16"
+        cpu = cls(torch.device("cpu"), asked, asked)
         if hardware.accelerator == "cpu":
             return cpu
         if not torch.cuda.is_available():
@@ -56,12 +63,13 @@ class Placement:
             raise InputError(reason)
         # is_bf16_supported() also counts emulation, which is slower than fp32.
         native = torch.cuda.get_device_capability()[0] >= 8
-        return cls(device, hardware.precision == "bf16" or (hardware.precision == "auto" and native))
+        return cls(device, asked, asked or (hardware.precision == "auto" and native))
 
     def describe(self) -> str:
         threads = torch.get_num_threads()
         name = torch.cuda.get_device_name() if self.device.type == "cuda" else f"CPU, {threads} thread(s)"
-        return f"{name}, {'bf16' if self.bf16 else 'fp32'}"
+        precision = "bf16" if self.bf16 else "fp32" + " with training steps in bf16" * self.steps_in_bf16
+        return f"{name}, {precision}"
 
     @contextmanager
     def evaluating(self, model: nn.Module) -> Iterator[None]:
@@ -69,22 +77,29 @@ class Placement:
         modes = [(module, module.training) for module in model.modules()]
         model.to(self.device).eval()
         try:
-            precision = torch.autocast(self.device.type, torch.bfloat16, self.bf16)
-            with memory_advice(), unplanned_attention(), torch.no_grad(), precision:
+            # A validation in the midst of `fit` meets its rounded weights.
+            bf16 = self.bf16 or any(tensor.dtype == torch.bfloat16 for tensor in model.parameters())
+            precision = torch.autocast(self.device.type, torch.bfloat16, bf16)
+            with memory_advice(), unplanned_attention(), without_tf32(), torch.no_grad(), precision:
                 yield
         finally:
             for module, training in modes:
                 module.training = training
 
-    def store_frozen_weights(self, model: nn.Module) -> None:
-        """Under bf16, rounds frozen linear layers once, where autocast would round them at every step."""
-        if not self.bf16:
-            return
+    @contextmanager
+    def rounded_frozen_weights(self, model: nn.Module) -> Iterator[None]:
+        """For steps in bf16, rounds frozen linear layers once, where autocast would round them at every step."""
         # Autocast does not round an embedding, so one that is tied to a linear layer stays as it is.
         tied = {id(module.weight) for module in model.modules() if isinstance(module, nn.Embedding)}
-        for module in model.modules():
-            if isinstance(module, nn.Linear) and not module.weight.requires_grad and id(module.weight) not in tied:
-                module.weight.data = module.weight.data.bfloat16()
+        weights = [module.weight for module in model.modules() if self.steps_in_bf16 and isinstance(module, nn.Linear)]
+        exact = {each: each.data.cpu() for each in weights if not each.requires_grad and id(each) not in tied}
+        for weight in exact:
+            weight.data = weight.data.bfloat16()
+        try:
+            yield
+        finally:
+            for weight, values in exact.items():
+                weight.data = values.to(weight.device)
 
     def peak_memory_bytes(self) -> int | None:
         """The most GPU memory allocated or, on a CPU, the process's peak resident size (unknown on Windows)."""
@@ -117,6 +132,20 @@ def unplanned_attention() -> Iterator[None]:
         yield
     finally:
         torch.backends.cuda.enable_cudnn_sdp(was_enabled)
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """Recent GPUs round the fp32 operands of convolutions to ten bits by default, and of products on request."""
+    backends: list[Any] = [torch.backends.cuda.matmul, torch.backends.cudnn.conv]  # type: ignore[attr-defined]
+    before = [each.fp32_precision for each in backends]
+    for each in backends:
+        each.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        for each, precision in zip(backends, before, strict=True):
+            each.fp32_precision = precision
 
 
 def rank_and_world() -> tuple[int, int]:

@@ -59,7 +59,6 @@ def fit(
     if resume_file is not None:
         callbacks.append(Resumption(progress, resume_file, steps_per_epoch, hardware.checkpoint_seconds))
     folder = Path("lightning_logs") if resume_file is None else resume_file.parent
-    placement.store_frozen_weights(task.model)
     if on_gpu:
         torch.cuda.reset_peak_memory_stats()
     with _lightning_quiet(), interruptible(resume_file is not None), memory_advice(), unplanned_attention():
@@ -69,7 +68,7 @@ def fit(
             num_nodes=hardware.nodes,
             strategy="ddp" if several else "auto",
             plugins=_cluster(hardware),
-            precision="bf16-mixed" if placement.bf16 else "32-true",
+            precision="bf16-mixed" if placement.steps_in_bf16 else "32-true",
             sync_batchnorm=on_gpu and several,
             accumulate_grad_batches=hardware.accumulate,
             max_epochs=recipe.epochs,
@@ -85,7 +84,8 @@ def fit(
             enable_model_summary=False,
         )
         _require_all_processes(trainer, hardware)
-        trainer.fit(TaskModule(task, recipe, hardware.compile), TaskData(task, recipe))
+        with placement.rounded_frozen_weights(task.model):
+            trainer.fit(TaskModule(task, recipe, hardware.compile), TaskData(task, recipe))
     if not progress.curves:
         raise InputError("a callback stopped training before the first validation, so there are no weights to keep.")
     restore(task.model, progress.best_weights)
