@@ -15,7 +15,9 @@ from .audio.windows import stream_windows as stream_windows
 from .audio.writing import write_wav as write_wav
 from .backbones.backbone import Backbone as Backbone
 from .backbones.loading import load_backbone as load_backbone
+from .backbones.names import absolute_backbones as absolute_backbones
 from .backbones.names import backbone_names as backbone_names
+from .backbones.names import backbone_path as backbone_path
 from .encoders.encoder import Encoder as Encoder
 from .encoders.registry import load_encoder as load_encoder
 from .errors import AudioError as AudioError

@@ -20,3 +20,7 @@ def unreadable(reasons: Iterable[str], advice: str) -> AudioError:
     distinct = list(dict.fromkeys(reasons))
     count = "1 file" if len(distinct) == 1 else f"{len(distinct)} files"
     return UnreadableFilesError(f"{count} cannot be used: {'; '.join(distinct)}. {advice}")
+
+
+def first_line(error: BaseException) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")

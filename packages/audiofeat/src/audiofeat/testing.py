@@ -4,12 +4,13 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 
 from audiofeat.audio.files import StrPath
 
-__all__ = ["write_tiny_backbone", "write_tiny_passt", "write_tiny_whisper"]
+__all__ = ["write_tiny_backbone", "write_tiny_onnx", "write_tiny_passt", "write_tiny_whisper"]
 
 
 def _random_layers(shapes: dict[str, tuple[int, ...]], generator: torch.Generator) -> dict[str, torch.Tensor]:
@@ -118,3 +119,33 @@ def write_tiny_whisper(folder: StrPath, *, width: int = 32, blocks: int = 2, see
     weights = {name: each for name, each in _random_layers(layers, generator).items() if "k_proj.bias" not in name}
     weights["embed_positions.weight"] = 0.1 * torch.randn(1500, width, generator=generator)
     return _write_checkpoint(folder, config, {f"model.encoder.{name}": each for name, each in weights.items()})
+
+
+def write_tiny_onnx(path: StrPath, *, seed: int = 0) -> Path:
+    """Write an ONNX model of random weights with Perch 2's signature. Its embedding tells pitches apart.
+
+    `inputs` is (batch, 160000), and among its outputs `embedding` is (batch, 1536).
+    """
+    import onnx
+    import onnx.parser
+
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 17]>
+        tiny (float[batch, 160000] inputs) => (float[batch, 500, 64] spectrogram, float[batch, 1536] embedding)
+        <int64[3] shape = {0, 500, 320}, float floor = {0.0001}> {
+            frames = Reshape(inputs, shape)
+            bands = MatMul(frames, filters)
+            squares = Mul(bands, bands)
+            power = Add(squares, floor)
+            spectrogram = Log(power)
+            mean = ReduceMean<axes = [1], keepdims = 0>(spectrogram)
+            embedding = MatMul(mean, projection)
+        }""")
+    filters = np.hanning(320)[:, None] * np.cos(np.outer(np.arange(320), np.geomspace(0.02, 3, 64)))
+    weights = {"filters": filters, "projection": np.random.default_rng(seed).normal(0, 1 / 8, (64, 1536))}
+    for name, values in weights.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(values.astype(np.float32), name))
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    onnx.save(model, path)
+    return path

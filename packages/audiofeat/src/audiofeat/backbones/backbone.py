@@ -35,10 +35,12 @@ class Backbone(nn.Module):
         gradient_checkpointing: Set it to recompute each block in the backward pass, which saves memory.
         sample_rate: The rate at which it was trained, in Hz.
         lengths: The fewest and the most samples that it takes at once.
+        is_tunable: Whether it has weights that a tuning method can change or add to.
     """
 
     layers: nn.ModuleList
     final_norm: nn.Module
+    is_tunable = True
 
     def __init__(self, front_end: FrontEnd, width: int, lengths: tuple[int, float], facts: dict[str, Any]) -> None:
         super().__init__()
@@ -117,7 +119,7 @@ class Backbone(nn.Module):
 
     def _steps(self, special_only: bool = False) -> list[Callable[[Tensor], Tensor]]:
         """Each block as a function of its tokens alone."""
-        raise NotImplementedError
+        return list(self.layers)
 
     def _embedded(self, features: Tensor, patchout: float) -> Tensor:
         if not 0 <= patchout < 1:

@@ -7,15 +7,11 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from audiofeat.errors import AudioError
+from audiofeat.errors import AudioError, first_line
 
 
 class DamagedFileError(AudioError):
     """A file that fetching again may mend."""
-
-
-def first_line(error: BaseException) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
 
 
 def misfit(error: Exception) -> str:

@@ -16,8 +16,8 @@ import transformers
 from huggingface_hub.errors import OfflineModeIsEnabled, StrictDataclassError
 from safetensors import SafetensorError
 
-from audiofeat.backbones.checkpoints import first_line, misfit
-from audiofeat.errors import AudioError
+from audiofeat.backbones.checkpoints import misfit
+from audiofeat.errors import AudioError, first_line
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,8 @@ from audiofeat.audio.files import StrPath
 from audiofeat.backbones.backbone import Backbone
 from audiofeat.backbones.checkpoints import misfit
 from audiofeat.backbones.hub import Checkpoint, NoNetworkError
-from audiofeat.backbones.names import NO_BACKBONE, backbone_names
+from audiofeat.backbones.names import NO_BACKBONE, backbone_names, is_onnx
+from audiofeat.backbones.onnx_model import OnnxBackbone
 from audiofeat.backbones.untrained import NoBackbone
 from audiofeat.backbones.wav2vec2 import Wav2Vec2Backbone, WavLMBackbone
 from audiofeat.backbones.whisper import WhisperBackbone
@@ -54,7 +55,8 @@ def load_backbone(name_or_folder: StrPath, *, patch_stride: int | None = None) -
 
     Args:
         name_or_folder: A name on the Hugging Face hub, or a folder with config.json and the weights. With ":2" after
-            it, only the first two blocks are kept. "none" is a log-mel spectrogram with no model behind it.
+            it, only the first two blocks are kept. "none" is a log-mel spectrogram with no model behind it. An ONNX
+            file is a frozen model from samples to embeddings, such as "model.onnx:rate=32000,output=embedding".
         patch_stride: For a model with patches, the bands and frames from one to the next. By default an AST's own,
             and 10 for image models.
     """
@@ -63,7 +65,11 @@ def load_backbone(name_or_folder: StrPath, *, patch_stride: int | None = None) -
     (source, blocks), *others = backbone_names(name_or_folder)
     if others:
         raise AudioError(f'"{name_or_folder}" names several backbones. Load each of `backbone_names` in turn.')
-    backbone = NoBackbone() if source == NO_BACKBONE else _pretrained(source, patch_stride)
+    backbone: Backbone
+    if source == NO_BACKBONE:
+        backbone = NoBackbone()
+    else:
+        backbone = OnnxBackbone(source) if is_onnx(source) else _pretrained(source, patch_stride)
     if blocks is not None:
         if blocks > len(backbone.layers):
             raise AudioError(f'"{source}" has {len(backbone.layers)} blocks, so it cannot be cut to {blocks}.')

@@ -1,7 +1,6 @@
 """No backbone at all: the baseline that shows what pretraining buys."""
 
 import math
-from collections.abc import Callable
 
 from torch import Tensor, nn
 
@@ -13,6 +12,8 @@ _BANDS = 80
 
 class NoBackbone(Backbone):
     """Its one "block" is the log-mel spectrogram itself, a frame for a token."""
+
+    is_tunable = False
 
     def __init__(self) -> None:
         super().__init__(WhisperFrontEnd(_BANDS), _BANDS, (WINDOW + HOP, math.inf), {"bands": _BANDS})
@@ -26,6 +27,3 @@ class NoBackbone(Backbone):
 
     def _tokens(self, features: Tensor) -> Tensor:
         return features.mT
-
-    def _steps(self, special_only: bool = False) -> list[Callable[[Tensor], Tensor]]:
-        return list(self.layers)

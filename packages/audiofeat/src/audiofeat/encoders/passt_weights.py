@@ -9,9 +9,9 @@ import torch
 from filelock import FileLock
 from torch import Tensor, nn
 
-from audiofeat.backbones.checkpoints import DamagedFileError, first_line, misfit, read_weights
+from audiofeat.backbones.checkpoints import DamagedFileError, misfit, read_weights
 from audiofeat.backbones.spectrogram import ASTConfig, Pretrained, SpectrogramBackbone
-from audiofeat.errors import AudioError, WeightsError
+from audiofeat.errors import AudioError, WeightsError, first_line
 from audiofeat.locations import cache_folder
 
 logger = logging.getLogger(__name__)

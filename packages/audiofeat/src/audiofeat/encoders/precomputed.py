@@ -12,9 +12,8 @@ from torch import Tensor
 from audiofeat.audio.arrays import numbers_of
 from audiofeat.audio.files import AUDIO_SUFFIXES, StrPath
 from audiofeat.backbones.backbone import identity_of
-from audiofeat.backbones.checkpoints import first_line
 from audiofeat.encoders.encoder import Encoder, average_into
-from audiofeat.errors import AudioError
+from audiofeat.errors import AudioError, first_line
 from audiofeat.settings import EncoderSettings
 
 MAX_VALUES = 2**26

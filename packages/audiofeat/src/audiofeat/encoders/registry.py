@@ -2,12 +2,11 @@
 
 import torch
 
-from audiofeat.backbones.checkpoints import first_line
 from audiofeat.encoders.any_backbone import BackboneEncoder
 from audiofeat.encoders.encoder import Encoder
 from audiofeat.encoders.passt import PasstEncoder
 from audiofeat.encoders.precomputed import PrecomputedEncoder
-from audiofeat.errors import AudioError
+from audiofeat.errors import AudioError, first_line
 from audiofeat.settings import EncoderSettings
 
 # The first that accepts the name is used, and the last accepts any.
