@@ -2,6 +2,7 @@
 
 import logging
 
+import peft
 import petl_methods as petl
 import pytest
 import torch
@@ -105,3 +106,16 @@ def test_a_bare_weight_of_the_head_trains(checkpoint, reloads):
     folder, kind = checkpoint("wav2vec2"), hf.AutoModelForAudioClassification
     model, _ = reloads("wav2vec2", lambda: kind.from_pretrained(folder, use_weighted_layer_sum=True))
     assert set(petl.summary(model).parts) == {"layer_weights", "projector", "classifier", "lora"}
+
+
+@pytest.mark.parametrize("text", ["lora", "lora:modules=query/pooler.dense"])
+def test_an_export_to_peft_keeps_frozen_weights_that_the_checkpoint_lacks(checkpoint, tmp_path, text):
+    folder = checkpoint("roberta", hf.AutoModelForMaskedLM)
+    model = hf.AutoModel.from_pretrained(folder)
+    petl.attach(model, text)
+    petl.export_peft(perturb(model), tmp_path / "peft")
+    theirs = peft.PeftModel.from_pretrained(hf.AutoModel.from_pretrained(folder), tmp_path / "peft")
+    petl.load(ours := hf.AutoModel.from_pretrained(folder), tmp_path / "peft")
+    for loaded in (theirs, ours):
+        words = torch.tensor([[3, 4, 5]])
+        torch.testing.assert_close(loaded(input_ids=words).pooler_output, model(words).pooler_output)

@@ -5,8 +5,8 @@ from .errors import TuningError as TuningError
 from .grammar import parse as parse
 from .life_cycle import attach as attach
 from .life_cycle import detach as detach
-from .life_cycle import merge as merge
 from .life_cycle import needs_all_tokens as needs_all_tokens
+from .merging import merge as merge
 from .method import BlockMethod as BlockMethod
 from .method import Method as Method
 from .methods.adapter import Adapter as Adapter

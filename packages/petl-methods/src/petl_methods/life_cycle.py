@@ -1,21 +1,19 @@
 """Attaching methods to a model, and taking them off again."""
 
-import copy
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import torch
 from torch import nn
 
 from petl_methods.errors import TuningError
 from petl_methods.example_start import start_from_example
 from petl_methods.grammar import parse
 from petl_methods.hooks import Branch, hooks_on
-from petl_methods.linear_layers import features, folded, own_weights
 from petl_methods.method import Method
-from petl_methods.tuning import CHILD, MARK, Tuning, require_tuning, unwrapped
+from petl_methods.storage.tunings import guard_save_pretrained
+from petl_methods.tuning import Tuning, require_tuning, require_untuned, unwrapped
 from petl_methods.unsupplied import unsupplied_layers, unsupplied_parameters
 
 logger = logging.getLogger(__name__)
@@ -52,6 +50,7 @@ def attach(
         raise TuningError(f'{"+".join(map(str, chosen))} would train nothing. Name the head, as in train=["head"].')
     kept = [name for name in unsupplied_parameters(model) if name not in tuning.trained_names]
     tuning.install(model)
+    guard_save_pretrained(model)
     tuning.remember(model, kept)
     try:
         start_from_example(model, tuning, example)
@@ -74,32 +73,6 @@ def detach(model: nn.Module) -> None:
     tuning.uninstall(model)
 
 
-@torch.no_grad()
-def merge(model: nn.Module) -> None:
-    """Fold the tuning into the model's own weights for good. What remains is a plain model with no extra cost."""
-    model, tuning = require_tuning(model)
-    if stuck := [method.name for method in tuning.methods if not method.merges]:
-        raise TuningError(f"{' and '.join(stuck)} cannot be merged into a model's weights. Keep it with petl.save.")
-    layers: dict[Any, list[Any]] = {}
-    for edit in tuning.edits:
-        layers.setdefault(edit.layer, []).append(edit.weights)
-    # A dry run finds every refusal before the first write, without holding a second copy of the model.
-    users = Counter(parameter for module in model.modules() for parameter in module.parameters(recurse=False))
-    for name, layer in model.named_modules():
-        if layer in layers:
-            if not (features(layer) or _is_plain_layer_norm(layer)):
-                raise TuningError(f"cannot merge into {name}: it is no Linear, or LayerNorm with weights.")
-            if any(users[parameter] > 1 for parameter in layer.parameters()):
-                raise TuningError(f"cannot merge into {name}: its weights are tied to another layer's.")
-            if (folded(layer, layers[layer])[1] is None) != (own_weights(layer)[1] is None):
-                raise TuningError(f"cannot merge into {name}: it has no bias to take the shift.")
-    for layer, edits in layers.items():
-        for own, merged in zip(own_weights(layer), folded(layer, edits), strict=True):
-            if merged is not None:
-                own.copy_(merged)
-    tuning.uninstall(model)
-
-
 def needs_all_tokens(model: nn.Module) -> bool:
     """Whether the last block must be called whole and on all tokens.
 
@@ -107,29 +80,6 @@ def needs_all_tokens(model: nn.Module) -> bool:
     """
     hooks = (hook for module in model.modules() for hook in hooks_on(module))
     return any(hook.needs_all_tokens for hook in hooks if isinstance(hook, Branch))
-
-
-def require_untuned(model: nn.Module) -> None:
-    if any(MARK in vars(module) for module in model.modules()):
-        raise TuningError(
-            "this model, or one that holds it, already has a tuning. Call petl.detach first, or give all the methods "
-            "to one petl.attach."
-        )
-    if hasattr(model, CHILD):
-        raise TuningError(f'{type(model).__name__} has an attribute "{CHILD}", where the tuning is kept. Rename it.')
-
-
-def _is_plain_layer_norm(layer: nn.Module) -> bool:
-    """Whether a zero weight and bias give zeros. Some subclasses multiply by one plus their weight."""
-    if not isinstance(layer, nn.LayerNorm) or layer.weight is None:
-        return False
-    if type(layer).forward is nn.LayerNorm.forward:
-        return True
-    twin = copy.copy(layer)
-    twin._parameters = {name: nn.Parameter(torch.zeros_like(tensor)) for name, tensor in layer.named_parameters()}
-    twin._parameters.setdefault("bias", None)
-    x = torch.arange(layer.weight.numel()).to(layer.weight).view(1, 1, *layer.weight.shape)
-    return not type(layer).forward(twin, x).any()
 
 
 def _distinct_methods(given: Sequence[Method | str]) -> list[Method]:

@@ -1,10 +1,8 @@
 """The record of a tuning, which lives inside the model as its child `petl`."""
 
-import logging
 from collections.abc import Sequence
 from functools import partial
 from types import MethodType
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -15,8 +13,6 @@ from petl_methods.errors import TuningError
 from petl_methods.hooks import Branch, CausalWatch, LayerEdit, hooks_on
 from petl_methods.method import Method
 from petl_methods.plan import Plan
-
-logger = logging.getLogger(__name__)
 
 CHILD = "petl"
 # Set on every module of a tuned model, so that a part of it is known to be tuned too.
@@ -80,8 +76,6 @@ class Tuning(nn.Module):
             if isinstance(module, nn.TransformerEncoder) and module.use_nested_tensor:
                 module.use_nested_tensor = False
                 self.unnested.append(module)
-        if hasattr(model, "save_pretrained") and "save_pretrained" not in vars(model) and list(self.parameters()):
-            vars(model)["save_pretrained"] = partial(_save_pretrained_with_a_warning, model)
         model.add_module(CHILD, self.train(model.training))
 
     def remember(self, model: nn.Module, names: Sequence[str]) -> None:
@@ -107,7 +101,7 @@ class Tuning(nn.Module):
             handle.remove()
         for encoder in self.unnested:
             encoder.use_nested_tensor = True
-        if getattr(vars(model).get("save_pretrained"), "func", None) is _save_pretrained_with_a_warning:
+        if isinstance(vars(model).get("save_pretrained"), partial):
             del vars(model)["save_pretrained"]
         delattr(model, CHILD)
         for name, parameter in model.named_parameters():
@@ -115,12 +109,14 @@ class Tuning(nn.Module):
             parameter.grad = None
 
 
-def _save_pretrained_with_a_warning(model: Any, *args: Any, **kwargs: Any) -> Any:
-    logger.warning(
-        "from_pretrained will load this folder without its tuning. Use petl.save, petl.merge before save_pretrained, "
-        "or petl.TrainerMixin with a Trainer."
-    )
-    return type(model).save_pretrained(model, *args, **kwargs)
+def require_untuned(model: nn.Module) -> None:
+    if any(MARK in vars(module) for module in model.modules()):
+        raise TuningError(
+            "this model, or one that holds it, already has a tuning. Call petl.detach first, or give all the methods "
+            "to one petl.attach."
+        )
+    if hasattr(model, CHILD):
+        raise TuningError(f'{type(model).__name__} has an attribute "{CHILD}", where the tuning is kept. Rename it.')
 
 
 def unwrapped(model: nn.Module) -> nn.Module:

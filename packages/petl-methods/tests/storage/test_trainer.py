@@ -1,11 +1,10 @@
 """Saving, resuming and keeping the best with transformers' Trainer."""
 
-import logging
-
 import petl_methods as petl
 import pytest
 import torch
 import transformers as hf
+from own_transformer import perturb
 from tiny_transformers import logits, tiny
 
 WORDS = torch.randint(3, 20, (12, 7), generator=torch.Generator().manual_seed(0))
@@ -72,11 +71,26 @@ def test_the_mixin_must_come_first_and_the_model_must_be_tuned(tmp_path):
         Trainer(tiny("bert"), hf.TrainingArguments(tmp_path, use_cpu=True))
 
 
-def test_save_pretrained_warns_while_it_would_lose_the_tuning(tmp_path, caplog):
+def test_save_pretrained_gives_from_pretrained_a_tuning_that_merges(tmp_path):
     model = tiny("bert")
-    petl.attach(model, "lora")
-    with caplog.at_level(logging.WARNING, "petl_methods"):
-        model.save_pretrained(tmp_path)
-        petl.merge(model)
-        model.save_pretrained(tmp_path)
-    assert caplog.text.count("without its tuning") == 1
+    petl.attach(model, "lora+ssf")
+    tuned = logits("bert", perturb(model).eval())
+    model.save_pretrained(tmp_path)
+    torch.testing.assert_close(logits("bert", type(model).from_pretrained(tmp_path)), tuned, atol=1e-4, rtol=1e-4)
+    assert torch.equal(logits("bert", model), tuned)
+    assert petl.summary(model).parts["lora"]
+
+
+@pytest.mark.parametrize("text", ["hpt", "lora"])
+def test_what_cannot_be_merged_or_a_plain_trainer_saves_opens_as_a_tuning_and_never_without_it(tmp_path, text):
+    model, fresh = tiny("bert"), tiny("bert")
+    petl.attach(model, text)
+    if text == "hpt":
+        perturb(model).save_pretrained(tmp_path / "checkpoint-2")
+    else:
+        settings = hf.TrainingArguments(tmp_path, use_cpu=True, disable_tqdm=True, max_steps=2, learning_rate=0.1)
+        hf.Trainer(model, settings, train_dataset=DATA).train()
+    petl.load(fresh, tmp_path / "checkpoint-2")
+    assert torch.equal(logits("bert", fresh.eval()), logits("bert", model.eval()))
+    with pytest.raises((OSError, ValueError), match=r"open-it-with-petl\.load"):
+        type(model).from_pretrained(tmp_path / "checkpoint-2")

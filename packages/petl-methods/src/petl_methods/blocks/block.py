@@ -1,8 +1,9 @@
 """A transformer block, and its parts by role."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Literal
 
 from torch import nn
 
@@ -74,3 +75,26 @@ class Block:
                 f'{type(self.module).__name__} has no module "{path}", which its Layout gives as {role}. '
                 "Correct the table with petl.describe."
             ) from None
+
+
+def block_records(blocks: Sequence[Block]) -> list[dict[str, Any]]:
+    """Each distinct layout with its blocks, so that loading depends neither on a description nor on a search."""
+    names = defaultdict(list)
+    for block in blocks:
+        names[block.layout].append(block.name)
+    return [
+        {
+            "names": paths,
+            "found": isinstance(layout, FoundLayout),
+            "layout": {f.name: getattr(layout, f.name) for f in fields(layout) if getattr(layout, f.name) != f.default},
+        }
+        for layout, paths in names.items()
+    ]
+
+
+def layouts_from(records: list[dict[str, Any]]) -> dict[str, Layout]:
+    layouts: dict[str, Layout] = {}
+    for record in records:
+        parts: Any = {key: tuple(part) if isinstance(part, list) else part for key, part in record["layout"].items()}
+        layouts |= dict.fromkeys(record["names"], (FoundLayout if record["found"] else Layout)(**parts))
+    return layouts

@@ -126,7 +126,7 @@ _BART_DECODER = replace(
 )
 
 # By class name, so that transformers need not be imported.
-# A run would find the same, but tunings of format version 1 record no layouts and rely on these.
+# A run would find the same, more slowly. The oldest stored tunings rely on these.
 LAYOUTS: dict[type[nn.Module] | str, Layout] = {
     "ASTLayer": _VIT,
     "ViTLayer": _VIT,

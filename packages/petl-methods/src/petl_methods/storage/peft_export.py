@@ -1,6 +1,5 @@
 """Writing a LoRA tuning in the format of Hugging Face's peft."""
 
-import logging
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,8 +15,6 @@ from petl_methods.linear_layers import is_transposed
 from petl_methods.tuning import Tuning, own_tensors, require_tuning
 from petl_methods.unsupplied import unsupplied_parameters
 from petl_methods.weights.low_rank import LowRank
-
-logger = logging.getLogger(__name__)
 
 PREFIX = "base_model.model."
 CONFIG = "adapter_config.json"
@@ -82,9 +79,11 @@ def _whole_module_tensors(model: nn.Module, tuning: Tuning, whole_modules: list[
     unsupplied = set(unsupplied_parameters(model))
     for name, tensor in own_tensors(model).items():
         if name in unsupplied and not tensor.requires_grad:
-            logger.warning(
-                "Neither the checkpoint nor peft's format holds %s, so it will be random at each load.", name
-            )
+            # It would be random at each load. peft loads any tensor that is under its name in the wrapped model.
+            layer, _, kind = name.rpartition(".")
+            is_wrapped = any(edit.layer is model.get_submodule(layer) for edit in tuning.edits)
+            if tensor not in exported:
+                tensors[f"{layer}.base_layer.{kind}" if is_wrapped else name] = tensor
             continue
         moved = name in tuning.originals and not torch.equal(tensor.cpu(), tuning.originals[name].to(tensor.dtype))
         if (tensor.requires_grad or moved) and tensor not in exported:

@@ -51,8 +51,8 @@ class TrainerMixin:
             save(self.model, output_dir or self.args.output_dir)
 
     def _load_from_checkpoint(self, resume_from_checkpoint: str, model: nn.Module | None = None) -> None:
-        model = self.model if model is None else model
-        there, here = saved_methods(Path(resume_from_checkpoint)), require_tuning(model)[1].methods
+        model, tuning = require_tuning(self.model if model is None else model)
+        there, here = saved_methods(Path(resume_from_checkpoint), model), tuning.methods
         if there != here:
             raise TuningError(
                 f"{resume_from_checkpoint} is a run of {'+'.join(map(str, there))}, and this model has "

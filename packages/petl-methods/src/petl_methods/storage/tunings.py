@@ -1,10 +1,13 @@
 """Saving a tuning as `tuning.json` and `tuning.safetensors`, and loading it onto its backbone."""
 
+import copy
 import hashlib
 import json
-from collections import defaultdict
+import logging
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,21 +17,24 @@ import torch
 from torch import Tensor, nn
 
 from petl_methods.atomic import replacing, write_json
-from petl_methods.blocks.block import Block
-from petl_methods.blocks.layouts import FoundLayout, Layout
-from petl_methods.blocks.search import described_blocks
+from petl_methods.blocks.block import Block, block_records, layouts_from
+from petl_methods.blocks.layouts import Layout
 from petl_methods.errors import TuningError
 from petl_methods.grammar import build
-from petl_methods.life_cycle import require_untuned
+from petl_methods.merging import merge
 from petl_methods.method import Method
 from petl_methods.storage import fingerprint, peft_export
+from petl_methods.storage.migrations import Dinov2Names, upgraded
 from petl_methods.storage.peft_import import read_peft
-from petl_methods.tuning import CHILD, Tuning, find_tuning, own_tensors, require_tuning, unwrapped
+from petl_methods.tuning import CHILD, Tuning, find_tuning, own_tensors, require_tuning, require_untuned, unwrapped
+
+logger = logging.getLogger(__name__)
 
 FORMAT = "petl-tuning"
 VERSION = 2
 MANIFEST = "tuning.json"
 WEIGHTS = "tuning.safetensors"
+_NO_WEIGHTS = "this-is-a-tuning.open-it-with-petl.load.safetensors"
 _FINGERPRINT = f"{CHILD}:fingerprint"
 
 
@@ -37,8 +43,7 @@ class _Saved:
     folder: Path
     methods: tuple[Method, ...]
     whole_modules: tuple[str, ...]
-    # None in version 1, whose blocks were all described.
-    layouts: dict[str, Layout] | None
+    layouts: dict[str, Layout]
     backbone_class: str
     structure: str
     measures: Tensor
@@ -61,7 +66,7 @@ def save(model: nn.Module, folder: str | PathLike[str]) -> None:
         "version": VERSION,
         "methods": [{"name": method.name, "options": asdict(method)} for method in tuning.methods],
         "train": tuning.whole_modules,
-        "blocks": _block_records(tuning.blocks),
+        "blocks": block_records(tuning.blocks),
         "backbone": {"class": type(model).__name__, "structure": fingerprint.structure(frozen)},
         "weights_sha256": hashlib.sha256(content).hexdigest(),
     }
@@ -90,7 +95,7 @@ def load(model: nn.Module, folder: str | PathLike[str]) -> None:
         tensors = lora.tensors(model, tuning)
         _check_shapes(folder, tensors, own | _method_tensors(tuning), list(_method_tensors(tuning)), "model")
     else:
-        saved = _read(folder)
+        saved = _read(folder, model)
         tensors = saved.tensors
         if current is not None and _is_same_tuning(current, saved):
             tuning = current
@@ -99,7 +104,7 @@ def load(model: nn.Module, folder: str | PathLike[str]) -> None:
         required = [*_method_tensors(tuning), *tuning.trained_names, *tuning.buffer_names]
         _check_shapes(folder, tensors, own | _method_tensors(tuning), required, saved.backbone_class)
         untuned = own | (current.originals if current is not None else {})
-        _check_backbone(saved, {name: tensor for name, tensor in untuned.items() if name not in tensors})
+        _check_backbone(saved, model, {name: tensor for name, tensor in untuned.items() if name not in tensors})
 
     if current is not None:
         current.restore(model)
@@ -107,21 +112,46 @@ def load(model: nn.Module, folder: str | PathLike[str]) -> None:
         if current is not None:
             current.uninstall(model)
         tuning.install(model)
+        guard_save_pretrained(model)
     tuning.remember(model, [name for name in tensors if name in own])
     targets = own | _method_tensors(tuning)
     for name, tensor in tensors.items():
         targets[name].copy_(tensor)
 
 
-def saved_methods(folder: Path) -> tuple[Method, ...]:
-    return _read(folder).methods
+def saved_methods(folder: Path, model: nn.Module) -> tuple[Method, ...]:
+    return _read(folder, model).methods
+
+
+def guard_save_pretrained(model: nn.Module) -> None:
+    """transformers' `from_pretrained` would silently drop the weights that methods add."""
+    has_added_weights = list(require_tuning(model)[1].parameters())
+    if hasattr(model, "save_pretrained") and "save_pretrained" not in vars(model) and has_added_weights:
+        vars(model)["save_pretrained"] = partial(_save_pretrained, model)
+
+
+def _save_pretrained(model: Any, save_directory: str | PathLike[str], *args: Any, **kwargs: Any) -> None:
+    # A Trainer, which passes `state_dict`, loads its checkpoints into the tuned model, so they must not be merged.
+    if "state_dict" not in kwargs and all(method.merges for method in require_tuning(model)[1].methods):
+        with suppress(TuningError):
+            merge(plain := copy.deepcopy(model))
+            plain.save_pretrained(save_directory, *args, **kwargs)
+            return
+    if not hasattr(model, "base_model_prefix"):
+        raise TuningError("from_pretrained would load this model without its tuning. Use petl.save.")
+    type(model).save_pretrained(model, save_directory, *args, **kwargs)
+    if (config := Path(save_directory, "config.json")).is_file():  # Only the main process writes.
+        save(model, save_directory)
+        # `from_pretrained` then stops, with the name of this absent file as its advice.
+        write_json(config, json.loads(config.read_bytes()) | {"transformers_weights": _NO_WEIGHTS})
+        logger.info("%s holds a tuning. Put it on its backbone with petl.load.", save_directory)
 
 
 def _is_same_tuning(tuning: Tuning, saved: _Saved) -> bool:
     names = {name for name in saved.tensors if name.startswith(f"{CHILD}.")}
     here = (tuning.methods, tuning.whole_modules, set(_method_tensors(tuning)))
     layouts = {block.name: block.layout for block in tuning.blocks}
-    return here == (saved.methods, saved.whole_modules, names) and saved.layouts in (None, layouts)
+    return here == (saved.methods, saved.whole_modules, names) and saved.layouts == layouts
 
 
 def _unstarted(
@@ -135,32 +165,7 @@ def _unstarted(
             raise TuningError(f"{folder} does not fit this model: {error}") from None
 
 
-def _block_records(blocks: Sequence[Block]) -> list[dict[str, Any]]:
-    """Each distinct layout with its blocks, so that loading depends neither on a description nor on a search."""
-    names = defaultdict(list)
-    for block in blocks:
-        names[block.layout].append(block.name)
-    return [
-        {
-            "names": paths,
-            "found": isinstance(layout, FoundLayout),
-            "layout": {f.name: getattr(layout, f.name) for f in fields(layout) if getattr(layout, f.name) != f.default},
-        }
-        for layout, paths in names.items()
-    ]
-
-
-def _layouts_from(records: list[dict[str, Any]]) -> dict[str, Layout]:
-    layouts: dict[str, Layout] = {}
-    for record in records:
-        parts: Any = {key: tuple(part) if isinstance(part, list) else part for key, part in record["layout"].items()}
-        layouts |= dict.fromkeys(record["names"], (FoundLayout if record["found"] else Layout)(**parts))
-    return layouts
-
-
 def _blocks_of(model: nn.Module, saved: _Saved) -> list[Block]:
-    if saved.layouts is None:
-        return described_blocks(model)
     modules = dict(model.named_modules())
     if absent := [name for name in saved.layouts if name not in modules]:
         raise TuningError(
@@ -174,7 +179,7 @@ def _method_tensors(tuning: Tuning) -> dict[str, Tensor]:
     return tuning.state_dict(prefix=f"{CHILD}.", keep_vars=True)
 
 
-def _read(folder: Path) -> _Saved:
+def _read(folder: Path, model: nn.Module) -> _Saved:
     for name in (MANIFEST, WEIGHTS):
         if not (folder / name).is_file():
             raise TuningError(f"{folder} has no {name}. Give the folder that petl.save wrote.")
@@ -187,9 +192,10 @@ def _read(folder: Path) -> _Saved:
                 f"it has format version {manifest['version']}, and this petl-methods reads up to {VERSION}. "
                 "Upgrade petl-methods."
             )
+        manifest = upgraded(manifest, model)
         methods = tuple(build(method["name"], method["options"]) for method in manifest["methods"])
         whole_modules = tuple(map(str, manifest["train"]))
-        layouts = None if manifest["version"] == 1 else _layouts_from(manifest["blocks"])
+        layouts = layouts_from(manifest["blocks"])
         backbone_class, structure = manifest["backbone"]["class"], manifest["backbone"]["structure"]
         digest = manifest["weights_sha256"]
     except TuningError as error:
@@ -200,7 +206,7 @@ def _read(folder: Path) -> _Saved:
     content = (folder / WEIGHTS).read_bytes()
     if hashlib.sha256(content).hexdigest() != digest:
         raise TuningError(f"{folder / WEIGHTS} is damaged, or belongs to another {MANIFEST}. Copy or save it again.")
-    tensors = safetensors.torch.load(content)
+    tensors = Dinov2Names.of(model).tensors(safetensors.torch.load(content))
     return _Saved(
         folder, methods, whole_modules, layouts, backbone_class, structure, tensors.pop(_FINGERPRINT), tensors
     )
@@ -218,7 +224,9 @@ def _check_shapes(
             )
 
 
-def _check_backbone(saved: _Saved, frozen: dict[str, Tensor]) -> None:
+def _check_backbone(saved: _Saved, model: nn.Module, frozen: dict[str, Tensor]) -> None:
+    if fingerprint.structure(frozen) != saved.structure:
+        frozen = Dinov2Names.of(model).other.tensors(frozen)
     if fingerprint.structure(frozen) != saved.structure:
         difference = "the names or shapes of its frozen tensors differ"
     elif names := fingerprint.differing(saved.measures, frozen):
