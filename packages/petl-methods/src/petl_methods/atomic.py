@@ -1,5 +1,6 @@
 """Writing files so that a kill or a full disk never leaves half of one."""
 
+import itertools
 import json
 import re
 import uuid
@@ -34,13 +35,24 @@ def replacing(path: Path) -> Iterator[Path]:
     temporary = path.with_name(f".{uuid.uuid4().hex[:8]}.partial{path.suffix}")
     try:
         yield temporary
-        temporary.replace(path)
+        _rename(temporary, path)
     except OSError as error:
         # A failed write() names no file, and a failed open() names the temporary one.
         raise OSError(error.errno, error.strerror or str(error), str(path)) from error
     finally:
         with suppress(OSError):  # On a read-only disk even a file that is not there cannot be removed.
             temporary.unlink()
+
+
+def _rename(temporary: Path, path: Path) -> None:
+    """Windows refuses to replace a file that is open, in Excel for one. The work is then kept under another name."""
+    try:
+        temporary.replace(path)
+    except PermissionError as error:
+        names = (path.with_stem(f"{path.stem} ({number})") for number in itertools.count(2))
+        kept = temporary.rename(next(name for name in names if not name.exists()))
+        reason = f"cannot be replaced; is it open in another program? The new one is {kept}"
+        raise PermissionError(error.errno, reason) from error
 
 
 def write_text(path: Path, text: str) -> None:

@@ -1,5 +1,6 @@
 import csv
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from petl_methods.errors import InputError
 from petl_methods.experiment.files import table_encoding
 from petl_methods.experiment.files.tables import MAX_BYTES, read_table, write_table
+from petl_methods.experiment.reports import ReportTable
 
 SHARED = Path(__file__).resolve().parents[4].parent / "shared" / "data"
 ROWS = [{"file_name": "Miño.wav", "label": "NA"}, {"file_name": " b.wav", "label": "01"}]
@@ -63,7 +65,7 @@ def test_an_assumed_encoding_is_named_with_a_sample_and_a_wrong_one_is_refused(t
     content = "a\ntug\nMiño 2".encode("cp1252")
     read(tmp_path, content, ["a"])
     assert "read as Windows-1252, which gives 'Miño 2'" in caplog.text
-    with table_encoding("ascii"), pytest.raises(InputError, match="neither in Unicode nor in ascii"):
+    with table_encoding("ascii"), pytest.raises(InputError, match="not a text file in Unicode or ascii"):
         read(tmp_path, content, ["a"])
     with pytest.raises(InputError, match='no encoding "base64"'), table_encoding("base64"):
         pass
@@ -115,6 +117,24 @@ def test_formulas_are_written_as_text_and_numbers_as_numbers(tmp_path):
     write_table(path, ["=a", "b", "c"], [["=1+1", -2.5, "-3"], {"=a": "@x", "c": "-2+3"}])
     with path.open(newline="") as file:
         assert list(csv.reader(file)) == [["'=a", "b", "c"], ["'=1+1", "-2.5", "-3"], ["'@x", "", "'-2+3"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), [("Mino", b"a\r\nMino\r\n"), ("Miño", b"\xef\xbb\xbfa\r\nMi\xc3\xb1o\r\n")]
+)
+def test_only_a_table_that_excel_would_garble_gets_a_byte_order_mark(tmp_path, name, content):
+    write_table(tmp_path / "out.csv", ["a"], iter([[name]]))
+    assert (tmp_path / "out.csv").read_bytes() == ReportTable(["a"], [[name]]).as_csv().encode() == content
+
+
+def test_a_table_that_excel_holds_open_stays_and_the_new_one_is_kept_beside_it(tmp_path, monkeypatch):
+    for name in ("out.csv", "out (2).csv"):
+        (tmp_path / name).write_text("the user's")
+    monkeypatch.setattr(Path, "replace", mock.Mock(side_effect=PermissionError(13, "Access is denied")))
+    with pytest.raises(PermissionError, match=r"open in another program\? The new one is .*out \(3\)\.csv"):
+        write_table(tmp_path / "out.csv", ["a"], [[1]])
+    found = {path.name: path.read_text() for path in tmp_path.iterdir()}
+    assert found == {"out.csv": "the user's", "out (2).csv": "the user's", "out (3).csv": "a\n1\n"}
 
 
 @settings(derandomize=True, deadline=None, max_examples=150)

@@ -1,16 +1,17 @@
 """Reading CSV files as people and spreadsheets save them, and writing ones that are safe to open."""
 
-import codecs
 import csv
 import io
 import logging
 import re
+import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from tempfile import TemporaryFile
+from typing import IO
 
 import charset_normalizer
 
@@ -23,9 +24,6 @@ logger = logging.getLogger(__name__)
 MAX_ROWS = 2_000_000
 MAX_BYTES = 512 * 2**20
 
-# Strictest first: text that is valid UTF-8 is almost never anything else, however short it is.
-_UNICODE = ("utf-8", "utf-16")
-_ASSUMED = {"cp1252": "Windows-1252", "iso8859-1": "Latin-1"}
 _NOT_ASCII = re.compile(r"[\w']{0,12}[^\x00-\x7f][^\x00-\x1f,;\"]{0,24}")
 _SEPARATORS = ",;\t"
 _HEADER_WITHIN_ROWS = 50
@@ -53,34 +51,32 @@ class CsvTable:
 def read_text(path: str | Path, *, max_bytes: int = MAX_BYTES) -> str:
     """The text of a file in UTF-8, UTF-16 (with its byte-order mark) or the stated `table_encoding`.
 
-    With none stated, any other file is taken to be in Windows-1252 or Latin-1, and a warning says so.
+    With none stated, any other file is taken to be in Windows-1252, and a warning says so.
     """
     try:
+        if Path(path).stat().st_size > max_bytes:
+            raise InputError(
+                f"{path} is over the limit of {max_bytes / 2**20:g} MiB for a table. Is it the right file?"
+            )
         with Path(path).open("rb") as file:
-            too_large = Path(path).stat().st_size > max_bytes
-            content = b"" if too_large else file.read(max_bytes + 1)
+            content = file.read(max_bytes)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
-    if too_large or len(content) > max_bytes:
-        raise InputError(f"{path} is over the limit of {max_bytes / 2**20:g} MiB for a table. Is it the right file?")
-    stated = stated_encoding()
-    encodings = [*_UNICODE, *([stated] if stated else _ASSUMED)]
+    other = stated_encoding() or "cp1252"
     # File names and ids look like noise to the library, so its threshold for noise is lifted.
-    matches = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=100, preemptive_behaviour=False)
-    texts = {codecs.lookup(match.encoding).name: str(match) for match in matches}
-    encoding = min(texts, key=encodings.index, default=None)
-    if encoding is None and stated:
+    options = {"cp_isolation": ["utf_8", "utf_16", other], "threshold": 100, "preemptive_behaviour": False}
+    matches = charset_normalizer.from_bytes(content, **options)  # type: ignore[arg-type]
+    # Text that is valid UTF-8 is almost never anything else, however short it is.
+    match = min(matches, key=lambda each: not each.encoding.startswith("utf"), default=None)
+    if match is None or "\0" in (text := str(match)):
         raise InputError(
-            f'{path} is neither in Unicode nor in {stated}. Correct `encoding`, or save it as "CSV UTF-8".'
+            f'{path} is not a text file in Unicode or {other}. Give its `encoding`, or save it as "CSV UTF-8".'
         )
-    if encoding is None or "\0" in (text := texts[encoding]):
-        raise InputError(f'{path} is not a text file. If it is a workbook, save it as "CSV UTF-8".')
-    if not stated and encoding in _ASSUMED and (first := re.search(r"[^\x00-\x7f]", text)):
-        sample = _NOT_ASCII.search(text, max(0, first.start() - 12))
+    if not (stated_encoding() or match.encoding.startswith("utf")) and (sample := _NOT_ASCII.search(text)):
         logger.warning(
-            "%s is not in UTF-8, so it was read as %s, which gives %r. If that is garbled, state its encoding, "
-            "such as cp1251, with `encoding` or the environment variable %s.",
-            *(path, _ASSUMED[encoding], sample and sample[0], VARIABLE),
+            "%s is not in UTF-8, so it was read as Windows-1252, which gives %r. If that is garbled, state its "
+            "encoding, such as cp1251, with `encoding` or the environment variable %s.",
+            *(path, sample[0], VARIABLE),
         )
     return text
 
@@ -141,15 +137,21 @@ def write_table(
     """Write a UTF-8 CSV, whole or not at all. A row is a mapping by column, or cells in order; None is empty.
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe, which `read_table` removes.
+    A table that is not all ASCII gets a byte-order mark, without which Excel garbles accents.
     """
     with (
         replacing(Path(path)) as temporary,
-        temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+        TemporaryFile("w+", encoding="utf-8", errors="backslashreplace", newline="", dir=temporary.parent) as text,
     ):
-        write_rows(file, columns, rows)
+        write_rows(text, columns, rows)
+        text.seek(0)
+        is_ascii = all(map(str.isascii, text))
+        text.seek(0)
+        with temporary.open("w", encoding="ascii" if is_ascii else "utf-8-sig", newline="") as file:
+            shutil.copyfileobj(text, file)
 
 
-def write_rows(file: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, object] | Sequence[object]]) -> None:
+def write_rows(file: IO[str], columns: Sequence[str], rows: Iterable[Mapping[str, object] | Sequence[object]]) -> None:
     writer = csv.writer(file)
     writer.writerow(map(as_text_cell, columns))
     for row in rows:

@@ -1,4 +1,4 @@
-"""The frame, style and player that the pages with sound share. A page is one file and asks the network for nothing."""
+"""The frame, style and player that all pages share. A page is one file and asks the network for nothing."""
 
 import base64
 from functools import cache

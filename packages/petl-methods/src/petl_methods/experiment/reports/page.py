@@ -1,19 +1,18 @@
 """A study's report: one self-contained HTML page, the same tables in Markdown, and a CSV for each."""
 
-import base64
 import io
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import jinja2
 import numpy as np
 from tabulate import tabulate
 
 from petl_methods.experiment.files.outputs import replace_report
 from petl_methods.experiment.files.runs import holds_released_runs
 from petl_methods.experiment.files.tables import write_rows
+from petl_methods.experiment.reports.frame import render_page
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class ReportTable:
 
     def as_csv(self) -> str:
         write_rows(text := io.StringIO(newline=""), self.columns, self.rows)
-        return text.getvalue()
+        return "\ufeff" * (not text.getvalue().isascii()) + text.getvalue()
 
     def _as_markdown(self) -> str:
         rows = [[_markdown(str(cell)) for cell in row] for row in self.rows]
@@ -60,9 +59,7 @@ class Page:
 
         It replaces an earlier report, but no file that the user wrote or edited.
         """
-        environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
-        environment.filters["base64"] = lambda png: base64.b64encode(png).decode()
-        html = environment.get_template("page.html").render(page=self)
+        html = render_page(__package__, "page.html", title=self.title, page=self)
         texts = {"report.html": html, "report.md": self._as_markdown(), **(also or {})}
         tables = (section.table for section in self.sections)
         texts |= {f"{table.file_stem}.csv": table.as_csv() for table in tables if table and table.file_stem}
