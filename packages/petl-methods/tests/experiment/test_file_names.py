@@ -1,3 +1,4 @@
+import sys
 import unicodedata
 
 import pytest
@@ -53,3 +54,16 @@ def test_a_path_on_disk_is_found_whatever_its_case_and_slashes(tmp_path):
     assert exists
     assert (tmp_path / "Tug" / "Día.wav").samefile(found)
     assert FileFinder().find(tmp_path, "tug/other.wav") == (str(tmp_path / "tug" / "other.wav"), False)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+@pytest.mark.parametrize(
+    ("name", "typed"),
+    [("day/a\\b.wav", "day/a\\b.wav"), ("caf\udce9/a.wav", r"caf\xe9/a.wav"), ("caf\udce9/a.wav", r"caf\udce9/a.wav")],
+    ids=["backslash", "byte", "surrogate"],
+)
+def test_a_backslash_or_a_latin_1_byte_in_a_name_is_found_as_our_tables_spell_it(tmp_path, name, typed):
+    (tmp_path / name).parent.mkdir()
+    (tmp_path / name).touch()
+    assert FileFinder().find(tmp_path, typed) == (str(tmp_path / name), True)
+    assert matches([name, "other/a.wav"], typed) == [name]

@@ -1,6 +1,7 @@
 import csv
 import re
 import shutil
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -78,14 +79,62 @@ def test_decisions_by_keyboard_survive_a_reload_and_are_saved(browser, page, tmp
         tab.reload()
         assert decisions(tab) == ["accepted", "rejected", "unsure", ""]
         audio = str(tmp_path / "sea.wav")
-        assert rows_of(saved(tab, tmp_path)) == [
+        first = saved(tab, tmp_path)
+        assert rows_of(first) == [
             ["path", "start", "end", "label", "decision", "score", "original_label"],
             [audio, "2", "3", "click", "accepted", "0.9", "moan"],
             [audio, "6", "7", "click", "rejected", "0.7", "click"],
             [audio, "10", "11", "moan", "unsure", "0.55", "moan"],
         ]
-    with opened(browser, review(tmp_path / "review-decisions.csv", tmp_path / "again.html")) as tab:
+    with opened(browser, review(first, tmp_path / "again.html")) as tab:
         assert decisions(tab) == ["accepted", "rejected", "rejected", "unsure"]
+
+
+def test_a_second_review_shows_what_was_judged_and_saves_beside_the_first(browser, page, events, tmp_path):
+    with opened(browser, page) as tab:
+        press(tab, "1", "r", "r")
+        first = saved(tab, tmp_path)
+    finds = [(2.1, "moan", 0.9), (6.2, "click", 0.7), (6.2, "moan", 0.6), (17, "moan", 0.5)]
+    write_table(events, COLUMNS, [("sea.wav", start, start + 1, *rest) for start, *rest in finds])
+    with opened(browser, review(events, page, overwrite=True)) as tab:
+        assert decisions(tab) == ["accepted", "rejected", "", ""]
+        assert tab.locator(".label").first.inner_text() == "click"
+        press(tab, *["ArrowRight"] * 3, "r")
+        assert saved(tab, tmp_path) != first
+    (entry,) = read_recordings(tmp_path).entries
+    assert [(event.start, event.label, event.status) for event in entry.events] == [
+        (2, "click", "present"),
+        (2, "moan", "absent"),
+        (6, "click", "absent"),
+        (10, "moan", "absent"),
+        (17, "moan", "absent"),
+    ]
+
+
+def test_decisions_that_are_kept_elsewhere_can_be_named(events, tmp_path):
+    (tmp_path / "kept").mkdir()
+    (tmp_path / "kept" / "may.csv").write_text("path,start,end,label,decision\nsea.wav,2,3,moan,rejected\n")
+    html = review(events, tmp_path / "review.html", decisions=tmp_path / "kept").read_text(encoding="utf-8")
+    assert "already judged, from may.csv: 1 event." in html
+
+
+@pytest.mark.parametrize("make_row", [dict, Event])
+def test_rows_in_memory_are_reviewed_as_their_table_is(tmp_path, make_row):
+    audio = str(noise(tmp_path / "sea.wav"))
+    rows = (make_row(path=audio, start=start, end=start + 1, label="moan", score=0.5) for start in (2.0, 6.0))
+    assert f'["{audio}", 6.0, 7.0, "moan", "", 0.5]' in review(rows, tmp_path / "r.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+@pytest.mark.parametrize("name", ["day/a\\b.wav", "caf\udce9/a.wav"], ids=["backslash", "latin-1"])
+def test_odd_names_lead_from_a_survey_to_its_page_and_from_the_decisions_back(browser, tmp_path, name):
+    (audio := tmp_path / name).parent.mkdir()
+    noise(tmp_path / "sea.wav").rename(audio)
+    write_table(tmp_path / "events.csv", COLUMNS, [(str(audio), 2, 3, "moan", 0.5)])
+    with opened(browser, review(tmp_path / "events.csv", tmp_path / "review.html")) as tab:
+        press(tab, "a")
+        saved(tab, tmp_path)
+    assert [(entry.path, entry.labels) for entry in read_recordings(tmp_path).entries] == [(str(audio), ("moan",))]
 
 
 def test_a_detector_trains_from_what_the_page_saved(browser, calls, detecting, tmp_path):

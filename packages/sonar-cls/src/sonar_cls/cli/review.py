@@ -8,6 +8,7 @@ def review(
     *,
     out: str = "review.html",
     audio: str | None = None,
+    decisions: str | None = None,
     page: int = 1,
     channel: int | None = None,
     label_column: str | None = None,
@@ -19,6 +20,7 @@ def review(
         events: What detect or search wrote, or any table of events.
         out: The page, one HTML file that needs no server.
         audio: The recordings' folder, or the one recording, if the table's own paths do not lead there.
+        decisions: Earlier decisions, or their folder, if they are not with the recordings, the table or the page.
         page: More than 500 events are dealt into pages, each an even sample across classes and scores. Which one.
         channel: The channel to show, counted from 0. By default all are averaged.
         label_column: The column that holds the classes, where several could.
@@ -30,6 +32,7 @@ def review(
         events,
         out,
         audio=audio,
+        decisions=decisions,
         page=page,
         channel=channel,
         label_column=label_column,
@@ -37,6 +40,6 @@ def review(
         progress=True,
     )
     print(
-        f"Open {path} in a browser. Put the {reviewing.decisions_name(path)} that it saves with the recordings, then:\n"
+        f"Open {path} in a browser. Put the decisions that it saves with the recordings, then:\n"
         f"  sonar-cls train {shlex.quote(audio) if audio else 'RECORDINGS'} --task detect"
     )

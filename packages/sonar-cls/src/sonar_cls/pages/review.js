@@ -1,9 +1,10 @@
 const one = (selector, within = document) => within.querySelector(selector);
 const data = JSON.parse(one("#data").textContent);
 const cards = document.querySelectorAll("article");
-const items = data.rows.map(([path, start, end, label, decision, score], index) => (
-  { path, start, end, label, decision, score, original: label, index, card: cards[index] }
-));
+const items = data.rows.map(([path, start, end, label, decision, score], index) => {
+  const judged = data.earlier[index];
+  return { path, start, end, score, index, judged, original: label, decision: judged?.[0] ?? decision, label: judged?.[1] ?? label, card: cards[index] };
+});
 const itemOf = new Map(items.map((item) => [item.card, item]));
 const classes = [...data.classes];
 const earlier = [];
@@ -27,8 +28,8 @@ function restore() {
     one("#unkept").hidden = false;
   }
   if (kept) {
-    kept.decisions.forEach(([decision, label], index) => Object.assign(items[index], { decision, label }));
-    classes.splice(0, Infinity, ...kept.classes);
+    kept.decisions.forEach(([decision, label], index) => (decision || !items[index].judged) && Object.assign(items[index], { decision, label }));
+    classes.splice(0, Infinity, ...new Set([...kept.classes, ...data.classes]));
     isSaved = kept.isSaved;
   }
   items.forEach(drawCard);
@@ -158,13 +159,18 @@ function cell(value) {
 }
 
 function save() {
-  const rows = items.filter((item) => item.decision).map((item) => (
-    [item.path, item.start, item.end, item.label, item.decision, item.score, item.original].map(cell).join(",")
-  ));
+  const rows = items.filter((item) => item.decision).map((item) => {
+    // An earlier verdict that stands keeps the times that it was given on.
+    const [decision, label, ...times] = item.judged ?? [];
+    const span = decision === item.decision && label === item.label ? times : [item.start, item.end];
+    return [item.path, ...span, item.label, item.decision, item.score, item.original].map(cell).join(",");
+  });
   if (!rows.length) return;
   const text = ["\ufeffpath,start,end,label,decision,score,original_label", ...rows, ""].join("\r\n");
   const href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
-  Object.assign(document.createElement("a"), { href, download: data.savedAs }).click();
+  // The time keeps each saved file from replacing another, and tells training which is the newest.
+  const time = new Date().toISOString().replace(/[-:Z]/g, "").replace(/[T.]/g, "-");
+  Object.assign(document.createElement("a"), { href, download: `${data.savedAs}-${time}.csv` }).click();
   isSaved = true;
   drawTotals();
   keep();

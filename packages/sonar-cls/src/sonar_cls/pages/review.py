@@ -2,9 +2,11 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import audiofeat
 from petl_methods import InputError
@@ -12,11 +14,14 @@ from petl_methods.experiment.files import FileFinder, claim, write_text
 from petl_methods.experiment.reports import render_page
 from tqdm import tqdm
 
-from sonar_cls.data.annotations import format_of, not_annotations
+from sonar_cls.data.annotations import plain, read_named
 from sonar_cls.data.annotations.labels import ONLY_CLASS
 from sonar_cls.data.annotations.pairing import Pairing
+from sonar_cls.data.annotations.reviews import verdicts_on
+from sonar_cls.data.annotations.same_sounds import on_channel
+from sonar_cls.data.annotations.sources import earlier_reviews, source_of
 from sonar_cls.data.annotations.synthetic_calls import MARKER
-from sonar_cls.data.annotations.tables import Opening
+from sonar_cls.data.annotations.tables import Table
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.data.corpora.manifest import digest, portable
 from sonar_cls.pages.views import View, moment, view_of
@@ -27,49 +32,56 @@ logger = logging.getLogger(__name__)
 EVENTS_PER_PAGE = 500
 # Of what the page keeps in the browser.
 FORMAT_VERSION = 1
-_DECISIONS = {"present": "accepted", "absent": "rejected", "unknown": "unsure"}
+# Decisions are sought this many folders above a recording: its day, card, site and survey.
+_LEVELS_UP = 4
 
 Found = tuple[str, Event]
 
 
 def review(
-    events: str | Path,
+    events: str | Path | Iterable[Any],
     out: str | Path = "review.html",
     *,
     audio: str | Path | None = None,
+    decisions: str | Path | None = None,
     page: int = 1,
     channel: int | None = None,
     label_column: str | None = None,
     overwrite: bool = False,
     progress: bool = False,
 ) -> Path:
-    """Writes one HTML file on which to see, hear and judge a table's events, and returns its path.
+    """Make a page on which to hear detections or search hits, and accept, reject or relabel them.
 
     Args:
-        events: Detections, search hits, or any table that `read_annotations` reads.
-        out: The page.
+        events: What detect or search wrote or returned, or any table of events.
+        out: The page, one HTML file that needs no server. Its path is returned.
         audio: The recordings' folder, or the one recording, if the table's own paths do not lead there.
+        decisions: Earlier decisions, or their folder, if they are not with the recordings, the table or the page.
         page: More than 500 events are dealt into pages, each an even sample across classes and scores. Which one.
         channel: The channel to show, counted from 0. By default all are averaged.
         label_column: The column that holds the classes, where several could.
-        overwrite: Replace `out`.
+        overwrite: Replace the page that is there.
         progress: Show a progress bar.
     """
-    path, out = Path(events).expanduser(), Path(out).expanduser()
+    out = Path(out).expanduser()
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out} would not open in a browser. Give `out` a name that ends in .html.")
-    if (kind := format_of(Opening.of(path))) is None:
-        raise not_annotations(path)
-    table = kind.read(path, label_column)
-    if not table.events:
-        raise InputError(f"{path} holds no events, so there is nothing to review.")
-    classes = sorted({event.label for event in table.events} - {""})
-    labelled = table.events if classes else [replace(event, label=ONLY_CLASS) for event in table.events]
-    found, warnings = _with_recordings(path, labelled, audio)
+    if isinstance(events, str | Path):
+        table = read_named(path := Path(events).expanduser(), label_column)
+    else:
+        table = plain.read_held(path := Path(type(events).__name__), events, label_column)
+    if not (marks := on_channel(table.events, channel)):
+        where = f" on channel {channel}" * bool(table.events)
+        raise InputError(f"{path} holds no events{where}, so there is nothing to review.")
+    classes = sorted({event.label for event in marks} - {""})
+    marks = marks if classes else [replace(event, label=ONLY_CLASS) for event in marks]
+    found, warnings = _with_recordings(path, replace(table, events=marks), audio)
     sample, facts = _sample(found, page)
     with claim(out, overwrite=overwrite, inputs=[path]):
         views, unreadable = _views(sample, channel, progress)
-        for sentence in facts:
+        shown = [(file, event) for file, event, _ in views]
+        earlier, judged = ([None] * len(shown), []) if table.is_review else _earlier(shown, [path, out], decisions)
+        for sentence in (facts := facts + judged):
             logger.info("%s", sentence)
         for sentence in (warnings := warnings + unreadable):
             logger.warning("%s", sentence)
@@ -78,7 +90,7 @@ def review(
         if any((folder / MARKER).is_file() for folder in {Path(file).parent for file in files}):
             facts.append("The audio is synthetic (simulated calls).")
         rows = [
-            (portable(file), e.start, e.end, e.label, _DECISIONS[e.status] if table.is_review else "", e.score)
+            (portable(file), e.start, e.end, e.label, plain.DECISIONS[e.status] if table.is_review else "", e.score)
             for file, e, _ in views
         ]
         html = render_page(
@@ -88,47 +100,62 @@ def review(
             facts=facts,
             warnings=warnings,
             cards=[(portable(Path(file).name), moment(event.start), event, view) for file, event, view in views],
-            saved_as=decisions_name(out),
+            saved_as=f"{portable(out.stem)}-decisions",
             data={
                 "rows": rows,
-                "classes": classes or [ONLY_CLASS],
+                "earlier": [e and (plain.DECISIONS[e.status], e.label, e.start, e.end) for e in earlier],
+                "classes": sorted({*(classes or [ONLY_CLASS]), *(each.label for each in earlier if each)} - {""}),
                 "key": f"sonar-cls review {FORMAT_VERSION} {digest([(out.name,), *rows])}",
-                "savedAs": decisions_name(out),
+                "savedAs": f"{portable(out.stem)}-decisions",
             },
         )
         write_text(out, html)
     return out
 
 
-def decisions_name(out: Path) -> str:
-    return f"{portable(out.stem)}-decisions.csv"
-
-
-def _with_recordings(table: Path, events: Sequence[Event], audio: str | Path | None) -> tuple[list[Found], list[str]]:
+def _with_recordings(path: Path, table: Table, audio: str | Path | None) -> tuple[list[Found], list[str]]:
     """Each event that has a recording, with its absolute path; and sentences on the rest."""
-    names, table = list(dict.fromkeys(event.path or "" for event in events)), table.absolute()
+    names, path = list(dict.fromkeys(event.path or "" for event in table.events)), path.absolute()
     files: dict[str, str] = {}
     if audio is None:
         finder = FileFinder()
         for name in filter(None, names):
-            places = (finder.find(base, name) for base in (table.parent, Path.cwd()))
+            places = (finder.find(base, name) for base in (path.parent, Path.cwd()))
             files |= next(({name: file} for file, exists in places if exists and audiofeat.is_audio(file)), {})
-    folder = table.parent if audio is None else Path(audio).expanduser().absolute()
+    folder = path.parent if audio is None else Path(audio).expanduser().absolute()
     if not folder.exists():
         raise InputError(f"{audio} does not exist. Give `audio` the folder of the recordings.")
     # If some paths lead to their files, a namesake of one that does not is another recording.
     if not files:
         pairing = Pairing(audiofeat.find_audio(folder) if folder.is_dir() else [folder])
-        files = {name: str(file) for name, file in pairing.named_in(table, [*filter(None, names)]).items()}
-        if names == [""] and (own := pairing.named_after(table) if folder.is_dir() else folder):
-            files = {"": str(own)}
+        pairing.learn_places([(path, table.names)])
+        source = source_of(path, table, pairing, None if folder.is_dir() else folder)
+        files = {"": str(source.own)} if source.own else {name: str(file) for name, file in source.files.items()}
     missing = [name for name in names if name not in files]
     if not files:
         problem = "names no recording" if names == [""] else f"names {some(missing)}, not found there or in {folder}"
-        raise InputError(f"{table} {problem}. Say where the audio is with `audio`.")
-    found = [(files[event.path or ""], event) for event in events if (event.path or "") in files]
-    left_out = f"Left out {counted(len(events) - len(found), 'event')} with no audio here: {some(missing)}."
+        raise InputError(f"{path} {problem}. Say where the audio is with `audio`.")
+    found = [(files[event.path or ""], event) for event in table.events if (event.path or "") in files]
+    left_out = f"Left out {counted(len(table.events) - len(found), 'event')} with no audio here: {some(missing)}."
     return found, [left_out] * bool(missing)
+
+
+def _earlier(
+    shown: Sequence[Found], beside: Sequence[Path], decisions: str | Path | None
+) -> tuple[list[Event | None], list[str]]:
+    """What an earlier review decided of each event, and a sentence on that. `shown` is in order of file."""
+    files = [Path(file) for file in dict.fromkeys(file for file, _ in shown)]
+    folders = {each.absolute().parent for each in beside} | {
+        folder for file in files for folder in file.parents[:_LEVELS_UP]
+    }
+    folders |= {inner for folder in folders for name in ("[Rr]eview*", "[Dd]ecision*") for inner in folder.glob(name)}
+    reviews = earlier_reviews(sorted(folders), None if decisions is None else Path(decisions).expanduser(), files)
+    decided = [review.events() for review in reviews]
+    verdicts: list[Event | None] = []
+    for file, own in groupby(shown, lambda each: Path(each[0])):
+        verdicts += verdicts_on([event for _, event in own], [each.get(file, []) for each in decided])
+    count, names = sum(map(bool, verdicts)), some(portable(review.path.name) for review in reviews)
+    return verdicts, [f"Shown as already judged, from {names}: {counted(count, 'event')}."] * bool(count)
 
 
 def _sample(found: Sequence[Found], page: int) -> tuple[list[Found], list[str]]:

@@ -195,3 +195,50 @@ def test_the_times_settle_what_a_frequencys_comma_means(read):
 def test_a_spreadsheets_quotes_in_a_raven_table_are_not_part_of_the_label(read):
     rows = '1\tS\t1\t1\t2\t5\t9\t"wren, ""winter"""\n2\t\t1\t3\t4\t5\t9\t"robin"\t"a\tnote"\n'
     assert marks(read(f"{RAVEN}\tSpecies\tNotes\n{rows}")) == [(1, 2, 'wren, "winter"'), (3, 4, "robin")]
+
+
+def test_a_sequence_with_offsets_and_no_file_names_is_refused(read):
+    header = f"{RAVEN}\tFile Offset (s)\n"
+    with pytest.raises(InputError, match="add the measurement Begin File"):
+        read(f"{header}1\tS\t1\t1\t2\t5\t9\t1\n2\tS\t1\t61\t63\t5\t9\t1\n")
+    by_the_clock = f"{header}1\tS\t1\t3601.0004\t3602\t5\t9\t1\n2\tS\t1\t3605\t3607\t5\t9\t5\n"
+    assert [event.start for event in read(by_the_clock)] == [1, 5]
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_sonic_visualisers_boxes_are_start_end_low_and_high(read, separator):
+    assert read("1.5,2.5,50,200\n".replace(",", separator)) == [Event(1.5, 2.5, "", 50, 200)]
+    assert read("1.5,2.5,50,200,moan\n".replace(",", separator)) == [Event(1.5, 2.5, "moan", 50, 200)]
+
+
+def test_four_numbers_that_are_boxes_in_only_some_rows_are_refused(read):
+    with pytest.raises(InputError, match="line 2 could be a box or a region"):
+        read("1.5,2.5,50,200\n9,2.5,1,200\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"1.5"\t"2"\t"wren"\n',
+        "Dawn chorus, 2024\t\t\n\n1.5\t2\twren\n",
+        "0:01.5\t0:02\twren\n",
+        "Selection\tBegin Time \uff08s\uff09\tEnd Time\uff08s\uff09\tSpecies\n1\t1.5\t2\twren\n",
+        "Selection,Begin Time \uff08s\uff09,End Time\uff08s\uff09,Species\n1,1.5,2,wren\n",
+    ],
+)
+def test_quotes_a_title_and_full_width_brackets_hide_no_table(read, text):
+    assert read(text) == [Event(1.5, 2, "wren")]
+
+
+@pytest.mark.parametrize("rest", ["", "3\t4\twren\n"])
+@pytest.mark.parametrize(("first", "message"), [("l.5\t2", "the start is 'l.5'"), ("1.5\t", "the end is empty")])
+def test_a_slip_in_audacitys_first_label_is_named(read, first, rest, message):
+    with pytest.raises(InputError, match=f"line 1: {message}"):
+        read(f"{first}\twren\n{rest}")
+
+
+def test_spacing_makes_no_second_class_and_a_question_mark_is_doubt(read):
+    labels = ["upcall", "upcall", "up call", "up-call", "upcall?", "type 1-2", "type 12"]
+    events = read("".join(f"{start}\t{start + 1}\t{label}\n" for start, label in enumerate(labels)))
+    assert [event.label for event in events] == ["upcall"] * 5 + ["type 1-2", "type 12"]
+    assert [event.start for event in events if event.status == "unknown"] == [4]

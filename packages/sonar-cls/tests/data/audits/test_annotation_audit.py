@@ -31,19 +31,20 @@ def test_sound_annotations_are_counted_and_raise_no_warning(tmp_path):
 
 
 def test_each_kind_of_mistake_is_found_and_said(tmp_path):
-    write_days(tmp_path, "1\t2\tup\n\\\t600\t900\n3\t4\tmoan\n", "9\t12\tup\n")
+    write_days(tmp_path, "1\t2\tup\n\\\t600\t900\n3\t4\tmoan\n5\t6\tup\n", "9\t12\tup\n")
     (tmp_path / "lost.txt").write_text("1\t2\tup\n")
     audit = audit_annotations(read_recordings(tmp_path))
     assert [(each.end, each.limit) for each in audit.past_the_end + audit.above_nyquist] == [(12, 10), (2, 500)]
     assert (audit.tables_without_audio, audit.in_one_group) == (("lost.txt",), {"moan": "2020-01-06"})
-    assert audit.as_text().count("Warning: ") == 4
+    assert audit.as_text().count("Warning: ") == 1
 
 
 @pytest.mark.parametrize(
     ("usual", "rare", "is_slip"),
     [
-        *(("upcall", rare, True) for rare in ("up call", "upcall?", "upcal", "upcalls", "upclal", "upcell")),
+        *(("upcall", rare, True) for rare in ("up/call", "upcal", "upcalls", "upclal", "upcell")),
         ("upcall", "downcall", False),
+        ("upcall", "-upcall", False),
         ("song type 1", "song type 2", False),
         ("WOTH", "WOTS", False),
     ],

@@ -4,6 +4,7 @@ import pytest
 from corpus_layouts import write_long_sound
 from sonar_cls import InputError
 from sonar_cls.data.corpora import read_corpus
+from sonar_cls.data.splits.split_files import read_split_file
 
 
 @pytest.fixture
@@ -34,6 +35,9 @@ def spans(tmp_path):
         ("start_ms;end [ms]", "6500;7000 ms"),
         ("start_sec;length_s", "6.5;0.5"),
         ("Begin Time (s);Delta Time (s)", "6.5;0.5"),
+        ("Begin Time (s);End Time (s);File Offset (s)", "66.5;67;6.5"),
+        ("Begin Time (s);Delta Time (s);File Offset (s)", "66.5;0.5;6.5"),
+        ("File Offset (s);Delta Time (s)", "6.5;0.5"),
         ("start;end;duration", "6.5;;0.5"),
         ("start;end;duration;offset;length;start_sample", "6.5;7;one minute;3;120;6500"),
     ],
@@ -84,3 +88,20 @@ def test_times_that_could_mean_several_things_are_refused(spans, header, rows, m
 def test_time_columns_of_other_names_are_named_in_a_note(spans, tmp_path):
     spans("tmin;tmax", "6.5;7")
     assert read_corpus(tmp_path / "data.csv").notes == ("Each row's stretch of its file is read from tmin and tmax.",)
+
+
+def test_a_row_with_no_end_ends_where_the_next_of_its_file_starts(spans, tmp_path):
+    assert spans("start;end", "20;", "5;", "8;30", "40;") == [(5, 8), (8, 30), (20, 40), (40, math.inf)]
+    rows = "a.wav,5,,train,1\na.wav,8,30,train,1\na.wav,20,,validation,1\na.wav,40,,test,1\n"
+    (tmp_path / "split.csv").write_text(f"name,start,end,split,format_version\n{rows}")
+    parts, _ = read_split_file(tmp_path / "split.csv", read_corpus(tmp_path / "data.csv"))
+    assert parts == ["train", "train", "validation", "test"]
+
+
+def test_ravens_times_that_run_on_across_files_are_refused_for_classifying_too(tmp_path):
+    for name in "ab":
+        write_long_sound(tmp_path / f"{name}.wav", 60)
+    rows = "Selection,Begin Time (s),End Time (s),Begin File,Species\n1,1,2,a.wav,x\n2,61,62,b.wav,x\n"
+    (tmp_path / "data.csv").write_text(rows)
+    with pytest.raises(InputError, match="add the measurement File Offset"):
+        read_corpus(tmp_path / "data.csv")

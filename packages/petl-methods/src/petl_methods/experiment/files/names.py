@@ -1,6 +1,7 @@
 """Telling which file a name means, when it was typed by hand or on another system."""
 
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
@@ -12,6 +13,8 @@ T = TypeVar("T", bound=Hashable)
 _Steps = tuple[str, ...]
 # As in "a.wav.wav", which a converter leaves.
 _MOST_SUFFIXES = 3
+# How a table in UTF-8 spells a byte of a name that is not.
+_ESCAPED_BYTE = re.compile(r"\\(?:x|udc)([89a-f][0-9a-f])")
 
 
 class FileNames(Generic[T]):
@@ -75,7 +78,7 @@ class FileNames(Generic[T]):
         name = "/".join(" ".join(step.split()) for step in _steps(name))
         for _ in range(_MOST_SUFFIXES):
             name = self._stem(name)
-        return tuple(map(_folded, _steps(self._key(name))))
+        return folded_steps(self._key(name))
 
 
 class FileFinder:
@@ -86,9 +89,7 @@ class FileFinder:
 
     def find(self, base: Path, typed: str) -> tuple[str, bool]:
         """The absolute form of a path that is absolute or starts from `base`, and whether that file exists."""
-        # os.path, because pathlib keeps "..", and raises on a name that is too long or a "~" that is no user.
-        path = os.path.normpath(os.path.join(base, os.path.expanduser(typed.replace("\\", "/"))))  # noqa: PTH111, PTH118
-        if os.path.isfile(path):  # noqa: PTH113
+        if path := file_at(base, typed):
             return path, True
         stripped = Path(os.path.normpath(base / typed.strip().replace("\\", "/")))
         found = Path(stripped.anchor)
@@ -108,11 +109,29 @@ class FileFinder:
         return self._children[folder]
 
 
+def file_at(base: Path, typed: str) -> str | None:
+    """The file that a path spells exactly. A backslash may be a part of a name, an escaped byte's, or a separator."""
+    unescaped = _ESCAPED_BYTE.sub(lambda byte: chr(0xDC00 + int(byte[1], 16)), typed)
+    for reading in dict.fromkeys([typed, unescaped, typed.replace("\\", "/")]):
+        # os.path, because pathlib keeps "..", and raises on a name that is too long or a "~" that is no user.
+        path = os.path.normpath(os.path.join(base, os.path.expanduser(reading)))  # noqa: PTH111, PTH118
+        if os.path.isfile(path):  # noqa: PTH113
+            return path
+    return None
+
+
+def folded_steps(path: str) -> _Steps:
+    """The folders and name in a path, the same however another system or a table spelt it."""
+    return tuple(map(_folded, _steps(path)))
+
+
 def _steps(name: str) -> _Steps:
-    return tuple(step for step in name.replace("\\", "/").split("/") if step not in ("", ".")) or ("",)
+    # Bytes are escaped and not unescaped, since in C:\data\x86 the backslash is a separator.
+    spelt = name.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
+    spelt = _ESCAPED_BYTE.sub(r"/x\1", spelt)
+    return tuple(step for step in spelt.replace("\\", "/").split("/") if step not in ("", ".")) or ("",)
 
 
 def _folded(step: str) -> str:
-    # Bytes that are not UTF-8 are spelt as in the tables that we write, and macOS hands back accents decomposed.
-    text = step.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    # macOS hands back accents decomposed.
+    return " ".join(unicodedata.normalize("NFKC", step).casefold().split())

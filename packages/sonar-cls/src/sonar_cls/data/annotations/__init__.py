@@ -7,7 +7,8 @@ from petl_methods import InputError
 
 from sonar_cls.data.annotations import audacity, birdnet, dcase, plain, raven, sonic_visualiser
 from sonar_cls.data.annotations.labels import respelt, spelling_note, usual_spellings
-from sonar_cls.data.annotations.tables import Format, Opening
+from sonar_cls.data.annotations.same_sounds import on_channel
+from sonar_cls.data.annotations.tables import Format, Opening, Table
 from sonar_cls.data.corpora.event import Event
 
 logger = logging.getLogger(__name__)
@@ -31,12 +32,17 @@ def read_annotations(path: str | Path, label_column: str | None = None) -> list[
         label_column: The column that holds the classes, where several could.
     """
     path = Path(path).expanduser()
-    if (kind := format_of(Opening.of(path))) is None:
-        raise not_annotations(path)
-    events = kind.read(path, label_column).events
+    events = on_channel(read_named(path, label_column).events, None)
     if spellings := usual_spellings(events):
         logger.warning("%s: %s", path, spelling_note(spellings))
     return [respelt(event, spellings) for event in events]
+
+
+def read_named(path: Path, label_column: str | None) -> Table:
+    """A table that the user named, and which therefore must be one of events."""
+    if (kind := format_of(Opening.of(path))) is None:
+        raise not_annotations(path)
+    return kind.read(path, label_column)
 
 
 def format_of(opening: Opening) -> Format | None:

@@ -2,26 +2,36 @@
 
 import re
 from collections.abc import Sequence
+from itertools import dropwhile
 from pathlib import Path
 
 from petl_methods import InputError
 from petl_methods.experiment.files import write_text
 
 from sonar_cls.data.annotations.labels import as_marks, with_unknowns
-from sonar_cls.data.annotations.rows import read_events, read_spans
+from sonar_cls.data.annotations.rows import read_events
 from sonar_cls.data.annotations.tables import NUMBER, Format, Opening, Table, as_tab_cell, lines_of, tab_cells
 from sonar_cls.data.corpora.event import Event
 
+_TIME = re.compile(rf"\s*(?:\d+:){{0,2}}{NUMBER}\s*")
+
 
 def recognises(opening: Opening) -> bool:
-    """A track with no labels is exported as an empty file."""
-    return not opening.lines or opening.starts_with(rf" *{NUMBER} *\t *{NUMBER} *(?:\t|$)")
+    """A track with no labels is exported as an empty file. A slip in the first label is for reading to name."""
+    rows = [tab_cells(line) for line in dropwhile(_is_title, opening.lines)]
+    times = [sum(bool(_TIME.fullmatch(cell)) for cell in cells[:2]) for cells in rows]
+    return not opening.lines or (2 in times and times[0] > 0) or (times == [1] and len(rows[0]) == 3)
+
+
+def _is_title(line: str) -> bool:
+    """One cell, unless it is a label that has lost its tabs."""
+    return "\t" not in line.strip() and not re.match(r'\s*"?\d+[.,]\d|\s*\d+\s+\d', line)
 
 
 def read(path: Path, label_column: str | None) -> Table:
     rows: list[dict[str, str]] = []
     lines = []
-    for number, line in lines_of(path):
+    for number, line in dropwhile(lambda each: _is_title(each[1]), lines_of(path)):
         first, second, *rest = [*tab_cells(line.rstrip()), ""]
         if first.strip() == "\\":
             if not rows or not rest:
@@ -32,7 +42,7 @@ def read(path: Path, label_column: str | None) -> Table:
         score = rest.pop(1) if len(rest) == 3 and re.fullmatch(NUMBER, rest[1].strip()) else ""
         rows.append({"start": first, "end": second, "label": " ".join(rest), "score": score, "low": "", "high": ""})
         lines.append(number)
-    return Table(with_unknowns(read_events(path, rows, lines, read_spans(path, rows, lines), "label")))
+    return Table(with_unknowns(read_events(path, rows, lines, "label")))
 
 
 def write(path: Path, events: Sequence[Event]) -> None:

@@ -6,11 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from petl_methods import InputError
-from petl_methods.experiment.files import read_table, write_table
+from petl_methods.experiment.files import write_table
 
 from sonar_cls.data.annotations.labels import ONLY_CLASS
-from sonar_cls.data.annotations.rows import details_of, read_events, read_spans
-from sonar_cls.data.annotations.tables import Format, Opening, Table, column_name
+from sonar_cls.data.annotations.rows import details_of, read_events
+from sonar_cls.data.annotations.tables import Format, Opening, Table
+from sonar_cls.data.corpora.columns import column_name, read_rows
 from sonar_cls.data.corpora.event import Event
 
 _COLUMNS = ("audiofilename", "starttime", "endtime")
@@ -24,13 +25,13 @@ def recognises(opening: Opening) -> bool:
 
 
 def read(path: Path, label_column: str | None) -> Table:
-    table = read_table(path, _COLUMNS)
+    table = read_rows(path, {*_COLUMNS}.issubset, "the columns Audiofilename, Starttime and Endtime")
     header = next(line for line in Opening.of(path).lines if _COLUMNS[0] in line.lower())
     spelt = {column_name(cell): cell.strip(' "') for cell in re.findall(r'"[^"]*"|[^,;\t]+', header)}
     marks = [{name: row[name].strip().upper() for name in table.columns if name not in _COLUMNS} for row in table.rows]
     classes = {name for row in marks for name, mark in row.items() if mark in _MARKS.values()}
     rows = [{name: row[name] for name in _COLUMNS} for row in table.rows]
-    stretches, events = read_events(path, rows, table.lines, read_spans(path, rows, table.lines), None), []
+    stretches, events = read_events(path, rows, table.lines, None), []
     for event, row, line in zip(stretches, marks, table.lines, strict=True):
         for name, mark in row.items():
             if mark in ("POS", "UNK"):

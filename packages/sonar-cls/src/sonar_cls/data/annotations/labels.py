@@ -9,16 +9,21 @@ from pathlib import Path
 
 from petl_methods import InputError
 
-from sonar_cls.data.annotations.tables import column_name
+from sonar_cls.data.corpora.columns import column_name
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.data.corpora.groups import GROUP_COLUMNS
 from sonar_cls.wording import some
 
 # The one class of annotations that have no labels.
 ONLY_CLASS = "event"
+# Kaleidoscope's, beside the person's MANUAL ID.
+AUTOMATIC_LABELS = {"auto_id", "top1match"}
 # In birdsong, "a" and "A" are different syllables.
 _SHORTEST_WORD = 3
 _UNKNOWN = re.compile(r"|\?+|unk|unknown|unidentified|unid|unsure|uncertain|n/a|#n/a", re.IGNORECASE)
+_DOUBTED = re.compile(r"(.+?) ?(?:\?+|\(\?\))")
+# Between digits, a space or a hyphen may tell two types of call apart.
+_JOINT = re.compile(r"(?<=[^\W\d_])[ _-]+(?=\w)|(?<=\d)[ _-]+(?=[^\W\d])")
 _BACKGROUND = re.compile(
     r"_*(?:background(?:[ _-]?noise)?|none|nothing|negatives?|silence|sil|(?:no|non|not)[ _-]?(?:call|event)s?)_*",
     re.IGNORECASE,
@@ -44,11 +49,15 @@ def choose_label_column(
             raise InputError(f"`label_column` is {asked!r}, but the columns of {path} are {some(columns, 20)}.")
         return name
     filled = [name for name in columns if name not in taken and any(row[name].strip() for row in rows)]
-    plausible = [name for name in filled if _LABEL_COLUMN.fullmatch(name)] or [
-        name
-        for name in filled
-        if not _OTHER_COLUMN.fullmatch(name) and any(re.search(r"[^\W\d_]", row[name]) for row in rows)
-    ]
+    plausible = (
+        [name for name in filled if _LABEL_COLUMN.fullmatch(name)]
+        or [name for name in filled if name in AUTOMATIC_LABELS]
+        or [
+            name
+            for name in filled
+            if not _OTHER_COLUMN.fullmatch(name) and any(re.search(r"[^\W\d_]", row[name]) for row in rows)
+        ]
+    )
     if len(plausible) > 1:
         examples = (f"{name} ({next(cell for row in rows if (cell := row[name].strip()))[:30]})" for name in plausible)
         raise InputError(f"{path}: the classes could be in {some(examples, 10)}. Name one with `label_column`.")
@@ -56,19 +65,25 @@ def choose_label_column(
 
 
 def with_unknowns(events: Sequence[Event]) -> list[Event]:
-    """An event that is called unknown, or has no label where others do, could be of any class."""
-    if not any(event.label for event in events):
-        return list(events)
-    return [replace(each, label="", status="unknown") if _UNKNOWN.fullmatch(each.label) else each for each in events]
+    """An event that is called unknown, or has no label where others do, could be of any class. "wren?" may be one."""
+
+    def known(event: Event) -> Event:
+        if _UNKNOWN.fullmatch(event.label):
+            return replace(event, label="", status="unknown")
+        if event.status == "present" and (doubted := _DOUBTED.fullmatch(event.label)):
+            return replace(event, label=doubted[1], status="unknown")
+        return event
+
+    return [*map(known, events)] if any(event.label for event in events) else list(events)
 
 
 def usual_spellings(events: Iterable[Event]) -> dict[str, str]:
-    """For each label that differs from a commoner one only in letter case or a final full stop, that one."""
+    """For each label that differs from a commoner one only in case, spacing or a final full stop, that one."""
     counts = Counter(event.label for event in events)
     usual: dict[str, str] = {}
     spellings = {}
     for label in sorted(counts, key=lambda each: (-counts[each], len(each), each.swapcase())):
-        key = unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
+        key = _JOINT.sub("", unicodedata.normalize("NFKC", label).casefold().removesuffix("."))
         if len(key) >= _SHORTEST_WORD and usual.setdefault(key, label) != label:
             spellings[label] = usual[key]
     return spellings
@@ -80,7 +95,7 @@ def respelt(event: Event, spellings: Mapping[str, str]) -> Event:
 
 def spelling_note(spellings: Mapping[str, str]) -> str:
     pairs = (f'"{label}" as "{usual}"' for label, usual in spellings.items())
-    return f"Labels that differ only by a slip of case or a full stop are one class: read {some(pairs, 10)}."
+    return f"Labels that differ only in case, spacing or a full stop are one class: read {some(pairs, 10)}."
 
 
 def has_label_column(names: Sequence[str], asked: str | None) -> bool:

@@ -1,17 +1,18 @@
 """A CSV of `start` and `end`, and usually `file` and `label`. With `decision`, it is a review of detections."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from petl_methods import InputError
-from petl_methods.experiment.files import read_table, write_table
+from petl_methods.experiment.files import write_table
+from petl_methods.experiment.files.tables import CsvTable
 
 from sonar_cls.data.annotations.labels import choose_label_column, is_background, with_unknowns
-from sonar_cls.data.annotations.rows import Rows, details_of, path_column, read_events, read_spans, without_total
+from sonar_cls.data.annotations.rows import details_of, read_events, without_total
 from sonar_cls.data.annotations.tables import Format, Table
-from sonar_cls.data.corpora.columns import tidy
+from sonar_cls.data.corpora.columns import Rows, file_columns, read_rows, recording_of, tidy
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.data.corpora.times import time_columns, unread_time_columns
 
@@ -20,6 +21,7 @@ _STATUSES: dict[str, Literal["present", "absent", "unknown"]] = {
     "rejected": "absent",
     "unsure": "unknown",
 }
+DECISIONS = {status: word for word, status in _STATUSES.items()}
 _SPELLINGS = {"accept": "accepted", "yes": "accepted", "reject": "rejected", "no": "rejected", "maybe": "unsure"}
 
 
@@ -32,12 +34,23 @@ def is_header(names: Sequence[str]) -> bool:
 
 
 def read(path: Path, label_column: str | None, usual: str = "label") -> Table:
-    table = read_table(path, is_header, expected="the columns start and end")
-    listed, listed_lines = without_total(table.rows, table.lines)
+    return _table(path, read_rows(path, is_header, "the columns start and end"), label_column, usual)
+
+
+def read_held(name: Path, rows: Iterable[Any], label_column: str | None) -> Table:
+    """Rows in memory, as mappings or dataclasses: a survey's, say, or a search's hits. Messages call them `name`."""
+    held = (row if isinstance(row, Mapping) else asdict(row) for row in rows)
+    cells = [{column: "" if cell is None else str(cell) for column, cell in row.items()} for row in held]
+    columns = tuple(cells[0] if cells else ())
+    return _table(name, CsvTable(columns, cells, [*range(1, len(cells) + 1)]), label_column, "label")
+
+
+def _table(path: Path, table: CsvTable, label_column: str | None, usual: str) -> Table:
+    listed, listed_lines = without_total(_by_site(table.rows), table.lines)
     is_review, times = "decision" in table.columns, unread_time_columns(table.columns)
     if usual in table.columns and (label_column is None or is_review):
         label_column = usual
-    taken = [*times, "original_label", path_column(table.columns) or ""]
+    taken = [*times, "original_label", *file_columns(table.columns)]
     label = choose_label_column(path, table.columns, listed, label_column, taken)
     rows, lines = [], []
     for row, line in zip(listed, listed_lines, strict=True):
@@ -47,9 +60,17 @@ def read(path: Path, label_column: str | None, usual: str = "label") -> Table:
         if marks and (not is_review or row["decision"].strip()):
             rows.append(row)
             lines.append(line)
-    events = read_events(path, rows, lines, read_spans(path, rows, lines), label)
+    events = read_events(path, rows, lines, label)
     events = _decided(path, events, rows, lines) if is_review else events
     return Table(with_unknowns(events), label, details_of(path, listed, listed_lines), table.columns, is_review)
+
+
+def _by_site(rows: list[dict[str, str]]) -> list[dict[str, str]]:
+    """Where sites use the same file names, a row's site stands for its folder."""
+    places = {(recording_of(row), site.casefold()) for row in rows if (site := tidy(row.get("site", "")))}
+    if len(places) == len({name for name, _ in places}):
+        return rows
+    return [{"folder": row["site"], **row} for row in rows]
 
 
 def _decided(path: Path, events: Sequence[Event], rows: Rows, lines: Sequence[int]) -> list[Event]:
@@ -69,10 +90,9 @@ def _decided(path: Path, events: Sequence[Event], rows: Rows, lines: Sequence[in
 
 def write(path: Path, events: Sequence[Event]) -> None:
     """With a `decision` column only if some event is not simply present."""
-    decisions = {status: word for word, status in _STATUSES.items()}
     columns = ["path", "start", "end", "label", "low_hz", "high_hz", "score", "decision"]
     width = len(columns) - all(event.status == "present" for event in events)
-    rows = ([e.path, e.start, e.end, e.label, e.low, e.high, e.score, decisions[e.status]][:width] for e in events)
+    rows = ([e.path, e.start, e.end, e.label, e.low, e.high, e.score, DECISIONS[e.status]][:width] for e in events)
     write_table(path, columns[:width], rows)
 
 

@@ -1,23 +1,19 @@
 """Raven's selection tables, with a row for each view of a selection, over one recording or a sequence of them."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
-from itertools import pairwise
 from pathlib import Path
 
 from petl_methods import InputError
-from petl_methods.experiment.files import read_table, write_text
+from petl_methods.experiment.files import write_text
 
 from sonar_cls.data.annotations.labels import as_marks, choose_label_column, with_unknowns
-from sonar_cls.data.annotations.rows import Rows, details_of, read_events, read_spans, recording_of, without_total
-from sonar_cls.data.annotations.tables import Format, Table, as_tab_cell, column_name, lines_of, tab_cells
+from sonar_cls.data.annotations.rows import details_of, read_events, without_total
+from sonar_cls.data.annotations.tables import Format, Table, as_tab_cell, lines_of, tab_cells
+from sonar_cls.data.corpora.columns import Rows, column_name, read_rows, recording_of
 from sonar_cls.data.corpora.event import Event
-from sonar_cls.data.corpora.times import to_microseconds
 
-_BEGIN, _END, _OFFSET = "begin_time_(s)", "end_time_(s)", "file_offset_(s)"
-# Raven rounds File Offset to as few as three decimals, and Begin Time to nine.
-_ROUNDING = 1e-3
+_BEGIN, _END = "begin_time_(s)", "end_time_(s)"
 _CELL_OF_TWO_LINES = re.compile(r'\t"[^"\t]*\n[^"\t]*"(?:\t|$)', re.MULTILINE)
 
 
@@ -31,19 +27,7 @@ def read(path: Path, label_column: str | None) -> Table:
     if label_column is None and {"common_name", "species_code", "confidence"} <= {*columns}:
         label_column = "common_name"  # BirdNET wrote it.
     label = choose_label_column(path, columns, rows, label_column, ())
-    extent = _END if _END in columns else "delta_time_(s)"
-    spans = read_spans(path, [{name: row[name] for name in (_BEGIN, extent)} for row in rows], lines)
-    if any(row.get(_OFFSET, "").strip() for row in rows):
-        # With the other times, which may settle whether a comma is a decimal one.
-        starts = [{"start": row[name]} for name in (_OFFSET, _BEGIN) for row in rows]
-        offsets = read_spans(path, starts, [*lines, *lines])
-        spans = [
-            (start, end) if abs(offset - start) < _ROUNDING else (offset, to_microseconds(offset + end - start))
-            for (start, end), (offset, _) in zip(spans, offsets, strict=False)
-        ]
-    else:
-        _refuse_times_that_run_on(path, rows, spans)
-    events = with_unknowns(read_events(path, rows, lines, spans, label))
+    events = with_unknowns(read_events(path, rows, lines, label))
     return Table(events, label, details_of(path, rows, lines), columns)
 
 
@@ -53,7 +37,7 @@ def _cells(path: Path) -> tuple[tuple[str, ...], list[dict[str, str]], list[int]
     headers = (index for index, (_, line) in enumerate(numbered) if is_header([*map(column_name, line.split("\t"))]))
     top = next(headers, None)
     if top is None or _CELL_OF_TWO_LINES.search("\n".join(line for _, line in numbered)):
-        table = read_table(path, is_header, expected="Raven's Begin Time (s) and End Time (s)")
+        table = read_rows(path, is_header, "Raven's Begin Time (s) and End Time (s)")
         return table.columns, table.rows, table.lines
     header = [column_name(cell) for cell in numbered[top][1].split("\t")]
     columns, rows, lines = tuple(filter(None, header)), [], []
@@ -78,23 +62,12 @@ def _one_row_a_selection(rows: Rows, lines: Sequence[int]) -> tuple[list[dict[st
     """The views of one selection are joined. Tables that were put end to end use the same numbers again."""
     selections: dict[tuple[object, ...], tuple[dict[str, str], int]] = {}
     for row, line in zip(rows, lines, strict=True):
-        key = (row.get("selection", "").strip() or line, row[_BEGIN].strip(), row.get(_END), recording_of(row))
+        place = (row[_BEGIN].strip(), row.get(_END), row.get("channel"), recording_of(row))
+        key = (row.get("selection", "").strip() or line, *place)
         joined, _ = selections.setdefault(key, (dict(row), line))
         is_spectrogram = row.get("view", "").strip().lower().startswith("spectrogram")
         joined |= {name: cell for name, cell in row.items() if cell.strip() and (is_spectrogram or not joined[name])}
     return [row for row, _ in selections.values()], [line for _, line in selections.values()]
-
-
-def _refuse_times_that_run_on(path: Path, rows: Rows, spans: Sequence[tuple[float, float]]) -> None:
-    starts = defaultdict(list)
-    for row, (start, _) in zip(rows, spans, strict=True):
-        starts[recording_of(row)].append(start)
-    ranges = sorted((min(each), max(each)) for each in starts.values())
-    if len(ranges) > 1 and all(earlier[1] < later[0] for earlier, later in pairwise(ranges)):
-        raise InputError(
-            f"{path} covers {len(ranges)} recordings, and its Begin Time seems to run on from each to the next. "
-            "In Raven, add the measurement File Offset and save the table again."
-        )
 
 
 def write(

@@ -1,29 +1,23 @@
 """From recordings and their annotations, as users keep them, to a manifest."""
 
 import os
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import audiofeat
 from petl_methods import InputError
 from petl_methods.experiment.files import FileFinder
 
-from sonar_cls.data.annotations import format_of, not_annotations
-from sonar_cls.data.annotations.class_folders import read_clips
+from sonar_cls.data.annotations import format_of, read_named
+from sonar_cls.data.annotations.class_folders import holds_no_events, read_clips
 from sonar_cls.data.annotations.days import with_groups, with_parts
 from sonar_cls.data.annotations.finding import names_recordings
-from sonar_cls.data.annotations.labels import (
-    ONLY_CLASS,
-    is_background,
-    is_background_folder,
-    respelt,
-    spelling_note,
-    usual_spellings,
-)
-from sonar_cls.data.annotations.reviews import corrected
-from sonar_cls.data.annotations.sources import Source, Sources, covered_by, named_source, sources_below
+from sonar_cls.data.annotations.joining import joined_events
+from sonar_cls.data.annotations.misplaced import Fitting, Misplaced
+from sonar_cls.data.annotations.reviews import saved_at
+from sonar_cls.data.annotations.sources import Source, Sources, read_sources
 from sonar_cls.data.annotations.tables import Opening
 from sonar_cls.data.corpora import groups
 from sonar_cls.data.corpora.event import Event
@@ -41,11 +35,17 @@ class Recordings(Manifest):
     Attributes:
         tables_without_audio: Tables that are about no recording that is here.
         missing_audio: Recordings that a table names beside some that are here.
+        unheard: Recordings that are left out since they have no table or row.
+        past_the_end: The few marks that were cut or left out for that.
+        above_nyquist: The few marks that are ignored for that.
         first_events: By path, what the tables mark in each recording that a review has decisions on.
     """
 
     tables_without_audio: tuple[str, ...] = ()
     missing_audio: tuple[str, ...] = ()
+    unheard: tuple[str, ...] = ()
+    past_the_end: tuple[Misplaced, ...] = ()
+    above_nyquist: tuple[Misplaced, ...] = ()
     first_events: Mapping[str, tuple[Event, ...]] = field(default_factory=dict, compare=False)
 
 
@@ -81,7 +81,7 @@ def read_recordings(
     pattern = None if group_by is None else groups.compile_group_by(group_by)
     places = _existing(data, "Give a folder of recordings, or a table of events.")
     tables = _existing(annotations or (), "Correct `annotations`.")
-    sources, manifest = _read(places, tables, label_column, group_column, all_heard)
+    sources, manifest = _read(places, tables, label_column, group_column, channel, all_heard)
     if pattern:
         manifest = groups.grouped_by(manifest, pattern)
     elif not any(entry.vessel for entry in manifest.entries):
@@ -101,48 +101,49 @@ def _existing(given: Paths, advice: str) -> list[Path]:
 
 
 def _read(
-    places: list[Path], tables: list[Path], label_column: str | None, group_column: str | None, all_heard: bool
+    places: list[Path],
+    tables: list[Path],
+    label_column: str | None,
+    group_column: str | None,
+    channel: int | None,
+    all_heard: bool,
 ) -> tuple[list[Source], Manifest]:
-    roots, found, named = [], set(), list(tables)
-    for data in places:
-        root = data if data.is_dir() else data.parent
-        if data.is_dir():
-            found.update(audiofeat.find_audio(data))
-        elif audiofeat.is_audio(data):
-            found.add(data)
-        elif tables:
-            raise InputError(
-                f"{data} is not audio. With `annotations`, give the recordings or their folder as the data."
-            )
-        elif (kind := format_of(opening := Opening.of(data))) is not None:
-            named.append(data)
-            root, listed = _audio_of(data, kind.read(data, label_column).names)
-            found.update(listed)
-        elif names_recordings(opening):
-            return [], read_clips(data, group_column)
-        else:
-            raise not_annotations(data)
-        roots.append(root)
-    root, files = Path(os.path.commonpath(roots)), sorted(found)
-    if not files:
-        raise InputError(f"{root} holds no audio files. Give the recordings' folder, and the tables as `annotations`.")
+    singles = [place for place in places if place.is_file() and audiofeat.is_audio(place)]
+    lists = [place for place in places if not place.is_dir() and place not in singles]
+    if lists and tables:
+        raise InputError(
+            f"{lists[0]} is not audio. With `annotations`, give the recordings or their folder as the data."
+        )
+    if any(format_of(opening) is None and names_recordings(opening) for opening in map(Opening.of, lists)):
+        return [], read_clips(places, group_column)
+    audio = {place: audiofeat.find_audio(place) for place in places if place.is_dir()}
+    roots, files = [*audio, *(each.parent for each in singles)], {*singles}.union(*audio.values())
+    for table in lists:
+        # A review beside other data is about that data, or says itself where its recordings are.
+        if not ((read := read_named(table, label_column)).is_review and (audio or singles)):
+            root, listed = _audio_of(table, read.names)
+            roots.append(root)
+            files.update(listed)
     if len(files) > MAX_ENTRIES:
-        raise InputError(f"{root} holds {len(files):,} audio files; the limit is {MAX_ENTRIES:,}.")
+        raise InputError(f"{some(map(str, places))} holds {len(files):,} audio files; the limit is {MAX_ENTRIES:,}.")
 
-    sources = Sources()
-    for place in tables or places:
-        if place.is_dir():
-            more = sources_below(place, files, label_column, is_named=bool(tables))
-        else:
-            more = named_source(place, files, label_column) if place in named else _sources_near(place, label_column)
-        for name, paths in vars(more).items():
-            getattr(sources, name).extend(paths)
-    if not sources.used and not tables and places[0].is_dir() and any(map(is_background_folder, _folders(root, files))):
-        return [], read_clips(places[0], group_column)
-    if sources.used or all_heard:
-        is_whole = not all(map(audiofeat.is_audio, places))
-        return sources.used, _manifest(root, files, sources, is_whole=is_whole, all_heard=all_heard)
-    raise _nothing_fits(places[0], (tables or [root])[0], files, sources)
+    sources = read_sources(tables or [*audio, *lists], sorted(files), label_column, is_named=bool(tables))
+    if not tables:
+        sources.used += _sources_near(singles, label_column)
+    marked = {file for source in sources.used for file in source.recordings}
+    bare = [] if tables else [place for place, own in audio.items() if own and marked.isdisjoint(own)]
+    if any(map(holds_no_events, {step for place in bare for step in _folders(place, audio[place], len(bare) > 1)})):
+        clips = read_clips(bare, group_column)
+        if not sources.used:
+            return [], clips
+        files = files.difference(*(audio[place] for place in bare))
+    elif marked or (all_heard and files):
+        clips = None
+    else:
+        raise _nothing_fits(places, tables or places, sorted(files), sources)
+    root = Path(os.path.commonpath(roots))
+    manifest = _manifest(root, files, sources, channel, all_heard=all_heard, is_whole=not singles)
+    return sources.used, _with_clips(manifest, clips) if clips else manifest
 
 
 def _audio_of(table: Path, typed: Iterable[str]) -> tuple[Path, list[Path]]:
@@ -159,58 +160,83 @@ def _audio_of(table: Path, typed: Iterable[str]) -> tuple[Path, list[Path]]:
     return beside, audiofeat.find_audio(beside)
 
 
-def _sources_near(audio: Path, label_column: str | None) -> Sources:
-    """Beside it, or one folder up, where a table may list a folder of audio. Other recordings' tables are not its."""
-    for folder in (audio.parent, audio.parent.parent):
-        sources = sources_below(folder, [audio], label_column, is_named=False, deep=False)
-        if sources.used:
-            break
-    return Sources(sources.used)
+def _sources_near(singles: Sequence[Path], label_column: str | None) -> list[Source]:
+    """Beside each recording, or one folder up, where a table may list a folder of audio."""
+    beside = read_sources(sorted({each.parent for each in singles}), singles, label_column, is_named=False, deep=False)
+    rest = sorted({*singles}.difference(*(source.recordings for source in beside.used)))
+    above = read_sources(sorted({each.parent.parent for each in rest}), rest, label_column, is_named=False, deep=False)
+    return beside.used + above.used
 
 
-def _folders(root: Path, files: Sequence[Path]) -> set[str]:
-    return {step for parent in {file.parent for file in files} for step in parent.relative_to(root).parts}
+def _folders(place: Path, files: Sequence[Path], may_be_class: bool) -> set[str]:
+    steps = {step for parent in {file.parent for file in files} for step in parent.relative_to(place).parts}
+    return steps | {place.name} if may_be_class else steps
 
 
-def _nothing_fits(data: Path, tables: Path, files: Sequence[Path], sources: Sources) -> InputError:
+def _nothing_fits(
+    places: Sequence[Path], tables: Sequence[Path], files: Sequence[Path], sources: Sources
+) -> InputError:
+    data = some(map(str, places))
+    if not files:
+        return InputError(f"{data} holds no audio files. Give the recordings' folder, and the tables as `annotations`.")
     if sources.without_audio:
         return InputError(
             f"No recording in {data} ({some(file.name for file in files)}) fits "
-            f"{some(path.name for path in sources.without_audio)}. "
-            "Name each table after its recording, or give it a column file with the recordings' names."
+            f"{some(map(str, sources.without_audio))}. Name each table after its recording, or give it a column file "
+            "with the recordings' paths. If they were gone through and hold no events, set `all_heard`."
         )
     seen = [f"{some(path.name for path in sources.detections)}: a detector's output"] * bool(sources.detections)
     seen += [f"{some(path.name for path in sources.unrelated)}: no start and end"] * bool(sources.unrelated)
     return InputError(
-        f"Found no annotations in {tables}{' (' + '; '.join(seen) + ')' if seen else ''}. Name a table or a folder of "
-        "them with `annotations`, or sort clips into class folders, with one called background."
+        f"Found no annotations in {some(map(str, tables))}{' (' + '; '.join(seen) + ')' if seen else ''}. Name a table "
+        "or a folder of them with `annotations`, or sort clips into class folders, with one called background. "
+        "If the recordings were gone through and hold no events, set `all_heard`."
     )
 
 
-def _manifest(root: Path, files: Sequence[Path], sources: Sources, *, is_whole: bool, all_heard: bool) -> Recordings:
-    def name(path: Path) -> str:
-        return portable(path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path))
+def _name(root: Path, path: Path) -> str:
+    return portable(path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path))
 
+
+def _manifest(
+    root: Path, files: set[Path], sources: Sources, channel: int | None, *, all_heard: bool, is_whole: bool
+) -> Recordings:
+    name, fitting = partial(_name, root), Fitting()
     full = [source for source in sources.used if not source.table.is_review]
-    reviews = [source for source in sources.used if source.table.is_review]
-    reviews.sort(key=lambda source: (source.path.stat().st_mtime_ns, source.path.stem))
-    reviewed, notes = _reviewed(full, files, root)
-    reviewed = set(files) if all_heard else reviewed
-    events, label_notes = _events(full, reviews)
-    first, judged_files = _events(full, [])[0], {file for source in reviews for file in source.events()}
+    reviews = sorted((each for each in sources.used if each.table.is_review), key=lambda each: saved_at(each.path))
+    marks, decisions = ([fitting.fitted(s.path, s.events(), name) for s in each] for each in (full, reviews))
+    events, label_notes = joined_events(marks, decisions, channel)
+    judged = {file for review in decisions for file in review}
+    first = joined_events(marks, [], channel)[0] if judged else {}
+
+    reviewed = {file for source in full for file in source.recordings}
+    rule = "that have a table or a row"
+    if all_heard:
+        # The WAV beside a marked FLAC holds the same calls.
+        twins = {file.with_suffix("") for file in reviewed}
+        reviewed |= {file for file in files if file.with_suffix("") not in twins}
+        rule = "that were all heard"
+    kept = (reviewed | events.keys()) - fitting.left_out
+    notes = [f"Unmarked time is background in the recordings {rule} ({len(reviewed):,})."] * bool(reviewed)
     if reviews:
         notes.append(f"Applied the decisions of {some((each.path.name for each in reviews), 10)}, the newest last.")
-        if judged := events.keys() - reviewed:
-            notes.append(f"In {counted(len(judged), 'recording')} with only decisions, other time is not background.")
-    kept = reviewed | events.keys()
-    notes += left_out_notes([name(file) for file in files if file not in kept], "that no table covers")
+    if only_judged := judged - reviewed:
+        notes.append(f"In {counted(len(only_judged), 'recording')} with only decisions, other time is not background.")
+    if outside := sorted(map(str, judged - files)):
+        notes.append(f"Also used {counted(len(outside), 'recording')} elsewhere, with decisions: {some(outside)}.")
+    if unheard := sorted(map(name, files - kept - fitting.left_out)):
+        advice = "" if all_heard else " If they were gone through and hold no events, set `all_heard`."
+        notes.append(f"Left out {counted(len(unheard), 'recording')} with no table or row: {some(unheard, 5)}.{advice}")
+    notes += left_out_notes(sorted(map(name, fitting.left_out)), "whose marks are all past its end")
     missing = [typed for each in sources.used for typed in each.table.names if typed not in each.files] * is_whole
     if missing := list(dict.fromkeys(missing)):
         notes.append(f"Left out the rows of {counted(len(missing), 'recording')} with no audio here: {some(missing)}.")
-    orphans = [name(path) for path in sources.without_audio]
-    notes += left_out_notes(orphans, "of annotations with no audio here")
+    orphans = sorted(map(name, sources.without_audio))
+    notes += left_out_notes(orphans, "of annotations with no audio here, or only another site's")
     notes += left_out_notes([name(path) for path in sources.detections], "that a detector or a run wrote")
     notes += left_out_notes([name(path) for path in sources.unrelated], "that seem not to be annotations")
+    if columns := sorted({each.table.label_column or "" for each in full if each.table.events} - {"", "label"}):
+        notes.append(f"The classes come from the {'column' if len(columns) == 1 else 'columns'} {some(columns)}.")
     entries = [
         Entry(str(file), name(file), "", name(file), None, events=events.get(file, ()), is_reviewed=file in reviewed)
         for file in kept
@@ -219,70 +245,17 @@ def _manifest(root: Path, files: Sequence[Path], sources: Sources, *, is_whole: 
         "annotations",
         str(root),
         tuple(sorted(entries, key=lambda entry: entry.name)),
-        (*notes, *label_notes),
+        (*notes, *fitting.conclude(), *label_notes),
         tables_without_audio=tuple(orphans),
         missing_audio=tuple(missing),
-        first_events={str(file): first.get(file, ()) for file in judged_files},
+        unheard=tuple(unheard),
+        past_the_end=tuple(fitting.past_the_end),
+        above_nyquist=tuple(fitting.above_nyquist),
+        first_events={str(file): first.get(file, ()) for file in judged},
     )
 
 
-def _reviewed(full: Sequence[Source], files: Sequence[Path], root: Path) -> tuple[set[Path], list[str]]:
-    """The recordings whose unmarked time is background, and the rules that say so."""
-    reviewed, notes = {source.own for source in full if source.own}, []
-    if reviewed:
-        notes.append(f"Unmarked time is background in each recording that has a table of its own ({len(reviewed):,}).")
-    shared = [source for source in full if not source.own]
-    covered = {file for source in shared for file in covered_by(source, full, files, root)}
-    if shared:
-        tables, unnamed = some(each.path.name for each in shared), covered.difference(*(e.recordings for e in full))
-        whole = f", including the whole of the {len(unnamed):,} with no row" if unnamed else ""
-        count = counted(len(covered), "recording")
-        notes.append(f"Unmarked time is background in the {count} covered by {tables}{whole}.")
-    return reviewed | covered, notes
-
-
-def _events(full: Sequence[Source], reviews: Sequence[Source]) -> tuple[dict[Path, tuple[Event, ...]], list[str]]:
-    """Each recording's events in order, and what was made of their labels."""
-    has_labels = any(event.label for source in full or reviews for event in source.table.events)
-    spellings = usual_spellings(event for source in (*full, *reviews) for event in source.table.events)
-
-    def labelled(event: Event) -> Event:
-        if event.label or (has_labels and event.status == "unknown"):
-            return respelt(event, spellings)
-        if has_labels:
-            return replace(event, status="unknown")
-        return event if event.status == "unknown" else replace(event, label=ONLY_CLASS)
-
-    annotated: dict[Path, list[Event]] = defaultdict(list)
-    decided: dict[Path, list[list[Event]]] = defaultdict(list)
-    for source in (*full, *reviews):
-        for file, marked in source.events().items():
-            if source.table.is_review:
-                decided[file].append([*map(labelled, marked)])
-            else:
-                annotated[file] += map(labelled, marked)
-    events, background, repeats = {}, Counter[str](), 0
-    added = removed = 0
-    for file in annotated.keys() | decided.keys():
-        marked = corrected(annotated[file], decided[file])
-        before, after = ({each for each in own if each.status == "present"} for own in (annotated[file], marked))
-        added, removed = added + len(after - before), removed + len(before - after)
-        distinct = {(e.start, e.end, e.label, e.status, e.low or 0.0, e.high or 0.0): e for e in marked}
-        repeats += len(marked) - len(distinct)
-        background.update(event.label for event in marked if is_background(event.label))
-        events[file] = tuple(distinct[key] for key in sorted(distinct) if not is_background(distinct[key].label))
-
-    notes = [spelling_note(spellings)] if spellings else []
-    if reviews and full:
-        notes.append(f"The decisions added {counted(added, 'event')} and removed {removed:,} that the tables marked.")
-    if columns := sorted({each.table.label_column or "" for each in full if each.table.events} - {"", "label"}):
-        notes.append(f"The classes come from the {'column' if len(columns) == 1 else 'columns'} {some(columns)}.")
-    if not has_labels and any(events.values()):
-        notes.append(f'The events have no labels, so they are one class, "{ONLY_CLASS}".')
-    if unknown := sum(event.status == "unknown" for marked in events.values() for event in marked):
-        notes.append(f"Ignored, as neither event nor background: {counted(unknown, 'mark')}, unknown or with no label.")
-    if background:
-        notes.append(f"Taken as background: {counted(background.total(), 'mark')} of {some(sorted(background))}.")
-    if repeats:
-        notes.append(f"Left out {counted(repeats, 'repeated event')}.")
-    return events, notes
+def _with_clips(manifest: Recordings, clips: Manifest) -> Recordings:
+    named = (replace(each, name=_name(Path(manifest.root), Path(each.path))) for each in clips.entries)
+    entries = sorted([*manifest.entries, *named], key=lambda entry: entry.name)
+    return replace(manifest, entries=tuple(entries), notes=(*manifest.notes, *clips.notes))

@@ -1,24 +1,56 @@
 """Decisions on detections, as corrections to what was known of a recording."""
 
+import re
 from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
 
-import numpy as np
-
+from sonar_cls.data.annotations.same_sounds import same_sounds
 from sonar_cls.data.corpora.event import Event
+
+# As the review page ends the name of what it saves.
+_SAVED_AT = re.compile(r"-decisions-(\d{8}-\d{6}-\d{3})")
+
+
+def saved_at(review: Path) -> tuple[str, str]:
+    """Sorts the oldest first. The time in its name is what counts, since copying a file changes its date."""
+    if stamp := _SAVED_AT.search(review.name):
+        return stamp[1], review.stem
+    return f"{datetime.fromtimestamp(review.stat().st_mtime, UTC):%Y%m%d-%H%M%S-%f}", review.stem
+
+
+def standing(reviews: Sequence[Sequence[Event]]) -> list[Event]:
+    """The decisions of reviews, oldest first. One replaces earlier ones on the same sound and class."""
+    decisions: list[Event] = []
+    for review in reviews:
+        pairs = same_sounds(review, decisions)
+        replaced = {index for each, same in pairs for index in same if decisions[index].label == each.label}
+        decisions = [each for index, each in enumerate(decisions) if index not in replaced] + list(review)
+    return decisions
+
+
+def verdicts_on(finds: Sequence[Event], reviews: Sequence[Sequence[Event]]) -> list[Event | None]:
+    """The decision that stands on each find, with the class that it was accepted as. None unless all on it agree."""
+    decisions, verdicts = standing(reviews), list[Event | None]()
+    for find, same in same_sounds(finds, decisions):
+        near = [decisions[index] for index in same]
+        own = [each for each in near if each.label == find.label]
+        verdict = own[0] if len({each.status for each in own}) == 1 else None
+        if verdict and verdict.status == "absent":
+            span = (verdict.start, verdict.end, "present")
+            verdict = next((each for each in near if (each.start, each.end, each.status) == span), verdict)
+        verdicts.append(verdict)
+    return verdicts
 
 
 def corrected(annotated: Sequence[Event], reviews: Sequence[Sequence[Event]]) -> list[Event]:
     """The events once each review, oldest first, has had its say.
 
-    A decision replaces earlier ones on the same sound. Against the annotations, a rejection removes the event and an
-    acceptance settles an unknown one; an event that is accepted or doubted stays as it was drawn.
+    A rejection removes the event and an acceptance settles an unknown one; an event that is accepted or doubted stays
+    as it was drawn.
     """
-    decisions: list[Event] = []
-    for review in reviews:
-        replaced = {i for each, same in _pairs(review, decisions) for i in same if decisions[i].label == each.label}
-        decisions = [each for index, each in enumerate(decisions) if index not in replaced] + list(review)
     removed, added = set(), []
-    for decision, same in _pairs(decisions, annotated):
+    for decision, same in same_sounds(standing(reviews), annotated):
         own = [index for index in same if annotated[index].label == decision.label]
         if decision.status == "absent":
             removed.update(own)
@@ -28,14 +60,3 @@ def corrected(annotated: Sequence[Event], reviews: Sequence[Sequence[Event]]) ->
             removed.update(index for index in same if annotated[index].label in ("", decision.label))
         added.append(decision)
     return [each for index, each in enumerate(annotated) if index not in removed] + added
-
-
-def _pairs(decisions: Sequence[Event], events: Sequence[Event]) -> list[tuple[Event, list[int]]]:
-    """Each decision with the events that are the same sound: they share more than half of the shorter one."""
-    starts, ends = np.array([each.start for each in events]), np.array([each.end for each in events])
-    pairs = []
-    for each in decisions:
-        shared = np.minimum(ends, each.end) - np.maximum(starts, each.start)
-        shorter = np.minimum(ends - starts, each.end - each.start)
-        pairs.append((each, np.flatnonzero((shared > shorter / 2) | (shared == shorter)).tolist()))
-    return pairs

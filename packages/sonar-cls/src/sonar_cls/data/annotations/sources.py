@@ -1,18 +1,18 @@
 """Tables of events, each with the recordings that it is about."""
 
-import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from petl_methods import InputError
 
-from sonar_cls.data.annotations import finding, format_of, not_annotations, plain, raven
+from sonar_cls.data.annotations import finding, plain, read_named
 from sonar_cls.data.annotations.labels import has_label_column
-from sonar_cls.data.annotations.pairing import Pairing
-from sonar_cls.data.annotations.tables import Format, Opening, Table
+from sonar_cls.data.annotations.pairing import Pairing, on_disk
+from sonar_cls.data.annotations.reviews import saved_at
+from sonar_cls.data.annotations.tables import Format, Table
 from sonar_cls.data.corpora.event import Event
 
 
@@ -22,17 +22,15 @@ class Source:
 
     Attributes:
         path: Where it is.
-        kind: Its format.
         table: What it says.
         files: The recording of each name in it that has one.
-        own: The recording that it alone is about, if it is not a table of many.
+        own: The recording that it is about, if it names none.
     """
 
     path: Path
-    kind: Format
     table: Table
     files: dict[str, Path]
-    own: Path | None
+    own: Path | None = None
 
     @property
     def recordings(self) -> set[Path]:
@@ -56,57 +54,84 @@ class Sources:
     unrelated: list[Path] = field(default_factory=list)
 
 
-def named_source(path: Path, files: Sequence[Path], label_column: str | None) -> Sources:
-    """A table that the user named must be read, and must fit."""
-    if (kind := format_of(Opening.of(path))) is None:
-        raise not_annotations(path)
-    source = source_of(path, kind, kind.read(path, label_column), Pairing(files), files[0] if len(files) == 1 else None)
-    return Sources([source]) if source else Sources(without_audio=[path])
-
-
-def sources_below(
-    folder: Path, files: Sequence[Path], label_column: str | None, *, is_named: bool, deep: bool = True
+def read_sources(
+    places: Iterable[Path], files: Sequence[Path], label_column: str | None, *, is_named: bool, deep: bool = True
 ) -> Sources:
-    """In a folder that the user named for its tables, a detector's are used where there are no others."""
-    pairing, found, waiting, scored = Pairing(files), Sources(), [], []
-    for path in finding.candidates_below(folder, deep):
-        kind, opening = finding.glance(path)
-        if finding.is_own_table(opening):
-            found.detections.append(path)
-        elif kind is None or not (opening.lines or pairing.named_after(path)):
-            found.unrelated.append(path)
-        else:
-            is_labelled = any(has_label_column(names, label_column) for names in opening.headers)
-            is_doubtful = kind is plain.FORMAT and not is_labelled and not pairing.named_after(path)
-            waiting.append((is_doubtful, len(path.parts), path, kind, finding.names_recordings(opening)))
-    only = files[0] if deep and len(files) == len(waiting) == 1 else None
+    """The tables among `places` and in those that are folders, paired with `files`.
+
+    Args:
+        places: A table here is used whoever wrote it.
+        files: The recordings.
+        label_column: The column that holds the classes, where several could.
+        is_named: Whether the folders were named for their tables. A detector's are then used if there are no others.
+        deep: Whether to look in subfolders, and to use all of a review, wherever its recordings lie.
+    """
+    pairing, found, waiting, tables = Pairing(files), Sources(), {}, {}
+    for place in places:
+        if not place.is_dir():
+            tables[place] = read_named(place, label_column)
+        for path in finding.candidates_below(place, deep):
+            kind, opening = finding.glance(path)
+            is_namesake = bool(pairing.name_in(path))
+            if finding.is_own_table(opening):
+                found.detections.append(path)
+            elif kind is None or not (opening.lines or is_namesake):
+                found.unrelated.append(path)
+            else:
+                is_labelled = any(has_label_column(names, label_column) for names in opening.headers)
+                is_doubtful = kind is plain.FORMAT and not is_labelled and not is_namesake
+                waiting[path] = (is_doubtful, len(path.parts), kind, is_namesake or finding.names_recordings(opening))
+    only = files[0] if deep and len(files) == len(waiting | tables) == 1 else None
+    scored, outputs, has_labels = {}, {*found.detections}, False
     # Those nearer the top first, since OUT.csv tells what OUT_annotations holds.
-    for is_doubtful, _, path, kind, has_names in sorted(waiting, key=lambda each: each[:3]):
-        if finding.is_written_beside(path, found.detections):
+    for path, (is_doubtful, _, kind, may_fit) in sorted(waiting.items(), key=lambda each: (*each[1][:2], each[0])):
+        if path in tables or finding.is_written_beside(path, outputs.__contains__):
             continue
         # Beside tables with labels, one of files and times alone is a log of the deployment.
-        if is_doubtful and any(event.label for source in found.used for event in source.table.events):
+        if is_doubtful and has_labels:
             found.unrelated.append(path)
-            continue
-        if not (has_names or only or pairing.named_after(path)):
+        elif not (may_fit or only):
             found.without_audio.append(path)
-            continue
-        table = _read_found(path, kind, label_column)
-        source = source_of(path, kind, table, pairing, only)
-        if finding.is_detections(table):
-            found.detections.append(path)
-            scored += [source] if source else []
-        elif source:
-            found.used.append(source)
+        elif finding.is_detections(path, table := _read_found(path, kind, label_column)):
+            scored[path] = table
+            outputs.add(path)
         else:
+            tables[path] = table
+            has_labels = has_labels or any(event.label for event in table.events)
+
+    pairing.learn_places(
+        [*((path, table.names) for path, table in tables.items()), *((p, ()) for p in found.without_audio)]
+    )
+    for path, table in tables.items():
+        source = source_of(path, table, pairing, only)
+        if table.is_review and deep and not (is_named and source.recordings):
+            elsewhere = {name: file for name in table.names if (file := on_disk(path, name))}
+            source = Source(path, table, elsewhere | source.files, source.own)
+        if source.recordings:
+            found.used.append(source)
+        elif table.events or table.names or pairing.name_in(path):
             found.without_audio.append(path)
     if is_named:
-        marked = {file for source in found.used for file in source.recordings}
-        is_alone = not any(source.table.events for source in found.used)
-        meant = [each for each in scored if is_alone or (each.own and each.own not in marked)]
-        found.used += meant
-        found.detections = sorted({*found.detections} - {source.path for source in meant})
+        found.used += _detections_meant(scored, found.used, pairing, only)
+    found.detections = sorted(outputs - {source.path for source in found.used})
     return found
+
+
+def _detections_meant(
+    scored: dict[Path, Table], used: Sequence[Source], pairing: Pairing, only: Path | None
+) -> list[Source]:
+    """Beside people's tables, one with scores is used for a recording that has no other, but never BirdNET's."""
+    pairing.learn_places((path, table.names) for path, table in scored.items())
+    sources = [source for path, table in scored.items() if (source := source_of(path, table, pairing, only)).recordings]
+    if not any(source.table.events for source in used):
+        return sources
+    marked = {file for source in used for file in source.recordings}
+    return [
+        each
+        for each in sources
+        if each.recordings == {pairing.named_after(each.path)} - marked
+        and not finding.is_known_detectors(each.path, each.table)
+    ]
 
 
 def _read_found(path: Path, kind: Format, label_column: str | None) -> Table:
@@ -115,34 +140,42 @@ def _read_found(path: Path, kind: Format, label_column: str | None) -> Table:
     except InputError:
         # A detector's table has its own columns, and will be left out whatever they are.
         with suppress(InputError):
-            if label_column and finding.is_detections(table := kind.read(path, None)):
+            if label_column and finding.is_detections(path, table := kind.read(path, None)):
                 return table
         raise
 
 
-def source_of(path: Path, kind: Format, table: Table, pairing: Pairing, only: Path | None) -> Source | None:
-    """None if it is about no recording that is here."""
+def source_of(path: Path, table: Table, pairing: Pairing, only: Path | None) -> Source:
+    """`only` is the recording of a table that names none, whatever the table is called."""
+    if not table.names:
+        return Source(path, table, {}, pairing.named_after(path) or only)
     files = pairing.named_in(path, table.names)
-    if len(table.names) > 1:
-        return Source(path, kind, table, files, None) if files or pairing.is_part_of(path, table.names) else None
-    namesake = pairing.named_after(path)
-    if files:
-        (file,) = files.values()
-        is_own = file == namesake or kind is raven.FORMAT
-        return Source(path, kind, table, files, file if is_own else None)
-    # A recording and its table may have been renamed together.
-    if own := namesake or (None if table.names else only):
-        return Source(path, kind, table, dict.fromkeys(table.names, own), own)
-    is_empty_list = not table.names and not table.events and kind is not raven.FORMAT and table.columns
-    return Source(path, kind, table, {}, None) if is_empty_list else None
+    if not files and len(table.names) == 1 and (namesake := pairing.named_after(path)):
+        # A recording and its table may have been renamed or moved together.
+        is_renamed = not pairing.has_namesake(table.names[0])
+        files = {table.names[0]: namesake} if is_renamed or namesake.parent == path.parent else {}
+    return Source(path, table, files)
 
 
-def covered_by(source: Source, others: Sequence[Source], files: Sequence[Path], root: Path) -> set[Path]:
-    """The recordings that a table of many has reviewed: a whole folder's, unless another table has some of them."""
-    named = source.recordings
-    taken = {file for other in others if other is not source for file in other.recordings} - named
-    home = source.path.parent if named and all(file.is_relative_to(source.path.parent) for file in named) else root
-    for folder in (home, *([Path(os.path.commonpath([file.parent for file in named]))] if named else [])):
-        if not any(file.is_relative_to(folder) for file in taken):
-            return {file for file in files if file.is_relative_to(folder)}
-    return named
+def earlier_reviews(near: Iterable[Path], named: Path | None, files: Sequence[Path]) -> list[Source]:
+    """The reviews that are about some of `files`, oldest first: in the `near` folders, and at or below `named`."""
+    tables = {named: read_named(named, None)} if named and not named.is_dir() else {}
+    if tables and not any(table.is_review for table in tables.values()):
+        raise InputError(f"{named} has no column decision. Give `decisions` what the review page saved.")
+    for folder, deep in [*((each, False) for each in near), *([(named, True)] if named else [])]:
+        for path in filter(finding.may_be_review, finding.candidates_below(folder, deep)):
+            # A table that cannot be read here may be about anything, and training names it if it is a review.
+            with suppress(InputError):
+                tables[path.absolute()] = plain.read(path, None)
+    pairing = Pairing(files)
+    pairing.learn_places((path, table.names) for path, table in tables.items())
+    sources = (source_of(path, tables[path], pairing, None) for path in sorted(tables, key=saved_at))
+    return [source for source in sources if source.recordings and source.table.is_review]
+
+
+def named_source(path: Path, files: Sequence[Path], label_column: str | None) -> Sources:
+    return read_sources([path], files, label_column, is_named=True)
+
+
+def sources_below(folder: Path, files: Sequence[Path], label_column: str | None, *, is_named: bool) -> Sources:
+    return read_sources([folder], files, label_column, is_named=is_named)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from petl_methods.experiment.files import as_text_cell, read_text
 
+from sonar_cls.data.corpora.columns import column_name
 from sonar_cls.data.corpora.event import Event
 
 NUMBER = r"[+-]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][+-]?\d+)?"
@@ -79,11 +80,6 @@ def lines_of(path: Path) -> Iterator[tuple[int, str]]:
     """Each line that holds more than separators, with its number."""
     lines = enumerate(re.split(r"\r\n?|\n", read_text(path)), 1)
     return ((number, line.lstrip("\ufeff")) for number, line in lines if line.strip(" \t,;\ufeff"))
-
-
-def column_name(cell: str) -> str:
-    """As the shared table reader spells it."""
-    return re.sub(r"[\s-]+", "_", cell.strip().strip('"').strip().lower())
 
 
 def as_tab_cell(text: str) -> str:

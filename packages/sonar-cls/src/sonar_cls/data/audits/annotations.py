@@ -1,25 +1,22 @@
-"""What is marked in annotated recordings, and what seems to be a mistake. Only the audio's headers are read."""
+"""What is marked in annotated recordings, and what seems to be a mistake."""
 
 import json
 import re
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import audiofeat
 from tabulate import tabulate
 
+from sonar_cls.data.annotations.misplaced import Misplaced
 from sonar_cls.data.annotations.recordings import Recordings
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.data.corpora.manifest import PARTS, Entry, Manifest
 from sonar_cls.data.splits.splitting import Split
-from sonar_cls.wording import counted, some
+from sonar_cls.wording import some
 
-# Compressed copies differ from their originals by about this much.
-_END_TOLERANCE_SECONDS = 0.1
 # Short codes such as WOTH and WOTS differ by one letter on purpose, and so do two common labels.
 _SHORTEST_SLIP, _RARER_BY = 5, 3
 
@@ -40,17 +37,6 @@ class ClassEvents:
 
 
 @dataclass(frozen=True)
-class Misplaced:
-    """An event that its recording cannot hold, and the recording's own limit in seconds or hertz."""
-
-    recording: str
-    start: float
-    end: float
-    label: str
-    limit: float
-
-
-@dataclass(frozen=True)
 class AnnotationAudit:
     """The findings. `slips` are pairs of a rarer label and the one that it may stand for."""
 
@@ -63,6 +49,7 @@ class AnnotationAudit:
     above_nyquist: tuple[Misplaced, ...]
     tables_without_audio: tuple[str, ...]
     missing_audio: tuple[str, ...]
+    unheard: tuple[str, ...]
     slips: tuple[tuple[str, str], ...]
     in_one_group: dict[str, str]
 
@@ -72,23 +59,6 @@ class AnnotationAudit:
         return list(self._warnings())
 
     def _warnings(self) -> Iterator[str]:
-        if late := self.past_the_end:
-            places = some(f"{each.recording} to {each.end:g} s of {each.limit:g}" for each in late)
-            yield (
-                f"Found {counted(len(late), 'event')} running past the end of the recording: {places}. "
-                "Check that the times are seconds from the start of each file, and that the audio is whole."
-            )
-        if high := self.above_nyquist:
-            places = some(f"{each.recording} at {each.start:g} s (up to {each.limit:g} Hz)" for each in high)
-            yield (
-                f"Found {counted(len(high), 'event')} wholly above the recording's frequencies: {places}. "
-                "Use the audio that was annotated, at its own sample rate."
-            )
-        if tables := self.tables_without_audio:
-            yield (
-                f"Found no audio for {counted(len(tables), 'table')}: {some(tables)}. "
-                "Name each after its recording, or its events are not used."
-            )
         if self.slips:
             pairs = some((f'"{rare}" for "{usual}"' for rare, usual in self.slips), 10)
             yield f"Some labels may be slips: {pairs}. Each is a class of its own until they are spelt alike."
@@ -140,17 +110,18 @@ def audit_annotations(manifest: Manifest, split: Split | None = None) -> Annotat
                 marked[event.label].append((event, entry, part))
     classes = {label: _class_events(marked[label], PARTS if split else ()) for label in manifest.classes}
     groups_of = {label: {entry.vessel for _, entry, _ in marked[label]} for label in classes}
-    past_the_end, above_nyquist = _misplaced(manifest.entries)
+    read = manifest if isinstance(manifest, Recordings) else Recordings("", "", ())
     return AnnotationAudit(
         group_noun=manifest.group_noun,
         classes=classes,
         unknown=statuses["unknown"],
         rejected=statuses["absent"],
         recordings_without_events=sum(not entry.labels for entry in manifest.entries),
-        past_the_end=past_the_end,
-        above_nyquist=above_nyquist,
-        tables_without_audio=manifest.tables_without_audio if isinstance(manifest, Recordings) else (),
-        missing_audio=manifest.missing_audio if isinstance(manifest, Recordings) else (),
+        past_the_end=read.past_the_end,
+        above_nyquist=read.above_nyquist,
+        tables_without_audio=read.tables_without_audio,
+        missing_audio=read.missing_audio,
+        unheard=read.unheard,
         slips=tuple(_slips({label: each.events for label, each in classes.items()})),
         in_one_group={label: only for label, of in groups_of.items() if len(of) == 1 and (only := of.pop())},
     )
@@ -172,24 +143,9 @@ def _class_events(marked: Sequence[tuple[Event, Entry, str | None]], parts: Sequ
     )
 
 
-def _misplaced(entries: Sequence[Entry]) -> tuple[tuple[Misplaced, ...], tuple[Misplaced, ...]]:
-    late, high = [], []
-    for entry in (each for each in entries if each.events):
-        # Training and the audit name the file, together with every other unreadable one.
-        with suppress(audiofeat.AudioError):
-            info = audiofeat.probe(entry.path)
-            for event in entry.events or ():
-                place = (entry.name, event.start, event.end, event.label)
-                if event.end > info.seconds + _END_TOLERANCE_SECONDS or event.start > info.seconds:
-                    late.append(Misplaced(*place, round(info.seconds, 3)))
-                if (event.low or 0) >= info.sample_rate / 2:
-                    high.append(Misplaced(*place, info.sample_rate / 2))
-    return tuple(late), tuple(high)
-
-
 def _slips(counts: Mapping[str, int]) -> Iterator[tuple[str, str]]:
-    """Labels that differ in case, spacing or punctuation; and rare ones a keystroke from a common one."""
-    ordered = sorted(counts, key=lambda label: (-counts[label], label))
+    """Labels that differ in punctuation, and rare ones a keystroke from a common one. "-wren" is not a wren."""
+    ordered = sorted((label for label in counts if label[0] != "-"), key=lambda label: (-counts[label], label))
     letters = {label: re.sub(r"[\W_]", "", label.casefold()) for label in ordered}
     for index, rare in enumerate(ordered):
         for usual in ordered[:index]:

@@ -1,25 +1,71 @@
-"""The cells that CSV manifests and split files have in common, as people type them."""
+"""The cells that manifests, split files and tables of events have in common, as people type them."""
 
-from collections.abc import Mapping, Sequence
+import re
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from petl_methods import InputError
+from petl_methods.experiment.files import read_table
+from petl_methods.experiment.files.tables import MAX_ROWS, CsvTable
 
 from sonar_cls.data.corpora.manifest import PART_SPELLINGS, portable
 
+Rows = Sequence[Mapping[str, str]]
+
 # Where a table has several spellings of one column, the first here is read.
 SPELLINGS = {
-    "path": ("path", "file_path", "filepath", "file", "file_name", "filename"),
+    "path": ("path", "file_path", "filepath", "file", "file_name", "filename", "begin_file", "begin_path"),
     "label": ("label", "class", "category", "species"),
     "split": ("split", "subset", "partition"),
     "recording": ("recording", "recording_id"),
     "vessel": ("vessel", "vessel_id", "vessel_name", "mmsi"),
 }
+_FILES = (
+    *("begin_path", "begin_file", *SPELLINGS["path"], "audiofilename", "audio_file", "audio_path", "audio"),
+    *("audio_filename", "sound.files", "sound_file", "soundfile", "wav", "wav_file", "wavfile", "in_file", "fname"),
+    *SPELLINGS["recording"],
+)
+# As Kaleidoscope writes them, the outer one first.
+_FOLDERS = ("indir", "folder")
+
+
+def column_name(cell: str) -> str:
+    """One spelling, whatever the case and spaces, full-width brackets or Kaleidoscope's final asterisk."""
+    name = unicodedata.normalize("NFKC", cell).strip().strip('"').strip().lower()
+    return re.sub(r"[\s_-]*\(", "_(", re.sub(r"[\s-]+", "_", name)).removesuffix("*")
+
+
+def read_rows(
+    path: Path, is_header: Callable[[Sequence[str]], bool], expected: str, max_rows: int = MAX_ROWS
+) -> CsvTable:
+    """A table whose columns are spelt by `column_name`."""
+    table = read_table(path, lambda names: is_header([*map(column_name, names)]), max_rows=max_rows, expected=expected)
+    columns = tuple(map(column_name, table.columns))
+    if columns == table.columns:
+        return table
+    return replace(table, columns=columns, rows=[dict(zip(columns, row.values(), strict=True)) for row in table.rows])
 
 
 def find_columns(header: Sequence[str], spellings: Mapping[str, Sequence[str]] = SPELLINGS) -> dict[str, str]:
     """The header's name for each column that it has."""
     found = {column: [name for name in names if name in header] for column, names in spellings.items()}
     return {column: names[0] for column, names in found.items() if names}
+
+
+def file_columns(header: Sequence[str]) -> list[str]:
+    """The columns of a table of events that say which recording a row is about."""
+    files = [name for name in _FILES if name in header]
+    return files and [*files, *(name for name in _FOLDERS if name in header)]
+
+
+def recording_of(row: Mapping[str, str]) -> str | None:
+    """The file that a row names, below its folders if those have columns of their own."""
+    file = next((cell for name in _FILES if (cell := row.get(name, "").strip())), None)
+    if file is None or "/" in file or "\\" in file:
+        return file
+    return "/".join([*(cell for name in _FOLDERS if (cell := row.get(name, "").strip().rstrip("\\/"))), file])
 
 
 def tidy(cell: str) -> str:

@@ -7,21 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from petl_methods import InputError
-from petl_methods.experiment.files import FileFinder, read_table
+from petl_methods.experiment.files import FileFinder
 
 from sonar_cls.data.corpora import groups
-from sonar_cls.data.corpora.columns import find_columns, read_part, tidy
+from sonar_cls.data.corpora.columns import find_columns, read_part, read_rows, tidy
 from sonar_cls.data.corpora.manifest import MAX_ENTRIES, Entry, Manifest, portable
 from sonar_cls.data.corpora.times import read_times, require_whole_lengths, unread_time_columns
 from sonar_cls.wording import counted, some
 
 
 def read(path: Path, group_column: str | None = None) -> Manifest:
-    table = read_table(
-        path,
-        lambda header: {"path", "label"} <= find_columns(header).keys(),
-        max_rows=MAX_ENTRIES,
-        expected="the columns path and label",
+    table = read_rows(
+        path, lambda header: {"path", "label"} <= find_columns(header).keys(), "the columns path and label", MAX_ENTRIES
     )
     if not table.rows:
         raise InputError(f"{path} has a header but no rows. List one audio file and its label on each.")
@@ -40,7 +37,7 @@ def read(path: Path, group_column: str | None = None) -> Manifest:
         groups.read_identities(path, columns.get(column), [row.get(column, "") for row in rows], table.lines)
         for column in ("recording", "vessel")
     )
-    times = read_times(path, table.rows, table.lines)
+    times = read_times(path, table.rows, table.lines, files)
     if times.lengths:
         require_whole_lengths(path, times.lengths, [row[times.lengths] for row in table.rows], table.lines, files)
     unused = [name for name in table.columns if name not in (*columns.values(), *times.columns)]
@@ -67,11 +64,6 @@ def read(path: Path, group_column: str | None = None) -> Manifest:
     if repeats := len(rows) - len(entries):
         notes.append(f"Left out {counted(repeats, 'repeated row')}.")
     notes += times.notes
-    if open_ended := _rows_running_over_later_ones(entries):
-        notes.append(
-            f"With a start and no end, {counted(open_ended, 'row')} will run to the end of the file, over later rows. "
-            "If each marks one sound, add an end or a duration column."
-        )
     if len(group_columns) == 1:
         notes.append(f'The column "{group_column}" says which files belong together.')
     if unused:
@@ -110,13 +102,6 @@ def _refuse_rows_told_apart_by(path: Path, columns: list[str], files: list[str],
                 f'{path}: rows of one file differ in "{column}", which seems to give times. '
                 "Give each row a start and an end (or a duration), in seconds."
             )
-
-
-def _rows_running_over_later_ones(entries: list[Entry]) -> int:
-    last_start: dict[str, float] = defaultdict(float)
-    for entry in entries:
-        last_start[entry.path] = max(last_start[entry.path], entry.start)
-    return sum(entry.end is None and entry.start < last_start[entry.path] for entry in entries)
 
 
 def _spread_vessels(entries: list[Entry]) -> list[Entry]:

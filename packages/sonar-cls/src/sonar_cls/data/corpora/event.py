@@ -1,6 +1,6 @@
 """A stretch of a recording that an annotation or a detector has marked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 
@@ -18,6 +18,7 @@ class Event:
         path: The recording, as the table names it; None if it names none.
         status: "unknown" is time to ignore, neither event nor background. "absent" is a rejected detection: the
             label is known not to be there.
+        channel: The channel that it is marked on, counted from 0, if the table says.
     """
 
     start: float
@@ -28,3 +29,4 @@ class Event:
     score: float | None = None
     path: str | None = None
     status: Literal["present", "absent", "unknown"] = "present"
+    channel: int | None = field(default=None, compare=False)

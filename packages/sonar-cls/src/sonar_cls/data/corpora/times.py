@@ -1,13 +1,17 @@
 """The stretch of its file that each row of a table means. A column that plainly gives times is used, or refused."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import audiofeat
 from petl_methods import InputError
 
+from sonar_cls.data.corpora.columns import Rows, recording_of
 from sonar_cls.wording import some
 
 Span = tuple[float, float | None]
@@ -18,12 +22,15 @@ _PREFERRED = (
     *("end", "end_s", "end_(s)", "end_seconds", "end_time", "end_time_(s)"),
 )
 _COLUMN = re.compile(
-    r"(?:(?:event|call|clip|segment|seg|selection|annotation|label|time|t)_?)?"
+    r"(?:(?:event|call|clip|segment|seg|selection|annotation|label|time|t|file(?=_?offset))_?)?"
     r"(?:(?P<start>start|begin|onset|t0|tmin)|(?P<end>end|stop|finish|tmax)|(?P<duration>duration|dur|delta_time)"
     r"|(?P<offset>offset)|(?P<vague>from|to|t1|length|len|time|timestamp|seconds|position|cent(?:er|re)))"
     r"(?:_?time)?(?:_?(?:in_)?[(\[]?(?:(?P<s>s|secs?|seconds?)|(?P<ms>ms|msec|millis|milliseconds?)"
     r"|(?P<unfit>samples?|frames?|mins?|minutes?|hours?))[)\]]?)?"
 )
+_FILE_OFFSET = re.compile(r"file_?offset(?:_\(?s\)?)?")
+# Raven rounds File Offset to as few as three decimals, and Begin Time to nine.
+_ROUNDING = 2e-3
 _GROUPED_OR_DECIMAL = re.compile(r"([1-9]\d{0,2})([.,])(\d{3})")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,'\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _TIME = re.compile(r"(?:(?:(\d{1,4}):)?(\d{1,4}):)?((?:\d{1,9}(?:\.\d*)?|\.\d+)(?:e[+-]?\d{1,2})?)\s*s?", re.ASCII)
@@ -38,42 +45,113 @@ class Times:
         spans: Each row's start and end in seconds; an end of None is the end of the file.
         columns: The columns that they came from.
         lengths: The column of durations in a table that has no start or end, if there is one.
+        closed: How many rows had no end, and were ended where the next row of their file starts.
     """
 
     spans: list[Span]
     columns: tuple[str, ...]
-    lengths: str | None
+    lengths: str | None = None
+    closed: int = 0
 
     @property
     def notes(self) -> list[str]:
-        is_plain = set(self.columns) <= set(_PREFERRED)
-        return [] if is_plain else [f"Each row's stretch of its file is read from {' and '.join(self.columns)}."]
+        notes = []
+        if not set(self.columns) <= set(_PREFERRED):
+            notes.append(f"Each row's stretch of its file is read from {' and '.join(self.columns)}.")
+        if self.closed:
+            notes.append(f"Rows with no end ({self.closed:,}) end where the next row of their file starts.")
+        return notes
 
 
-def read_times(path: Path, rows: Sequence[Mapping[str, str]], lines: Sequence[int]) -> Times:
-    """Empty cells mean the start and the end of the file."""
+def read_times(
+    path: Path, rows: Rows, lines: Sequence[int], files: Sequence[str] | None = None, *, are_events: bool = False
+) -> Times:
+    """Each row's start and end in its own file.
+
+    Args:
+        path: The table, for messages.
+        rows: Its rows, of which there is at least one.
+        lines: The line of each.
+        files: The file of each. By default, as the rows name it.
+        are_events: An event needs its times, and may be a point. Otherwise an empty start is the file's start, and
+            an empty end is the start of the file's next row, or else the file's end.
+    """
     roles = time_columns(path, rows)
-    lengths = roles.pop("duration") if roles.keys() == {"duration"} else None
-    if not roles:
-        return Times([(0.0, None)] * len(rows), (), lengths)
+    if are_events and "start" not in roles:
+        raise InputError(f"{path} does not say where its events start. Name that column start, in seconds.")
+    if roles.keys() <= {"duration"}:
+        return Times([(0.0, None)] * len(rows), (), roles.get("duration"))
     if unfit := [column for column in roles.values() if _meaning(column)["unfit"]]:
         raise InputError(f'{path}: the column "{unfit[0]}" gives times in a unit that is not read. {_RENAME}')
-    decimal_comma = _uses_decimal_comma(row[column] for row in rows for column in roles.values())
+    offset = _file_offset(rows) if roles.get("start") != _file_offset(rows) else None
+    columns = (*roles.values(), *filter(None, [offset]))
+    decimal_comma = _uses_decimal_comma(row[column] for row in rows for column in columns)
     readers = {role: _from_milliseconds if _meaning(column)["ms"] else _seconds for role, column in roles.items()}
-    spans = []
+    spans, shifts = [], []
     for row, line in zip(rows, lines, strict=True):
-        times: dict[str, float] = {}
+        where, times = f"{path}, line {line}: the", dict[str, float]()
         for role, column in roles.items():
             if role == "duration" and ("end" in times or ("end" in roles and "start" not in times)):
                 continue
-            if (value := readers[role](row[column], f"{path}, line {line}: the {role}", decimal_comma)) is not None:
+            if (value := readers[role](row[column], f"{where} {role}", decimal_comma)) is not None:
                 times[role] = value
-        start = times.get("start", 0.0)
-        end = to_microseconds(start + times["duration"]) if "duration" in times else times.get("end")
-        if end is not None and end <= start:
-            raise InputError(f"{path}, line {line}: the end ({end:g} s) is not after the start ({start:g} s).")
+        start, end = _span(times, where, is_event=are_events, has_extent=len(roles) > 1)
+        if offset:
+            if (own_start := _seconds(row[offset], f"{where} file offset", decimal_comma)) is None:
+                raise InputError(f"{where} file offset is empty. Fill it in, or delete the row.")
+            shifts.append(shift := start - own_start)
+            if abs(shift) >= _ROUNDING:
+                start, end = own_start, end and to_microseconds(end - shift)
         spans.append((start, end))
-    return Times(spans, tuple(roles.values()), None)
+    files = files or [(None if are_events else row.get("name")) or recording_of(row) or "" for row in rows]
+    if shifts and not any(files) and max(shifts) - min(shifts) > 2 * _ROUNDING:
+        raise InputError(
+            f"{path} covers several recordings, since Begin Time less File Offset differs between its rows, but it "
+            "does not name them. In Raven, add the measurement Begin File and save the table again."
+        )
+    if not offset and roles.get("start") == "begin_time_(s)" and (are_events or "selection" in rows[0]):
+        _refuse_times_that_run_on(path, files, spans)
+    closed = _ended_at_next(files, spans)
+    return Times(closed, columns, closed=sum(one != other for one, other in zip(spans, closed, strict=True)))
+
+
+def _file_offset(rows: Rows) -> str | None:
+    """Raven's column of starts in each row's own file. Its Begin Time counts from the first file of a sequence."""
+    return next((name for name in rows[0] if _FILE_OFFSET.fullmatch(name) and any(r[name].strip() for r in rows)), None)
+
+
+def _span(times: dict[str, float], where: str, *, is_event: bool, has_extent: bool) -> Span:
+    start = times.get("start", 0.0)
+    end = to_microseconds(start + times["duration"]) if "duration" in times else times.get("end")
+    if is_event and ("start" not in times or (has_extent and end is None)):
+        raise InputError(f"{where} {'end' if 'start' in times else 'start'} is empty. Fill it in, or delete the row.")
+    if end is not None and (end < start or (end == start and not is_event)):
+        raise InputError(f"{where} end ({end:g} s) is not after the start ({start:g} s).")
+    return start, start if is_event and end is None else end
+
+
+def _starts_by_file(files: Sequence[str], spans: Sequence[Span]) -> dict[str, list[float]]:
+    starts = defaultdict(list)
+    for file, (start, _) in zip(files, spans, strict=True):
+        starts[file].append(start)
+    return {file: sorted(own) for file, own in starts.items()}
+
+
+def _refuse_times_that_run_on(path: Path, files: Sequence[str], spans: Sequence[Span]) -> None:
+    starts = sorted(_starts_by_file(files, spans).values())
+    if len(starts) > 1 and all(earlier[-1] < later[0] for earlier, later in pairwise(starts)):
+        raise InputError(
+            f"{path} covers {len(starts)} recordings, and its Begin Time seems to run on from each to the next. "
+            "In Raven, add the measurement File Offset and save the table again."
+        )
+
+
+def _ended_at_next(files: Sequence[str], spans: Sequence[Span]) -> list[Span]:
+    starts = _starts_by_file(files, spans)
+    return [
+        (start, starts[file][bisect_right(starts[file], start)] if end is None and start < starts[file][-1] else end)
+        for file, (start, end) in zip(files, spans, strict=True)
+    ]
 
 
 def require_whole_lengths(
@@ -111,7 +189,7 @@ def _meaning(column: str) -> re.Match[str]:
     return match
 
 
-def time_columns(path: Path, rows: Sequence[Mapping[str, str]]) -> dict[str, str]:
+def time_columns(path: Path, rows: Rows) -> dict[str, str]:
     """The column of each of start, end and duration that the table has, in that order."""
     named = [name for name in _PREFERRED if name in rows[0]]
     others = [name for name in rows[0] if name not in named and _COLUMN.fullmatch(name)]
@@ -132,11 +210,11 @@ def time_columns(path: Path, rows: Sequence[Mapping[str, str]]) -> dict[str, str
         found.setdefault("end", end)
     # An offset ends what an onset begins, and begins what a duration measures.
     if offset := found.pop("offset", None):
-        if "start" in found and "end" not in found and "onset" in found["start"]:
+        if "end" not in found and "onset" in found.get("start", "") and not _FILE_OFFSET.fullmatch(offset):
             found["end"] = offset
         elif "start" not in found and found.keys() & {"end", "duration"}:
             found["start"] = offset
-        elif not {"start", "end"} <= found.keys():
+        elif not {"start", "end"} <= found.keys() and not ("start" in found and _FILE_OFFSET.fullmatch(offset)):
             raise InputError(f'{path}: the column "{offset}" could be where a sound starts or ends. {_RENAME}')
     for word, name in vague.items():
         has_unit = any(_meaning(name)[unit] for unit in ("s", "ms", "unfit")) or word == "seconds"
@@ -175,19 +253,22 @@ def _from_milliseconds(cell: str, what: str, decimal_comma: bool) -> float | Non
     return None if value is None else to_microseconds(value / 1000)
 
 
-def _seconds(cell: str, what: str, decimal_comma: bool) -> float | None:
-    text = cell.strip().lower()
-    if not text:
-        return None
+def ungrouped(text: str, what: str, decimal_comma: bool) -> str:
+    """A number with a decimal point, and nothing between its thousands."""
     if (either := _GROUPED_OR_DECIMAL.fullmatch(text)) and (either[2] == ",") != decimal_comma:
         raise InputError(
-            f"{what} {text!r} could be {either[1]}.{either[3]} or {either[1]}{either[3]} seconds. "
-            "Write every time with a decimal point and no thousands separator."
+            f"{what} {text!r} could be {either[1]}.{either[3]} or {either[1]}{either[3]}. "
+            "Write every number with a decimal point and no thousands separator."
         )
     if not either and (grouped := _GROUPED.fullmatch(text)):
         text = text.replace(grouped[1], "")
-    match = _TIME.fullmatch(text.replace(",", "."))
-    if not match:
+    return text.replace(",", ".")
+
+
+def _seconds(cell: str, what: str, decimal_comma: bool) -> float | None:
+    if not (text := cell.strip().lower()):
+        return None
+    if not (match := _TIME.fullmatch(ungrouped(text, what, decimal_comma))):
         raise InputError(f"{what} is {cell[:40]!r}. Give the time into the file, as seconds (90.5) or as 0:01:30.5.")
     hours, minutes, seconds = (float(part or 0) for part in match.groups())
     return to_microseconds(3600 * hours + 60 * minutes + seconds)
