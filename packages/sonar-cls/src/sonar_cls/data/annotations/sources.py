@@ -171,11 +171,3 @@ def earlier_reviews(near: Iterable[Path], named: Path | None, files: Sequence[Pa
     pairing.learn_places((path, table.names) for path, table in tables.items())
     sources = (source_of(path, tables[path], pairing, None) for path in sorted(tables, key=saved_at))
     return [source for source in sources if source.recordings and source.table.is_review]
-
-
-def named_source(path: Path, files: Sequence[Path], label_column: str | None) -> Sources:
-    return read_sources([path], files, label_column, is_named=True)
-
-
-def sources_below(folder: Path, files: Sequence[Path], label_column: str | None, *, is_named: bool) -> Sources:
-    return read_sources([folder], files, label_column, is_named=is_named)

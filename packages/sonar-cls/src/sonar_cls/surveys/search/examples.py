@@ -11,7 +11,7 @@ from petl_methods.experiment.files import FileFinder
 
 from sonar_cls.data.annotations import read_annotations
 from sonar_cls.data.annotations.labels import ONLY_CLASS, is_background, is_background_folder
-from sonar_cls.data.annotations.sources import Source, named_source, sources_below
+from sonar_cls.data.annotations.sources import Source, read_sources
 from sonar_cls.wording import counted, some
 
 logger = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ def read_examples(
             raise InputError(f"{path} does not exist. Give `like` a clip, a folder of clips, or a table of marks.")
         if path.is_dir():
             files = audiofeat.find_audio(path)
-            tables = sources_below(path, _joined(files or searched), label_column, is_named=False).used
+            tables = read_sources([path], _joined(files or searched), label_column, is_named=False).used
             marking = [each for each in tables if each.table.events]
             sources += marking
             clips |= {} if marking else _by_folder(path, files)
@@ -108,7 +108,7 @@ def _table(path: Path, searched: Sequence[Path], label_column: str | None) -> So
     found = (finder.find(base, name) for name in sorted(typed) for base in (path.parent, Path.cwd()))
     near = [*(Path(file) for file, exists in found if exists), *sorted(path.parent.iterdir())]
     files = _joined([*searched, *filter(audiofeat.is_audio, near)])
-    if not (used := named_source(path, files, label_column).used):
+    if not (used := read_sources([path], files, label_column, is_named=True).used):
         raise InputError(
             f"{path} fits no recording beside it or among those searched. "
             "Name it after its recording, or give it a column file with the recordings' names."
