@@ -40,7 +40,7 @@ species = sorted(name for name, files in files_of.items() if name and len(files)
 events = arguments.work / "events.csv"
 kept = ([arguments.data.resolve() / row["file"], row["start"], row["end"], row["species"]] for row in rows)
 write_table(events, ["path", "start", "end", "label"], (row for row in kept if row[3] in species))
-entries = read_recordings(arguments.data, annotations=events).entries
+entries = read_recordings(arguments.data, annotations=events, all_heard=True).entries
 
 scores = []
 for fold in arguments.folds:
@@ -51,6 +51,7 @@ for fold in arguments.folds:
     settings = sonar_cls.TrainSettings(
         task="detect",
         annotations=str(events),
+        all_heard=True,
         segment_seconds=1,
         budget_minutes=arguments.budget_minutes,
         split=sonar_cls.SplitSettings(file=str(split)),

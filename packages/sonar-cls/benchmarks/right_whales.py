@@ -61,12 +61,12 @@ if __name__ == "__main__":
     folders, pooled = [day_folder(arguments.data, day, arguments.work) for day in DAYS], []
     for trained, tested in (folders, folders[::-1]):
         run, began = arguments.work / f"run-{trained.name}", time.process_time()
-        sonar_cls.train(trained, run, sonar_cls.TrainSettings(task="detect"), overwrite=True)
+        sonar_cls.train(trained, run, sonar_cls.TrainSettings(task="detect", all_heard=True), overwrite=True)
         print(f"Training on {trained.name} took {time.process_time() - began:.0f} CPU seconds.")
         detector = sonar_cls.Detector(run)
         stretches = [
             Stretch(entry, entry.name, 0, audiofeat.probe(entry.path).seconds, detector.detect(entry.path, threshold=0))
-            for entry in read_recordings(tested).entries
+            for entry in read_recordings(tested, all_heard=True).entries
         ]
         show(f"on {tested.name}", stretches)
         pooled += stretches

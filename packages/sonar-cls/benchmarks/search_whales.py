@@ -56,9 +56,10 @@ def write_review(path, hits, day):
     return sum(accepted)
 
 
-def trained(audio, table, run, method):
+def trained(audio, table, run, method, all_heard=False):
     if not (run / "metrics.json").exists():
-        sonar_cls.train(audio, run, sonar_cls.TrainSettings(task="detect", method=method, annotations=str(table)))
+        settings = sonar_cls.TrainSettings(task="detect", method=method, annotations=str(table), all_heard=all_heard)
+        sonar_cls.train(audio, run, settings)
     return run
 
 
@@ -87,7 +88,9 @@ if __name__ == "__main__":
     out = arguments.out.resolve() / arguments.days[0]
     audio, calls = linked(first, out / "audio"), [(file, event) for file in first for event in first[file]]
     table = write_calls(out / "all.csv", calls)
-    full = average_precision(arguments.full_run or trained(audio, table, out / "all", arguments.method), second)
+    full = average_precision(
+        arguments.full_run or trained(audio, table, out / "all", arguments.method, all_heard=True), second
+    )
     print(f"All {len(calls)} annotated calls: AP {full:.3f}", flush=True)
     for draw in range(arguments.draws):
         chosen = np.random.default_rng(draw).choice(len(calls), EXAMPLES, replace=False)

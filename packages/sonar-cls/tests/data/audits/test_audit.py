@@ -140,9 +140,9 @@ def test_rows_with_no_end_are_measured_to_the_end_from_one_reading(tmp_path, mon
     spans = []
     monkeypatch.setattr(measuring, "measure", lambda entry: spans.append(entry.span) or measure(entry))
     found = sonar_cls.audit(tmp_path / "data.csv")
-    assert (found.total.seconds, found.silent, found.ends_early) == (3 + 2 + 1, ("x.wav (from 2 s)",), ())
+    assert (found.total.seconds, found.silent, found.ends_early) == (3, ("x.wav (0 to 1 s)", "x.wav (from 2 s)"), ())
     assert spans == [(0, 1), (1, 2), (2, float("inf"))]
-    assert "2 rows will run to the end of the file" in found.notes[0]
+    assert "(2) end where the next row" in found.notes[0]
 
 
 def test_repaired_and_cancelling_files_are_listed(tmp_path):
@@ -162,6 +162,6 @@ def test_annotated_recordings_are_audited_for_detection(tmp_path, capsys):
     main(["audit", str(tmp_path / "audio"), *options])
     text = capsys.readouterr().out
     assert "6 files, 0:00:12 of audio" in text
-    assert text.count("1 event running past the end") == 1
+    assert text.count("Cut at the end of the recording: 1 mark") == 1
     found = sonar_cls.audit(tmp_path / "audio", task="detect", annotations=table, label_column="kind of call")
     assert json.loads(json.dumps(found.as_dict()))["annotations"]["classes"]["orca"]["events"] == 6

@@ -59,7 +59,7 @@ def test_a_saved_split_keeps_stretches_left_out_rows_and_formula_like_names(tmp_
     entries = [
         Entry(f"/data/={c}.wav", f"={c}.wav", f"@{c}", c, None, n * 0.1, end, part)
         for c in "ab"
-        for n, (end, part) in enumerate([(None, "train"), (1e4 / 3, "test"), (0.3, None), (None, "validation")])
+        for n, (end, part) in enumerate([(0.1, "train"), (1e4 / 3, "test"), (0.3, None), (None, "validation")])
     ]
     manifest = Manifest("csv", "/data", (*entries, replace(entries[0], split="test")))
     split = make_split(manifest, SplitSettings())
@@ -67,7 +67,7 @@ def test_a_saved_split_keeps_stretches_left_out_rows_and_formula_like_names(tmp_
     with path.open(newline="") as file:
         assert list(csv.reader(file))[:2] == [
             ["name", "label", "recording", "vessel", "start", "end", "split", "format_version"],
-            ["'=a.wav", "'@a", "a", "", "0.0", "", "train", "1"],
+            ["'=a.wav", "'@a", "a", "", "0.0", "0.1", "train", "1"],
         ]
     again = make_split(manifest, SplitSettings(file=str(path)))
     assert (again.parts, again.fingerprint) == (split.parts, split.fingerprint)

@@ -57,7 +57,7 @@ class Fitting:
                 place, kept = (name(file), event.start, event.end, event.label), event
                 if event.end > seconds + _END_TOLERANCE_SECONDS or event.start > seconds:
                     late.append(Misplaced(*place, round(seconds, 3)))
-                    if not late[-1].is_overhang:
+                    if event.start >= seconds:
                         continue
                     kept = replace(event, end=seconds)
                 if (event.low or 0) >= info.sample_rate / 2:
@@ -79,8 +79,8 @@ class Fitting:
         late, high = self.past_the_end, self.above_nyquist
         _refuse_many("The annotations", self._count, late, high, least=min(_MANY, self._count))
         notes = {
-            "Cut at the end of the recording": _ends(each for each in late if each.is_overhang),
-            "Left out, as past the end of the recording": _ends(each for each in late if not each.is_overhang),
+            "Cut at the end of the recording": _ends(each for each in late if each.start < each.limit),
+            "Left out, as past the end of the recording": _ends(each for each in late if each.start >= each.limit),
             "Ignored, as above the recording's frequencies": _bands(high),
         }
         return [f"{what}: {counted(len(marks), 'mark')}, {some(marks)}." for what, marks in notes.items() if marks]
