@@ -174,6 +174,7 @@ def test_a_plain_table_is_read_however_it_is_spelt(read, text):
         ("start,end,label,decision\n1,2,a,perhaps\n", "accepted, rejected or unsure"),
         (f"{RAVEN}\tSpecies\n1\tS\tstray\t1\t2\t3\t50\t90\n", "line 2: .*stray tab"),
         ('start,end,low_hz,high_hz\n1,2,50,"1,200"\n', "thousands separator"),
+        ("l.5,0.5,wren\n4,0.5,wren\n", "line 1: the start is 'l.5'"),
         ("name,age\nAnn,3\n", "not a table of events"),
     ],
 )
@@ -222,6 +223,7 @@ def test_four_numbers_that_are_boxes_in_only_some_rows_are_refused(read):
         '"1.5"\t"2"\t"wren"\n',
         "Dawn chorus, 2024\t\t\n\n1.5\t2\twren\n",
         "0:01.5\t0:02\twren\n",
+        "Dawn chorus,,\n1.5,0.5,wren\n",
         "Selection\tBegin Time \uff08s\uff09\tEnd Time\uff08s\uff09\tSpecies\n1\t1.5\t2\twren\n",
         "Selection,Begin Time \uff08s\uff09,End Time\uff08s\uff09,Species\n1,1.5,2,wren\n",
     ],

@@ -10,7 +10,7 @@ from petl_methods.experiment.files import write_text
 
 from sonar_cls.data.annotations.labels import as_marks, with_unknowns
 from sonar_cls.data.annotations.rows import read_events
-from sonar_cls.data.annotations.tables import NUMBER, Format, Opening, Table, as_tab_cell, lines_of, tab_cells
+from sonar_cls.data.annotations.tables import NUMBER, Format, Opening, Table, as_tab_cell, is_title, lines_of, tab_cells
 from sonar_cls.data.corpora.event import Event
 
 _TIME = re.compile(rf"\s*(?:\d+:){{0,2}}{NUMBER}\s*")
@@ -18,20 +18,15 @@ _TIME = re.compile(rf"\s*(?:\d+:){{0,2}}{NUMBER}\s*")
 
 def recognises(opening: Opening) -> bool:
     """A track with no labels is exported as an empty file. A slip in the first label is for reading to name."""
-    rows = [tab_cells(line) for line in dropwhile(_is_title, opening.lines)]
+    rows = [tab_cells(line) for line in dropwhile(lambda line: is_title(line, "\t"), opening.lines)]
     times = [sum(bool(_TIME.fullmatch(cell)) for cell in cells[:2]) for cells in rows]
     return not opening.lines or (2 in times and times[0] > 0) or (times == [1] and len(rows[0]) == 3)
-
-
-def _is_title(line: str) -> bool:
-    """One cell, unless it is a label that has lost its tabs."""
-    return "\t" not in line.strip() and not re.match(r'\s*"?\d+[.,]\d|\s*\d+\s+\d', line)
 
 
 def read(path: Path, label_column: str | None) -> Table:
     rows: list[dict[str, str]] = []
     lines = []
-    for number, line in dropwhile(lambda each: _is_title(each[1]), lines_of(path)):
+    for number, line in dropwhile(lambda each: is_title(each[1], "\t"), lines_of(path)):
         first, second, *rest = [*tab_cells(line.rstrip()), ""]
         if first.strip() == "\\":
             if not rows or not rest:

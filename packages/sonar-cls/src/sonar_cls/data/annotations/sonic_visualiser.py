@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Sequence
+from itertools import dropwhile
 from pathlib import Path
 
 from petl_methods import InputError
@@ -10,13 +11,14 @@ from petl_methods.experiment.files import read_table, write_table
 
 from sonar_cls.data.annotations.labels import as_marks, with_unknowns
 from sonar_cls.data.annotations.rows import read_events
-from sonar_cls.data.annotations.tables import NUMBER, Format, Opening, Table, lines_of
+from sonar_cls.data.annotations.tables import NUMBER, Format, Opening, Table, is_title, lines_of
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.data.corpora.times import to_microseconds
 
 # Instants, regions, and regions with their value.
 _LAYERS = {2: ("start", "label"), 3: ("start", "duration", "label"), 4: ("start", "value", "duration", "label")}
 _BOXES = ("start", "end", "low", "high", "label")
+_ROW = re.compile(rf' *"?{NUMBER}"? *[,;][^\t]*$')
 _NAME_THEM = "Add a header such as start,duration,label or start,end,low_hz,high_hz,label."
 
 
@@ -26,9 +28,12 @@ def is_header(names: Sequence[str]) -> bool:
 
 def recognises(opening: Opening) -> bool:
     """Between tabs only boxes are, since its other layers would look like Audacity's labels."""
-    if opening.has_header(is_header) or (opening.lines and _is_box(opening.lines[0].split("\t"))):
+    first, second, *_ = [*dropwhile(lambda line: is_title(line, ",;\t"), opening.lines), "", ""]
+    if opening.has_header(is_header) or _is_box(first.split("\t")):
         return True
-    return opening.starts_with(rf' *"?{NUMBER}"? *[,;][^\t]*$') and not any("start" in each for each in opening.headers)
+    # A slip in the first time is for reading to name.
+    is_row = _ROW.match(first) or (_ROW.match(second) and _ROW.match(re.sub("^[^,;\t]*[,;]", "", first)))
+    return bool(is_row) and not any("start" in each for each in opening.headers)
 
 
 def _is_box(cells: Sequence[str]) -> bool:
@@ -49,7 +54,7 @@ def read(path: Path, label_column: str | None) -> Table:
 
 
 def _without_header(path: Path) -> tuple[list[dict[str, str]], list[int]]:
-    lines, texts = zip(*lines_of(path), strict=True)
+    lines, texts = zip(*dropwhile(lambda each: is_title(each[1], ",;\t"), lines_of(path)), strict=True)
     separator = found[1] if (found := re.match(rf' *"?{NUMBER}"? *([;\t])', texts[0])) else ","
     try:
         records = [next(csv.reader([text.rstrip(f"{separator} ")], delimiter=separator)) for text in texts]

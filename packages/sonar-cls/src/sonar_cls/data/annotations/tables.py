@@ -31,9 +31,6 @@ class Opening:
     def has_header(self, accepts: Callable[[Sequence[str]], bool]) -> bool:
         return any(map(accepts, self.headers))
 
-    def starts_with(self, pattern: str) -> bool:
-        return bool(self.lines and re.match(pattern, self.lines[0]))
-
 
 @dataclass(frozen=True)
 class Table:
@@ -80,6 +77,12 @@ def lines_of(path: Path) -> Iterator[tuple[int, str]]:
     """Each line that holds more than separators, with its number."""
     lines = enumerate(re.split(r"\r\n?|\n", read_text(path)), 1)
     return ((number, line.lstrip("\ufeff")) for number, line in lines if line.strip(" \t,;\ufeff"))
+
+
+def is_title(line: str, separators: str) -> bool:
+    """Above rows with no header: a line of one cell, unless it is a row that has lost its separators."""
+    cells = [cell for cell in re.split(f"[{separators}]", line) if cell.strip()]
+    return len(cells) == 1 and not re.match(r'\s*"?\d+(?:[.,]\d|\s+\d|"?\W*$)', line)
 
 
 def as_tab_cell(text: str) -> str:
