@@ -69,7 +69,7 @@ def review(
     if isinstance(events, str | Path):
         table = read_named(path := Path(events).expanduser(), label_column)
     else:
-        table = plain.read_held(path := Path(type(events).__name__), events, label_column)
+        table = plain.read_held(path := Path("the list of finds"), events, label_column)
     if not (marks := on_channel(table.events, channel)):
         where = f" on channel {channel}" * bool(table.events)
         raise InputError(f"{path} holds no events{where}, so there is nothing to review.")

@@ -39,7 +39,10 @@ def read(path: Path, label_column: str | None, usual: str = "label") -> Table:
 
 def read_held(name: Path, rows: Iterable[Any], label_column: str | None) -> Table:
     """Rows in memory, as mappings or dataclasses: a survey's, say, or a search's hits. Messages call them `name`."""
-    held = (row if isinstance(row, Mapping) else asdict(row) for row in rows)
+    try:
+        held = [row if isinstance(row, Mapping) else asdict(row) for row in rows]
+    except TypeError as error:
+        raise InputError("Give one table's path, or rows that each have a path, a start and an end.") from error
     cells = [{column: "" if cell is None else str(cell) for column, cell in row.items()} for row in held]
     columns = tuple(cells[0] if cells else ())
     return _table(name, CsvTable(columns, cells, [*range(1, len(cells) + 1)]), label_column, "label")

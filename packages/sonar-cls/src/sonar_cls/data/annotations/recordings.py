@@ -141,7 +141,8 @@ def _read(
         clips = None
     else:
         raise _nothing_fits(places, tables or places, sorted(files), sources)
-    root = Path(os.path.commonpath(roots))
+    # Several Windows drives have no folder in common.
+    root = Path(os.path.commonpath([each for each in roots if each.drive == roots[0].drive]))
     manifest = _manifest(root, files, sources, channel, all_heard=all_heard, is_whole=not singles)
     return sources.used, _with_clips(manifest, clips) if clips else manifest
 
