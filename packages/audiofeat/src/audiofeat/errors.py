@@ -24,3 +24,8 @@ def unreadable(reasons: Iterable[str], advice: str) -> AudioError:
 
 def first_line(error: BaseException) -> str:
     return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+
+
+def misfit(error: Exception) -> str:
+    """Why tensors did not go into a model, on one line."""
+    return f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())[:300]

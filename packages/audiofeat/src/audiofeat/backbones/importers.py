@@ -7,8 +7,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import ASTConfig
 
-from audiofeat.backbones.spectrogram import ASTConfig, Pretrained
+from audiofeat.backbones.spectrogram import Pretrained
 
 Config = dict[str, Any]
 Weights = dict[str, Tensor]
@@ -51,7 +52,7 @@ def _renamed(checkpoint: Weights) -> Weights:
 
 
 def _block_config(config: Config) -> ASTConfig:
-    return ASTConfig(**{name: config[name] for name in _BLOCK_OPTIONS if name in config})
+    return ASTConfig(attn_implementation="sdpa", **{name: config[name] for name in _BLOCK_OPTIONS if name in config})
 
 
 def _split_positions(weights: Weights, special_names: list[str], rows: int) -> None:

@@ -2,44 +2,45 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from audiofeat.audio.files import StrPath
+from audiofeat.backbones import hub
 from audiofeat.backbones.backbone import Backbone
-from audiofeat.backbones.checkpoints import misfit
-from audiofeat.backbones.hub import Checkpoint, NoNetworkError
 from audiofeat.backbones.names import NO_BACKBONE, backbone_names, is_onnx
 from audiofeat.backbones.onnx_model import OnnxBackbone
 from audiofeat.backbones.untrained import NoBackbone
 from audiofeat.backbones.wav2vec2 import Wav2Vec2Backbone, WavLMBackbone
 from audiofeat.backbones.whisper import WhisperBackbone
-from audiofeat.errors import AudioError, WeightsError
+from audiofeat.errors import AudioError, WeightsError, misfit
+
+Config = dict[str, Any]
 
 _KNOWN_BACKBONES = ("MIT/ast-finetuned-audioset-10-10-0.4593", "openai/whisper-tiny", "facebook/dinov2-small")
 
 
-def _spectrogram(checkpoint: Checkpoint, patch_stride: int | None) -> Backbone:
+def _spectrogram(source: str, config: Config, patch_stride: int | None) -> Backbone:
     # Only these need transformers' AST, which is slow to import.
     from audiofeat.backbones.importers import IMPORTERS
     from audiofeat.backbones.spectrogram import SpectrogramBackbone
 
-    config = checkpoint.json("config.json") or {}
     if config.get("use_swiglu_ffn"):
         raise AudioError("this DINOv2 has SwiGLU blocks, which AST's blocks cannot hold")
-    model = checkpoint.model(unused=("pooler.", "embeddings.mask_token"))
+    model = hub.pretrained(source, unused=("pooler.", "embeddings.mask_token"))
     return SpectrogramBackbone(IMPORTERS[config["model_type"]](config, model.state_dict()), patch_stride)
 
 
-def _whisper(checkpoint: Checkpoint, patch_stride: int | None) -> Backbone:
-    return WhisperBackbone(checkpoint.model(unused=("decoder.",)).encoder)
+def _whisper(source: str, config: Config, patch_stride: int | None) -> Backbone:
+    return WhisperBackbone(hub.pretrained(source, unused=("decoder.",)).encoder)
 
 
-def _wav2vec2(kind: type[Wav2Vec2Backbone], checkpoint: Checkpoint, patch_stride: int | None) -> Backbone:
-    model = checkpoint.model(unused=("masked_spec_embed", "adapter."))
-    return kind(model, checkpoint.json("preprocessor_config.json") or {})
+def _wav2vec2(kind: type[Wav2Vec2Backbone], source: str, config: Config, patch_stride: int | None) -> Backbone:
+    model = hub.pretrained(source, unused=("masked_spec_embed", "adapter."))
+    return kind(model, hub.read_json(source, "preprocessor_config.json") or {})
 
 
 # By the `model_type` of config.json.
-FAMILIES: dict[str, Callable[[Checkpoint, int | None], Backbone]] = {
+FAMILIES: dict[str, Callable[[str, Config, int | None], Backbone]] = {
     "audio-spectrogram-transformer": _spectrogram,
     "vit": _spectrogram,
     "dinov2": _spectrogram,
@@ -79,18 +80,17 @@ def load_backbone(name_or_folder: StrPath, *, patch_stride: int | None = None) -
 
 def _pretrained(source: str, patch_stride: int | None) -> Backbone:
     try:
-        checkpoint = Checkpoint(source)
-        if (config := checkpoint.json("config.json")) is None:
+        if (config := hub.read_json(source, "config.json")) is None:
             raise AudioError("it has no config.json")
         if (model_type := str(config.get("model_type"))) not in FAMILIES:
             raise AudioError(f"its model_type is {model_type}, not one of {', '.join(FAMILIES)}")
         try:
-            return FAMILIES[model_type](checkpoint, patch_stride)
+            return FAMILIES[model_type](source, config, patch_stride)
         except (LookupError, RuntimeError, TypeError) as error:
             raise AudioError(f"its weights do not fit its config.json ({misfit(error)})") from error
     except AudioError as error:
         others = ", ".join(name for name in _KNOWN_BACKBONES if name != source)
-        instead = "connect once" if isinstance(error, NoNetworkError) else f"one of {others}"
+        instead = "connect once" if isinstance(error, hub.NoNetworkError) else f"one of {others}"
         raise WeightsError(
             f'cannot load the backbone "{source}": {error}. '
             f"Give a folder with config.json and model.safetensors, or {instead}."

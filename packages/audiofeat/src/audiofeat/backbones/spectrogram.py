@@ -8,10 +8,8 @@ from typing import Literal
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from transformers.models.audio_spectrogram_transformer.modeling_audio_spectrogram_transformer import (
-    ASTConfig,
-    ASTLayer,
-)
+from transformers import ASTConfig
+from transformers.models.audio_spectrogram_transformer.modeling_audio_spectrogram_transformer import ASTLayer
 
 from audiofeat.backbones.backbone import Backbone
 from audiofeat.errors import AudioError
@@ -86,7 +84,6 @@ class SpectrogramBackbone(Backbone):
 
     def __init__(self, pretrained: Pretrained, patch_stride: int | None = None) -> None:
         config, is_image_model = pretrained.config, pretrained.grid_stride is None
-        config._attn_implementation = "sdpa"
         stride = (pretrained.grid_stride or DEFAULT_STRIDE) if patch_stride is None else (patch_stride, patch_stride)
         own = FeatureSettings("paper" if is_image_model else "kaldi")
         patch_frames = pretrained.weights["embeddings.projection.weight"].shape[3]

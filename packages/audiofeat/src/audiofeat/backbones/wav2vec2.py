@@ -29,8 +29,10 @@ class Wav2Vec2Backbone(Backbone):
         self.projection, self.positions = model.feature_projection, encoder.pos_conv_embed
         if parametrize.is_parametrized(self.positions.conv):
             # Weight normalisation would be worked out again at every call, and cannot be pickled.
-            parametrize.remove_parametrizations(self.positions.conv, "weight")
-            self.positions.conv._load_state_dict_pre_hooks.clear()
+            old = self.positions.conv
+            plain = nn.Conv1d(self.width, self.width, old.kernel_size, 1, old.padding, 1, old.groups, device="meta")
+            del plain.weight  # The identity has it after the bias.
+            plain.bias, plain.weight, self.positions.conv = old.bias, nn.Parameter(old.weight.detach()), plain
         # The one LayerNorm outside the blocks comes after them in the large models, and before them in the base ones.
         self.first_norm: nn.Module = nn.Identity() if config.do_stable_layer_norm else encoder.layer_norm
         self.final_norm = encoder.layer_norm if config.do_stable_layer_norm else nn.Identity()

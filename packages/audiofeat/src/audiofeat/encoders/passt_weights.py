@@ -4,15 +4,16 @@ import logging
 import re
 from http.client import HTTPException
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
-from filelock import FileLock
 from torch import Tensor, nn
 
-from audiofeat.backbones.checkpoints import DamagedFileError, misfit, read_weights
-from audiofeat.backbones.spectrogram import ASTConfig, Pretrained, SpectrogramBackbone
-from audiofeat.errors import AudioError, WeightsError, first_line
+from audiofeat.errors import AudioError, WeightsError, first_line, misfit
 from audiofeat.locations import cache_folder
+
+if TYPE_CHECKING:
+    from audiofeat.backbones.spectrogram import SpectrogramBackbone
 
 logger = logging.getLogger(__name__)
 
@@ -32,13 +33,13 @@ _RENAMES = {
 }
 
 
-def load_passt(name_or_path: str) -> tuple[SpectrogramBackbone, nn.Sequential]:
+def load_passt(name_or_path: str) -> tuple["SpectrogramBackbone", nn.Sequential]:
     """The transformer and its AudioSet head. Every tensor must be there, and none but `head_dist` left over."""
     try:
         if name_or_path in URLS:
             checkpoint = _fetched(URLS[name_or_path])
         elif (path := Path(name_or_path).expanduser()).is_file():
-            checkpoint = read_weights(path)
+            checkpoint = _read(path)
         else:
             raise AudioError("there is no such file")
         try:
@@ -52,30 +53,38 @@ def load_passt(name_or_path: str) -> tuple[SpectrogramBackbone, nn.Sequential]:
         ) from error
 
 
+def _read(path: Path) -> dict[str, Tensor]:
+    try:
+        weights = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # a cut file fails in the zip reader, the unpickler or the OS, each with its own types
+        raise AudioError(f"{path} is cut short or damaged, or holds objects other than tensors") from error
+    if not isinstance(weights, dict) or not all(isinstance(weight, Tensor) for weight in weights.values()):
+        raise AudioError(f"{path} is not a state dict of named tensors")
+    return weights
+
+
 def _fetched(url: str) -> dict[str, Tensor]:
     path = cache_folder() / "weights" / url.rpartition("/")[2]
-
-    def read() -> dict[str, Tensor]:
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(path.with_suffix(".lock")):
-                if not path.exists():
-                    logger.info("Downloading %s to %s", url, path)
-                    torch.hub.download_url_to_file(url, str(path), progress=False)
-        return read_weights(path)
-
-    try:
+    if path.exists():
         try:
-            return read()
-        except DamagedFileError as error:
+            return _read(path)
+        except AudioError as error:
             logger.warning("%s. Downloading it again.", error)
-            path.unlink(missing_ok=True)
-            return read()
+    logger.info("Downloading %s to %s", url, path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        torch.hub.download_url_to_file(url, str(path), progress=False)
     except (OSError, HTTPException) as error:
         raise AudioError(f"downloading {url} failed ({first_line(error)})") from error
+    return _read(path)
 
 
-def _import(checkpoint: dict[str, Tensor]) -> tuple[SpectrogramBackbone, nn.Sequential]:
+def _import(checkpoint: dict[str, Tensor]) -> tuple["SpectrogramBackbone", nn.Sequential]:
+    # Here, so that the other encoders need not wait for transformers.
+    from transformers import ASTConfig
+
+    from audiofeat.backbones.spectrogram import Pretrained, SpectrogramBackbone
+
     weights, head_weights = {}, {}
     for name, weight in checkpoint.items():
         for pattern, replacement in _RENAMES.items():
@@ -99,7 +108,7 @@ def _import(checkpoint: dict[str, Tensor]) -> tuple[SpectrogramBackbone, nn.Sequ
         "num_attention_heads": max(1, width // 64),
         "intermediate_size": 4 * width,
     }
-    config = ASTConfig.from_dict({**sizes, "layer_norm_eps": 1e-6})
+    config = ASTConfig.from_dict({**sizes, "layer_norm_eps": 1e-6}, attn_implementation="sdpa")
     with torch.device("meta"):
         head = nn.Sequential(nn.LayerNorm(width, eps=1e-5), nn.Linear(width, len(checkpoint["head.1.weight"])))
     head.load_state_dict(head_weights, assign=True)
