@@ -4,8 +4,9 @@ from .audio.clock import clock_time as clock_time
 from .audio.dead_time import DeadTime as DeadTime
 from .audio.excerpts import Excerpt as Excerpt
 from .audio.excerpts import read_excerpt as read_excerpt
-from .audio.files import find_audio as find_audio
 from .audio.files import is_audio as is_audio
+from .audio.finding import find_audio as find_audio
+from .audio.finding import without_copies as without_copies
 from .audio.reading import probe as probe
 from .audio.reading import read_audio as read_audio
 from .audio.reading import stream_channels as stream_channels

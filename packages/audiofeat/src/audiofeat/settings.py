@@ -150,6 +150,7 @@ class EncoderSettings:
         patch_stride: A backbone's stride, if not its own. PaSST's is fixed.
         folder: For "precomputed": the folder that holds a `.npy` per clip.
         channel: The channel to read, counted from 0. By default all channels are averaged.
+        source_rate: Faster audio is first brought down to this rate, so that nothing above half of it is heard.
     """
 
     name: str = "passt"
@@ -158,6 +159,7 @@ class EncoderSettings:
     patch_stride: int | None = None
     folder: str | None = None
     channel: int | None = None
+    source_rate: int | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", os.fspath(self.name))
@@ -170,4 +172,6 @@ class EncoderSettings:
                 raise AudioError(f"{option} must be at least 1, got {value}")
         if (self.name == "precomputed") != (self.folder is not None):
             raise AudioError('the encoder "precomputed" needs a folder of .npy files, and no other encoder takes one')
+        if self.source_rate is not None:
+            check_sample_rate(self.source_rate, "source_rate")
         check_channel(self.channel)

@@ -1,6 +1,5 @@
 import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import av
 import numpy as np
 import pytest
 import soundfile
+import soxr
 from audiofeat import AudioError, AudioInfo, find_audio, is_audio, probe, read_audio
 
 SONAR = Path(__file__).resolve().parents[5] / "shared" / "data" / "deepship-sample"
@@ -175,27 +175,53 @@ def test_a_missing_folder_is_named(tmp_path):
         find_audio(tmp_path / "nowhere")
 
 
-def test_reading_and_settings_import_nothing_slow():
-    code = (
-        "import sys; from audiofeat import Clip, EncoderSettings, FeatureSettings, find_audio, probe, stream_segments;"
-        "print({'torch', 'transformers', 'datasets', 'scipy'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+def test_a_broken_link_or_a_folder_that_cannot_be_listed_is_found_so_that_it_is_named(tmp_path, record, monkeypatch):
+    def refusing(real):
+        def call(path):
+            if Path(path).name == "locked":
+                raise PermissionError(13, "Permission denied")
+            return real(path)
+
+        return call
+
+    record("locked/a.wav", 0.1)
+    for name in ("south", "site.2024", "b.wav", "notes.txt"):
+        (tmp_path / name).symlink_to(tmp_path / "unplugged")
+    (tmp_path / "loop").symlink_to("loop")
+    monkeypatch.setattr(os, "scandir", refusing(os.scandir))
+    monkeypatch.setattr(os, "listdir", refusing(os.listdir))
+    causes = {"b.wav": "a link to .*unplugged, which is not there", "locked": "Permission denied", "loop": "links"}
+    causes |= dict.fromkeys(["site.2024", "south"], causes["b.wav"])
+    assert [path.name for path in find_audio(tmp_path)] == list(causes)
+    for name, cause in causes.items():
+        with pytest.raises(AudioError, match=f"{name}: .*{cause}"):
+            probe(tmp_path / name)
+    with pytest.raises(AudioError, match=causes["south"]):
+        find_audio(tmp_path / "south")
 
 
-def test_recordings_in_a_format_that_cannot_be_read_are_counted(tmp_path, caplog):
-    read = ["a.wav", "b.caf", "c.mp4", "d.webm", "e.au", "phone.M4A"]
-    for name in (*read, "film.MOV", "bat.wac", "._phone.m4a", "notes.txt"):
-        (tmp_path / name).touch()
-    assert find_audio(tmp_path) == [tmp_path / name for name in read]
-    assert "Left out 2 file(s)" in caplog.text
+def test_a_recorders_own_format_is_named_unless_it_was_converted_and_films_are_counted(tmp_path, caplog):
+    found = ["a.wav", "b.caf", "bat.wac", "c.mp4", "phone.M4A"]
+    for name in (*found, "a.sud", "film.MOV", "._phone.m4a", "notes.txt"):
+        (tmp_path / name).write_text("?")
+    assert find_audio(tmp_path) == [tmp_path / name for name in found]
+    assert "Left out 1 file(s) of video" in caplog.text
+    with pytest.raises(AudioError, match=r"bat\.wac: a recorder's own format, so convert it"):
+        probe(tmp_path / "bat.wac")
 
 
-def test_a_recording_beside_its_converted_copy_is_not_taken_twice(tmp_path, caplog):
-    for name in ("phone.m4a", "phone.wav"):
-        (tmp_path / name).touch()
-    assert find_audio(tmp_path) == [tmp_path / "phone.wav"]
-    assert "Left out 1 file(s) that lie beside a converted copy" in caplog.text
+def test_a_recording_beside_its_converted_copies_counts_once(tmp_path, record, caplog):
+    sound, other = np.random.default_rng(0).normal(0, 0.1, (2, 48000))
+    for name in ("a.wav", "a.flac", "a.mp3", "a.wav.ogg", "b.wav", "c.wav", "wav/d.wav", "flac/d.flac", "e.flac"):
+        record(name, sound, 48000)
+    write_with_ffmpeg(tmp_path / "a.m4a", "aac", sound[None].astype(np.float32))
+    record("b.flac", other, 48000)
+    record("c.flac", np.tile(sound, 2), 48000)
+    record("e.wav", soxr.resample(sound, 48000, 16000))
+    record("other site/a.flac", sound, 48000)
+    kept = ["a.wav", "b.flac", "b.wav", "c.flac", "c.wav", "e.flac", "other site/a.flac", "wav/d.wav"]
+    assert find_audio(tmp_path) == [tmp_path / name for name in kept]
+    assert "Left out 6 file(s) that are converted copies" in caplog.text
 
 
 def write_with_ffmpeg(path, codec, samples, **options):

@@ -5,7 +5,7 @@ import av
 import numpy as np
 import pytest
 import soundfile
-from audiofeat import AudioError, Clip, probe, read_audio, stream_channels
+from audiofeat import AudioError, Clip, DeadTime, FeatureSettings, probe, read_audio, stream_channels, stream_windows
 from audiofeat.audio.containers import chunked, flac
 from audiofeat.audio.containers.ogg import checksum
 from hypothesis import given, settings
@@ -209,13 +209,70 @@ def test_a_join_of_two_sample_rates_is_refused_with_its_time(tmp_path, kind):
         probe(path)
 
 
-@pytest.mark.parametrize("kind", ["mp3", "ogg", "opus"])
-def test_what_follows_a_bad_sector_is_read_with_a_note(tmp_path, kind):
-    content = bytearray(encoded(kind, 320000)[0])
-    content[len(content) // 2 : len(content) // 2 + 2048] = bytes(2048)
-    info, _ = read_back(tmp_path / f"a.{kind}", content)
-    assert "damaged stretch" in info.notes[0]
-    assert 16 < info.seconds < 20
+def by_ffmpeg(container_format, codec, samples, **options):
+    with av.open(file := io.BytesIO(), "w", container_format, options) as container:
+        stream = container.add_stream(codec, 48000, layout="mono", bit_rate=96000)
+        frame = av.AudioFrame.from_ndarray(samples[None], "fltp", "mono")
+        frame.sample_rate, frame.pts = 48000, 0
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    return file.getvalue()
+
+
+@pytest.fixture(scope="module")
+def twelve_seconds():
+    samples = np.random.default_rng(0).normal(0, 0.1, 12 * 48000).astype(np.float32)
+    return {kind: encoded(kind, 12 * 16000)[0] for kind in ("mp3", "ogg", "opus", "flac")} | {
+        "cbr.mp3": by_ffmpeg("mp3", "mp3", samples, write_xing="0"),
+        "m4a": by_ffmpeg("mp4", "aac", samples),
+        "mka": by_ffmpeg("matroska", "aac", samples, cluster_time_limit="500"),
+        "aac": by_ffmpeg("adts", "aac", samples),
+    }
+
+
+def harmed(content, shares, left):
+    for share in sorted(shares, reverse=True):
+        place = int(len(content) * share)
+        content = content[:place] + bytes(left) + content[place + 3000 :]
+    return content
+
+
+@pytest.mark.parametrize(
+    ("kind", "shares", "left"),
+    [
+        *((kind, [0.5], left) for kind in ("mp3", "ogg", "opus") for left in (3000, 0)),
+        *((kind, [0.25, 0.6], 3000) for kind in ("cbr.mp3", "ogg", "opus", "m4a", "mka")),
+    ],
+)
+def test_a_damaged_stretch_is_dead_time_and_what_follows_keeps_its_time(tmp_path, twelve_seconds, kind, shares, left):
+    (whole := tmp_path / f"whole.{kind}").write_bytes(twelve_seconds[kind])
+    info, _ = read_back(path := tmp_path / f"a.{kind}", harmed(twelve_seconds[kind], shares, left))
+    assert info.notes == ("A damaged stretch inside it is read as silence of the same length.",)
+    assert probe(path, timed=True).seconds == pytest.approx(12, abs=0.12)
+    before, after = (read_audio(each, 16000, start=10.5, end=11.5) for each in (whole, path))
+    lag = np.correlate(after, before[100:-100]).argmax() - 100
+    # Matroska counts in milliseconds.
+    assert abs(lag) <= (32 if kind == "mka" else 1)
+    assert np.corrcoef(after[100 + lag : lag - 100], before[100:-100])[0, 1] > 0.9
+    list(stream_windows(Clip(path), FeatureSettings(), 1, dead := DeadTime()))
+    assert all(np.abs(dead.spans - 12 * share).min() < 1.5 for share in shares)
+
+
+@pytest.mark.parametrize(
+    ("kind", "shares", "left"), [("mp3", [0.25, 0.6], 3000), ("cbr.mp3", [0.5], 0), ("aac", [0.5], 3000)]
+)
+def test_a_loss_of_unknown_length_is_refused_for_timed_work(tmp_path, twelve_seconds, kind, shares, left):
+    info, _ = read_back(path := tmp_path / f"a.{kind}", harmed(twelve_seconds[kind], shares, left))
+    assert not info.times_hold
+    assert 9 < info.seconds < 12
+    with pytest.raises(AudioError, match="its times cannot be known"):
+        probe(path, timed=True)
+
+
+@pytest.mark.parametrize("left", [3000, 0])
+def test_a_flac_file_with_a_damaged_stretch_is_refused(tmp_path, twelve_seconds, left):
+    (path := tmp_path / "a.flac").write_bytes(harmed(twelve_seconds["flac"], [0.5], left))
+    with pytest.raises(AudioError, match="damaged"):
+        read_audio(path)
 
 
 def test_a_variable_rate_mp3_with_no_xing_frame_is_read_whole(tmp_path):

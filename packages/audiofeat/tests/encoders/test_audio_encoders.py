@@ -204,6 +204,15 @@ def test_passt_is_loaded_strictly_and_unpickles_no_object(tiny_passt, tmp_path, 
         on_cpu(tmp_path / "bad.pt")
 
 
+def test_with_a_source_rate_an_encoder_hears_nothing_above_half_of_it(record):
+    low, high = 0.1 * np.sin(2 * np.pi * np.outer([1000, 6000], np.arange(48000)) / 48000) * np.hanning(48000)
+    encoder, slow = on_cpu("none", source_rate=8000), record("slow.wav", low[::6], 8000)
+    expected = on_cpu("none").embed([slow])[0]
+    torch.testing.assert_close(encoder.embed([record("fast.wav", low + high, 48000)])[0], expected, atol=0.02, rtol=0)
+    torch.testing.assert_close(encoder.embed_array(low + high, 48000), expected, atol=0.02, rtol=0)
+    assert encoder.identity != on_cpu("none").identity
+
+
 @pytest.fixture
 def release(server, tiny_passt, monkeypatch):
     monkeypatch.setitem(passt_weights.URLS, "passt", f"{server.url}/tiny.pt")

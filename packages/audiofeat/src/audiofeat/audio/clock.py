@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone
 from pathlib import Path
 
-from audiofeat.audio.containers.chunked import chunks
+from audiofeat.audio.containers.chunked import metadata
 from audiofeat.audio.containers.layout import Bytes
 from audiofeat.audio.files import StrPath
 from audiofeat.errors import AudioError
@@ -21,17 +21,19 @@ _YEAR_FIRST = re.compile(
     (?P<hour>\d\d)(?P<colon>[-_.:h])?(?P<minute>\d\d)
     (?:(?(colon)[-_.:m])(?P<second>\d\d)(?P<fraction>\.\d{3,6})?|(?(colon)|(?(iso)|(?!))))(?!\d)
     (?:[ _]?(?P<half>[AP]M)(?![a-z]))?
-    (?P<zone>Z(?![a-z])|(?(iso)[+-]|\+)(?:0\d|1[0-4]):?(?:00|30|45)(?!\d))?""",
+    (?:[_ ]?\(?(?P<zone>(?:(?(iso)[+-]|\+)(?:0\d|1[0-4]):?(?:00|30|45)|-(?:0[1-9]|1[0-2]):?00|-0[239]:?30)(?!\d))
+    |(?P<zulu>Z)(?![a-z]))?""",
     re.VERBOSE | re.IGNORECASE,
 )
-_SOUNDTRAP = re.compile(r"(?P<serial>[^.]+)\.(?P<time>\d{12})(?!\d)")
+# A year of two digits is known to come first only after a SoundTrap's serial number, and in a HARP's names.
+_SOUNDTRAP = re.compile(r"(?:^[^.]*?(?P<serial>\d*)\.|(?<![^-_ .])(?P<number>\d{4,10})[-_])(?P<time>\d{12})(?!\d)")
+_HARP = re.compile(r"(?<!\d)(\d{6})[-_](\d{6})(?:[-_.][a-z][a-z\d]*)*\.x\.\w+$", re.IGNORECASE)
 # Not EST, IST and their like, each of which names several zones.
 _UTC = re.compile(r"(?<![a-z])(?:UTC|GMT)(?![a-z])(?:([+-])(\d\d?)(?::?(00|30|45))?(?!\d))?", re.IGNORECASE)
 _AUDIOMOTH = re.compile(r"Recorded at (\d\d:\d\d:\d\d \d\d/\d\d/\d{4}) \((UTC[^)]*)\)")
 _GUANO = re.compile(r"^Timestamp:\s*(\S+[T ]\d\d:\S+)", re.MULTILINE)
 _BWF_ORIGINATION = slice(320, 338)
 _COMMENT_BYTES = 2**12
-_GUANO_BYTES = 2**16
 # A recorder may name the file a moment before or after it stamps the header.
 _AGREEMENT = timedelta(seconds=2)
 _DIRECTIVES = {
@@ -70,17 +72,24 @@ def clock_time(path: StrPath, pattern: str | None = None) -> datetime | None:
 
 def _from_name(name: str) -> datetime | None:
     times = [time for match in _YEAR_FIRST.finditer(name) if (time := _year_first(match))]
-    if not times and (match := _SOUNDTRAP.match(name)):
-        with suppress(ValueError):
-            time = datetime.strptime(match["time"], "%y%m%d%H%M%S")
-            # 201103101525 could also be a time in 2011, to the minute.
-            rival = _YEAR_FIRST.match(f"{match['time']}00")
-            if match["serial"].isdigit() or not (rival and _year_first(rival)):
-                times = [time]
+    with suppress(ValueError):
+        if not times and (digits := _short_year_first(name)):
+            times = [datetime.strptime(digits, "%y%m%d%H%M%S")]
     # Two times are a start and an end only if they come in that order.
     if not times or times[0].replace(tzinfo=None) > times[-1].replace(tzinfo=None):
         return None
     return times[0] if times[0].tzinfo else times[0].replace(tzinfo=_zone_in(name))
+
+
+def _short_year_first(name: str) -> str | None:
+    if match := _HARP.search(name):
+        return match[1] + match[2]
+    if (match := _SOUNDTRAP.search(name)) is None:
+        return None
+    # 201103101525 could also be a time in 2011, to the minute.
+    rival = _YEAR_FIRST.match(f"{match['time']}00")
+    is_sure = len(match["serial"] or "") >= 4 or len(match["number"] or "") >= 8 or "sanctsound" in name.lower()
+    return match["time"] if is_sure or not (rival and _year_first(rival)) else None
 
 
 def _year_first(match: re.Match[str]) -> datetime | None:
@@ -88,7 +97,7 @@ def _year_first(match: re.Match[str]) -> datetime | None:
     if match["half"] and 1 <= hour <= 12:
         hour = hour % 12 + (12 if match["half"].upper() == "PM" else 0)
     microsecond = round(float(match["fraction"] or 0) * 1e6)
-    zone = datetime.strptime(match["zone"].upper(), "%z").tzinfo if match["zone"] else None
+    zone = datetime.strptime(match["zone"], "%z").tzinfo if match["zone"] else UTC if match["zulu"] else None
     try:
         return datetime(year, month, day, hour, minute, int(match["second"] or 0), microsecond, zone)
     except ValueError:
@@ -111,9 +120,7 @@ def _from_header(path: Path) -> datetime | None:
                 data = Bytes(file, path.stat().st_size)
                 # Not by chunk, so that the comment is also found in a FLAC copy.
                 found[b"head"] = data.at(0, _COMMENT_BYTES).decode("latin-1")
-                for name, start, size in chunks(data):
-                    if name in (b"guan", b"bext"):
-                        found[name] = data.at(start, min(size, _GUANO_BYTES)).decode("latin-1")
+                found |= {name: metadata(data, name).decode("latin-1") for name in (b"guan", b"bext")}
     with suppress(ValueError):
         if match := _AUDIOMOTH.search(found.get(b"head", "")):
             return datetime.strptime(match[1], "%H:%M:%S %d/%m/%Y").replace(tzinfo=_zone_in(match[2]))

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from audiofeat.audio.arrays import channels_of
 from audiofeat.audio.decoders import Block
-from audiofeat.audio.recording import BLOCK_VALUES
+from audiofeat.audio.recording import BLOCK_VALUES, is_constant
 
 _SHORTEST_SECONDS, _SHORTEST_FRAMES = 0.02, 32
 # Longer than any clipped wave stays at its limit, and than any live background stays within a few steps.
@@ -56,11 +56,22 @@ class DeadTime:
         held: deque[tuple[int, Block]] = deque()
         tail = None
         for block in blocks:
-            frames = block if tail is None else np.concatenate([tail, block])
             self._seen += len(block)
-            self._look(frames, self._seen - len(frames))
             # From a multiple of the shortest length, so that the cells lie where they would in one long block.
-            tail = frames[-(2 * self._shortest + self._seen % self._shortest) :]
+            kept = 2 * self._shortest + self._seen % self._shortest
+            if (
+                tail is not None
+                and is_constant(tail)
+                and is_constant(block)
+                and min(len(block), self._seen - len(block)) >= kept
+            ):
+                self._constant[-1][1] = self._seen
+                self._flickering[-1][1] = self._seen - self._seen % self._shortest
+                frames = block
+            else:
+                frames = block if tail is None else np.concatenate([tail, block])
+                self._look(frames, self._seen - len(frames))
+            tail = (block if len(block) >= kept else frames)[-kept:]
             held.append((self._seen, block))
             while held and held[0][0] + self._sure + self._shortest <= self._seen:
                 yield held.popleft()[1]

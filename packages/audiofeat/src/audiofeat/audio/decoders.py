@@ -9,7 +9,7 @@ import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
-from audiofeat.audio.containers.layout import CUT_SHORT, GAP, Part
+from audiofeat.audio.containers.layout import CUT_SHORT, FILLED, LOST, Part
 from audiofeat.errors import AudioError
 
 if TYPE_CHECKING:
@@ -24,6 +24,9 @@ _FFMPEG_FORMATS = "mov,matroska,caf,aac,asf,amr,wv,ape,avi,ogg,flac,wav,w64,aiff
 # An MP3's bit rate can vary twentyfold, so a guess from this many times its size is never too low.
 _ENDLESS_FACTOR = 32
 _AAC_PADDING = 2048
+# These give each packet its time. A smaller jump than so many seconds is a clock's jitter.
+_TIMED_CONTAINERS = ("mov", "matroska", "asf", "caf", "wv", "ape")
+_SHORTEST_JUMP, _LONGEST_JUMP = 0.1, 86400
 
 
 class Decoder(Protocol):
@@ -169,6 +172,7 @@ class FFmpeg:
 
         self._path = path
         self._source = _PartFile(path, part)
+        self._is_stretch = bool(part.header)
         self.notes: list[str] = []
         try:
             source: Any = self._source
@@ -199,16 +203,19 @@ class FFmpeg:
         container = self._container.format.name.partition(",")[0]
         # Other containers' lengths are guesses, or those of a longer video track.
         exact = container in ("mov", "caf", "wv", "ape") or (container, len(self._container.streams)) == ("matroska", 1)
-        if container == "ogg":
-            # Only a damaged Ogg file comes here, and FFmpeg would trim it to the length that it gives.
+        if container == "ogg" and not self._is_stretch:
+            # Only a damaged Ogg file comes here whole, and FFmpeg would trim it to the length that it gives.
             stream.codec_context.options = {"flags2": "+skip_manual"}
-        done, failures, lost = 0, 0, False
+        done, has_failed, due, place = 0, False, None, None
         try:
             for packet in self._container.demux(stream):
+                # A bare stream's damage is skipped without a word.
+                has_failed |= container == "aac" and None not in (place, packet.pos) and packet.pos != place
+                place = packet.pos and packet.pos + packet.size
                 try:
                     frames = packet.decode()
                 except av.FFmpegError:
-                    failures += 1
+                    has_failed = True
                     continue
                 for frame in frames:
                     block = _samples_of(frame)
@@ -216,19 +223,28 @@ class FFmpeg:
                         self.sample_rate, self.channels = frame.sample_rate, block.shape[1]
                     elif (frame.sample_rate, block.shape[1]) != (self.sample_rate, self.channels):
                         raise changes_format(self._path, done / self.sample_rate)
-                    lost |= failures > 0
+                    if container in _TIMED_CONTAINERS and frame.time is not None:
+                        jump = frame.time - (due if due is not None else 0.0 if has_failed else frame.time)
+                        if (has_failed or jump > _SHORTEST_JUMP) and jump > 0:
+                            is_known = done / self.sample_rate + jump < (stated or _LONGEST_JUMP)
+                            self.notes.append(FILLED if is_known else LOST)
+                            for lacking in range(round(jump * self.sample_rate) * is_known, 0, -len(block)):
+                                done += min(lacking, len(block))
+                                yield np.zeros_like(block[:lacking])
+                        due = frame.time + len(block) / self.sample_rate
+                    elif has_failed:
+                        self.notes.append(LOST)
+                    has_failed = False
                     # MP4 states the true length, and AAC pads its last frame.
                     left = round(stated * self.sample_rate) - done
-                    if container == "mov" and 0 < left < len(block) <= _AAC_PADDING and not lost:
+                    if container == "mov" and 0 < left < len(block) <= _AAC_PADDING:
                         block = block[:left]
                     done += len(block)
                     yield block
         except av.FFmpegError:
-            failures += 1
+            has_failed = True
         self._source.raise_failure()
-        if lost:
-            self.notes.append(GAP)
-        elif failures or (done and exact and done / self.sample_rate < stated - 0.1 - _AAC_PADDING / self.sample_rate):
+        if has_failed or (done and exact and done / self.sample_rate < stated - 0.1 - _AAC_PADDING / self.sample_rate):
             self.notes.append(CUT_SHORT)
 
     def read(self, frames: int) -> Block:

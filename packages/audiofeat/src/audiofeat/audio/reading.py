@@ -1,8 +1,9 @@
 """From an audio file to mono samples at a chosen rate, a block at a time."""
 
 import logging
+import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
 import numpy as np
@@ -10,11 +11,12 @@ import soxr
 from numpy.typing import NDArray
 
 from audiofeat.audio.arrays import Samples, resamplings
+from audiofeat.audio.containers.layout import ORDINARY
 from audiofeat.audio.dead_time import DeadTime
 from audiofeat.audio.decoders import Block
 from audiofeat.audio.files import StrPath
 from audiofeat.audio.mixing import Mixer
-from audiofeat.audio.recording import BLOCK_VALUES, AudioInfo, Recording
+from audiofeat.audio.recording import BLOCK_VALUES, AudioInfo, Recording, constant, is_constant, why_missing
 from audiofeat.audio.stretches import blocks_of
 from audiofeat.errors import AudioError
 from audiofeat.settings import Clip, check_channel, check_sample_rate
@@ -33,20 +35,35 @@ def _opened(path: StrPath) -> Iterator[Recording]:
         with closing(Recording(os.fspath(path))) as recording:
             yield recording
     except OSError as error:
-        raise AudioError(f"{path}: {error.strerror}") from error
+        raise AudioError(f"{path}: {why_missing(path, error)}") from error
 
 
-def probe(path: StrPath) -> AudioInfo:
-    """What the file really holds. Raises `AudioError` if it is unreadable, empty or past the limits."""
+def probe(path: StrPath, *, timed: bool = False) -> AudioInfo:
+    """What the file really holds. Raises `AudioError` if it is unreadable, empty or past the limits.
+
+    With `timed`, for work that reads or writes times in the file, also if its times cannot be known.
+    """
     with _opened(path) as recording:
+        if timed and not recording.info.times_hold:
+            raise AudioError(
+                f"{path}: a damaged stretch of unknown length is missing from it, so its times cannot be known. "
+                "Copy it from the recorder again"
+            )
         return recording.info
 
 
-def _log_notes_once(recording: Recording) -> None:
+def unsaid(notes: Sequence[str], version: object) -> str:
+    """Those not yet said of this version of a file. What is ordinary is said of only one file."""
     # setdefault is atomic, so of several threads that read one file, one speaks.
-    mine, info = object(), recording.info
-    if unsaid := [note for note in info.notes if _already_said.setdefault((recording.version, note), mine) is mine]:
-        logger.warning("%s (%.1f s): %s", recording.path, info.seconds, " ".join(unsaid))
+    mine = object()
+    return " ".join(
+        note for note in notes if _already_said.setdefault((note in ORDINARY or version, note), mine) is mine
+    )
+
+
+def _log_notes_once(recording: Recording) -> None:
+    if notes := unsaid(recording.info.notes, recording.version):
+        logger.warning("%s (%.1f s): %s", recording.path, recording.info.seconds, notes)
 
 
 def frames_of(clip: Clip, info: AudioInfo) -> tuple[int, int]:
@@ -87,7 +104,8 @@ def _checked_blocks(recording: Recording, clip: Clip, channel: int | None, block
 def stream_channels(clip: Clip) -> Iterator[NDArray[np.float32]]:
     """The clip as it is stored, in blocks of shape (frames, channels): not mixed, resampled or freed of DC."""
     with _opened(clip.path) as recording:
-        yield from _checked_blocks(recording, clip, None, BLOCK_VALUES // recording.info.channels)
+        blocks = _checked_blocks(recording, clip, None, BLOCK_VALUES // recording.info.channels)
+        yield from map(np.ascontiguousarray, blocks)
 
 
 def _mixed(blocks: Iterator[Block], channels: int, path: str) -> Iterator[Samples]:
@@ -108,15 +126,25 @@ def _centred(blocks: Iterator[Samples]) -> Iterator[Samples]:
     offset = None
     for block in blocks:
         offset = mean_of(block) if offset is None else offset
-        yield block - offset
+        yield constant(block[0] - offset, len(block)) if is_constant(block) else block - offset
 
 
 def _resampled(blocks: Iterator[Samples], rate: int, new_rate: int) -> Iterator[Samples]:
     resampler, produced = soxr.ResampleStream(rate, new_rate, 1), 0
-    for block in map(resampler.resample_chunk, blocks):
-        produced += len(block)
-        yield block
-    tail = resampler.resample_chunk(np.empty(0, np.float32), last=True)
+    step, new_step = (each // math.gcd(rate, new_rate) for each in (rate, new_rate))
+    still, owed = 0, np.empty(0, np.float32)
+    for block in blocks:
+        if is_constant(block) and still > rate + resampler.delay() * rate / new_rate:
+            # All that the resampler holds is this constant, so whole steps of it can go round.
+            steps, rest = divmod(len(owed) + len(block), step)
+            resampled, owed = constant(block[0], steps * new_step), constant(block[0], rest)
+        else:
+            still = still + len(block) if is_constant(block) else 0
+            fed = np.concatenate([owed, block]) if len(owed) else np.ascontiguousarray(block)
+            resampled, owed = resampler.resample_chunk(fed), owed[:0]
+        produced += len(resampled)
+        yield resampled
+    tail = resampler.resample_chunk(owed.copy(), last=True)
     # A clip shorter than one sample at the new rate still counts as a clip.
     yield tail if produced + len(tail) else np.zeros(1, np.float32)
 

@@ -3,14 +3,19 @@
 import os
 import stat
 import threading
+from bisect import bisect_right
 from collections import OrderedDict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import accumulate
+from pathlib import Path
 
 import numpy as np
 import soundfile
 
 from audiofeat.audio.containers import layout_of
-from audiofeat.audio.containers.layout import CUT_SHORT, MISCOUNTED, Bytes, Layout, Part
+from audiofeat.audio.containers.layout import CUT_SHORT, LOST, MISCOUNTED, Bytes, Layout, Part
+from audiofeat.audio.containers.recorders import MARKER_FRAMES
 from audiofeat.audio.decoders import (
     UNKNOWN_LENGTH,
     Block,
@@ -20,6 +25,7 @@ from audiofeat.audio.decoders import (
     native_name,
     open_decoder,
 )
+from audiofeat.audio.files import RECORDERS_SUFFIXES, StrPath
 from audiofeat.errors import AudioError
 from audiofeat.settings import MAX_CHANNELS, check_sample_rate
 
@@ -33,6 +39,7 @@ class AudioInfo:
     """What a file really holds. `frames` counts the samples of one channel.
 
     `notes` has a sentence for each thing that was repaired. `cut_short` is true if the file stops early.
+    `time_expansion` is how many times as slowly other programs play it; the other fields are as it was recorded.
     """
 
     sample_rate: int
@@ -41,13 +48,24 @@ class AudioInfo:
     seconds: float
     cut_short: bool = False
     notes: tuple[str, ...] = ()
+    time_expansion: int = 1
+
+    @property
+    def times_hold(self) -> bool:
+        """False if a stretch of unknown length is missing, so that what follows it comes too early."""
+        return LOST not in self.notes
+
+
+# A part's index, or None for silence; the first frame in that part; and the length.
+_Piece = tuple[int | None, int, int]
 
 
 @dataclass(frozen=True)
 class _Contents:
     info: AudioInfo
     parts: tuple[Part, ...]
-    lengths: tuple[int, ...]
+    pieces: tuple[_Piece, ...]
+    ends: tuple[int, ...]
     lead_in: int | None
     holds_integers: bool
 
@@ -63,14 +81,18 @@ class Recording:
     def __init__(self, path: str) -> None:
         self.path = path
         self._decoder: Decoder | None = None
-        self._index = self._offset = 0
+        self._index = self._offset = self._position = 0
         status = os.stat(path)  # noqa: PTH116
+        if stat.S_ISDIR(status.st_mode):
+            list(Path(path).iterdir())  # If it cannot be listed, that is the cause to name.
         if not stat.S_ISREG(status.st_mode):
             raise AudioError(f"{path}: not a file")
         if status.st_size == 0:
             raise AudioError(f"{path}: the file is empty")
         if path.lower().endswith(".raw"):
             raise AudioError(f"{path}: raw samples have no header to give their rate, so convert the file to WAV")
+        if Path(path).suffix.lower() in RECORDERS_SUFFIXES:
+            raise AudioError(f"{path}: a recorder's own format, so convert it to WAV with its maker's program")
         try:
             with open(native_name(path), "rb") as file:  # noqa: PTH123
                 data = Bytes(file, status.st_size)
@@ -91,7 +113,7 @@ class Recording:
 
     def _examine(self, layout: Layout) -> _Contents:
         notes, shapes, lead_ins, parts = list(layout.notes), [], [], []
-        lengths: list[int] = []
+        pieces: list[_Piece] = []
         for part in layout.parts:
             self.close()
             decoder = self._decoder = open_decoder(self.path, part)
@@ -100,7 +122,7 @@ class Recording:
                 raise AudioError(f"{self.path}: {decoder.channels} channels, and the limit is {MAX_CHANNELS}")
             shapes.append((decoder.sample_rate, decoder.channels))
             if shapes[-1] != shapes[0]:
-                raise changes_format(self.path, sum(lengths) / shapes[0][0])
+                raise changes_format(self.path, sum(piece[2] for piece in pieces) / shapes[0][0])
             lead_ins.append(decoder.lead_in)
             length = part.frames or decoder.frames
             if part.doubtful or length == UNKNOWN_LENGTH:
@@ -114,16 +136,20 @@ class Recording:
             if isinstance(decoder, FFmpeg):
                 notes += decoder.notes
                 part = replace(part, needs_ffmpeg=True)
-            lengths.append(length)
+            pieces += (piece for piece in _pieces(len(parts), part, length) if piece[2] > 0)
             parts.append(part)
         if len(parts) > 1:
             self.close()
-        if not (frames := sum(lengths)):
+        if not pieces:
             raise AudioError(f"{self.path}: the file is empty (a header and no samples)")
-        rate, channels = shapes[0]
-        info = AudioInfo(rate, channels, frames, frames / rate, CUT_SHORT in notes, tuple(dict.fromkeys(notes)))
+        ends = tuple(accumulate(length for *_, length in pieces))
+        rate, channels = shapes[0][0] * layout.time_expansion, shapes[0][1]
+        check_sample_rate(rate, f"{self.path}: the sample rate")
+        said = tuple(dict.fromkeys(notes))
+        info = AudioInfo(rate, channels, ends[-1], ends[-1] / rate, CUT_SHORT in said, said, layout.time_expansion)
         lead_in = None if None in lead_ins else lead_ins[0]
-        contents = _Contents(info, tuple(parts), tuple(lengths), lead_in, len(parts) == 1 and decoder.holds_integers)
+        holds_integers = len(parts) == 1 and decoder.holds_integers
+        contents = _Contents(info, tuple(parts), tuple(pieces), ends, lead_in, holds_integers)
         self._remember(contents)
         return contents
 
@@ -140,47 +166,66 @@ class Recording:
         self._remember(replace(self._contents, info=self.info))
 
     def seek(self, frame: int) -> None:
-        index = 0
-        while index + 1 < len(self._contents.lengths) and frame >= self._contents.lengths[index]:
-            frame -= self._contents.lengths[index]
-            index += 1
-        if index != self._index or frame < self._offset:
-            self.close()
-            self._index, self._offset = index, 0
-        lead_in = self._contents.lead_in
-        if lead_in is not None and frame - lead_in > self._offset:
-            self._offset = frame - lead_in
-            self._open().seek(self._offset)
-        while self._index == index and self._offset < frame:
-            if not len(self.read(min(frame - self._offset, BLOCK_VALUES // self.info.channels))):
-                break
+        self._position = frame
 
     def read(self, frames: int) -> Block:
-        """The next `frames` frames, or as many as are left."""
-        lengths, blocks = self._contents.lengths, []
-        while frames:
-            if self._offset == lengths[self._index]:
-                if self._index + 1 == len(lengths):
-                    break
-                self.close()
-                self._index, self._offset = self._index + 1, 0
-                continue
-            block = self._open().read(min(frames, lengths[self._index] - self._offset))
-            if not len(block):
+        """The next `frames` frames, or as many as are left. If they are all put in as silence, they are `constant`."""
+        ends, blocks = self._contents.ends, []
+        while frames and self._position < ends[-1]:
+            at = bisect_right(ends, self._position)
+            (index, first, length), left = self._contents.pieces[at], ends[at] - self._position
+            if index is None:
+                block = constant(0, min(frames, left), self.info.channels)
+            elif not len(block := self._decoded(index, first + length - left, min(frames, left))):
                 break
             blocks.append(block)
-            self._offset += len(block)
+            self._position += len(block)
             frames -= len(block)
         if len(blocks) == 1:
             return blocks[0]
         return np.concatenate([np.empty((0, self.info.channels), np.float32), *blocks])
 
-    def _open(self) -> Decoder:
-        if self._decoder is None:
-            self._decoder = open_decoder(self.path, self._contents.parts[self._index])
-        return self._decoder
+    def _decoded(self, index: int, first: int, frames: int) -> Block:
+        if self._decoder is None or index != self._index or first < self._offset:
+            self.close()
+            self._decoder, self._index, self._offset = open_decoder(self.path, self._contents.parts[index]), index, 0
+        lead_in = self._contents.lead_in
+        if lead_in is not None and first - lead_in > self._offset:
+            self._offset = first - lead_in
+            self._decoder.seek(self._offset)
+        while True:
+            to_skip = min(first - self._offset, BLOCK_VALUES // self.info.channels)
+            block = self._decoder.read(to_skip or frames)
+            self._offset += len(block)
+            if not (to_skip and len(block)):
+                return block
 
     def close(self) -> None:
         if self._decoder is not None:
             self._decoder.close()
             self._decoder = None
+
+
+def _pieces(index: int, part: Part, length: int) -> Iterator[_Piece]:
+    yield None, 0, part.span - length
+    first = 0
+    for marker, skipped in part.skips:
+        yield index, first, marker - first
+        yield None, 0, skipped
+        first = marker + MARKER_FRAMES
+    yield index, first, length - first
+
+
+def constant(value: float | np.float32, *shape: int) -> Block:
+    """It takes no memory, and `is_constant` knows it at once, so that hours of silence cost next to nothing."""
+    return np.broadcast_to(np.float32(value), shape)
+
+
+def is_constant(block: Block) -> bool:
+    return len(block) > 1 and block.strides[0] == 0
+
+
+def why_missing(path: StrPath, error: OSError) -> str:
+    if isinstance(error, FileNotFoundError) and Path(path).is_symlink():
+        return f"it is a link to {Path(path).readlink()}, which is not there. Is a drive unplugged?"
+    return str(error.strerror)

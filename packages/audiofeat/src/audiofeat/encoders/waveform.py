@@ -9,8 +9,6 @@ from typing import IO
 import numpy as np
 
 from audiofeat.audio.arrays import Samples
-from audiofeat.audio.reading import stream_samples
-from audiofeat.settings import Clip
 
 # Nine minutes at 32 kHz. A longer clip is held in a temporary file.
 _MEMORY_BYTES = 2**26
@@ -38,11 +36,10 @@ class Waveform:
 
 
 @contextmanager
-def decoded(path: str, sample_rate: int, channel: int | None) -> Iterator[Waveform]:
-    """The samples that `read_audio` gives."""
+def decoded(blocks: Iterable[Samples]) -> Iterator[Waveform]:
     with SpooledTemporaryFile(_MEMORY_BYTES) as file:
         total, count = 0.0, 0
-        for block in stream_samples(Clip(path), sample_rate, channel):
+        for block in blocks:
             file.write(block.tobytes())
             total, count = total + float(block.sum(dtype=np.float64)), count + len(block)
         yield Waveform(file, total / count)

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from audiofeat.audio.arrays import Samples, mono_samples
 from audiofeat.audio.files import StrPath
-from audiofeat.audio.reading import stream_samples
+from audiofeat.audio.reading import probe, stream_samples
 from audiofeat.backbones.backbone import Backbone, identity_of
 from audiofeat.encoders.encoder import Encoder, average_into
 from audiofeat.encoders.waveform import Waveform, decoded, touching_windows
@@ -43,6 +43,8 @@ class WindowedEncoder(Encoder):
     def _freeze(self, kind: str, *others: nn.Module) -> None:
         modules = nn.ModuleList([self.backbone, *others]).eval().requires_grad_(False)
         facts = {"settings": [self.settings.output, self.settings.positions, self.settings.channel], **self._facts()}
+        if self.settings.source_rate:
+            facts["source_rate"] = self.settings.source_rate
         self.identity = identity_of(kind, facts, modules.parameters())
         modules.to(self.device)
 
@@ -55,7 +57,7 @@ class WindowedEncoder(Encoder):
             pass
 
     def embed_source(self, source: str) -> Tensor:
-        with decoded(source, self.sample_rate, self.settings.channel) as waveform:
+        with decoded(self._blocks(source)) as waveform:
             return self._embed(waveform)
 
     def embed_samples(self, samples: ArrayLike) -> Tensor:
@@ -66,22 +68,29 @@ class WindowedEncoder(Encoder):
         return self._embed(Waveform(io.BytesIO(samples.tobytes())))
 
     def embed_array(self, values: ArrayLike, sample_rate: int | None = None) -> Tensor:
-        return self._embed_centred(mono_samples(values, sample_rate, self.sample_rate, self.settings.channel))
+        return self._embed_centred(self._mono(values, sample_rate))
 
     def embed_windows(
         self, audio: StrPath | ArrayLike, seconds: float, sample_rate: int | None = None
     ) -> Iterator[tuple[float, float, Tensor]]:
         if not _SHORTEST_SECONDS <= seconds <= _LONGEST_SECONDS:
             raise AudioError(f"a window must be from {_SHORTEST_SECONDS} to {_LONGEST_SECONDS} seconds, got {seconds}")
-        rate, channel = self.sample_rate, self.settings.channel
+        rate = self.sample_rate
         if isinstance(audio, str | os.PathLike):
-            blocks = stream_samples(Clip(os.fspath(audio)), rate, channel)
+            probe(audio, timed=True)
+            blocks = self._blocks(audio)
         else:
-            blocks = iter([mono_samples(audio, sample_rate, rate, channel)])
+            blocks = iter([self._mono(audio, sample_rate)])
         start = 0
         for samples in touching_windows(blocks, round(seconds * rate)):
             yield start / rate, (start + len(samples)) / rate, self._embed_centred(samples)
             start += len(samples)
+
+    def _blocks(self, path: StrPath) -> Iterator[Samples]:
+        return stream_samples(Clip(os.fspath(path)), self.sample_rate, self.settings.channel, self.settings.source_rate)
+
+    def _mono(self, values: ArrayLike, sample_rate: int | None) -> Samples:
+        return mono_samples(values, sample_rate, self.sample_rate, self.settings.channel, self.settings.source_rate)
 
     def _embed_centred(self, samples: Samples) -> Tensor:
         return self.embed_samples(samples - np.float32(samples.mean(dtype=np.float64)))

@@ -10,7 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from audiofeat.audio.files import StrPath, find_audio
+from audiofeat.audio.files import StrPath
+from audiofeat.audio.finding import find_audio
 from audiofeat.audio.release_0_1 import was_read_right
 from audiofeat.encoders.encoder import for_each_source
 from audiofeat.encoders.registry import load_encoder

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain, takewhile
 from typing import Literal
 
-from audiofeat.audio.containers.layout import CUT_SHORT, UNDERSTATED, Bytes, Layout, Part, repaired
+from audiofeat.audio.containers import recorders
+from audiofeat.audio.containers.layout import CUT_SHORT, EXPANDED, TRIGGERED, UNDERSTATED, Bytes, Layout, Part, repaired
 
 _NAME = re.compile(rb"[A-Za-z0-9_][ -~]{3}")
 _METADATA = re.compile(rb"LIST|list|id3 |ID3 |cue |bext|iXML|guan|wamd|smpl|_PMX|JUNK|junk|ANNO|COMT|MARK|NAME|APPL")
@@ -57,6 +59,7 @@ class _Header:
     end: int
     fields: tuple[tuple[int, int, int], ...]
     frame_bytes: int
+    sample_rate: int = 0
 
     def parts(self, data: Bytes, stop: int) -> Iterator[Part]:
         """The samples up to `stop`, under a header that tells the truth."""
@@ -74,8 +77,18 @@ def layout(data: Bytes) -> Layout | None:
     header = _header_at(data, data.after_id3(0))
     if header is None:
         return None
-    if header.end == data.size:
-        return Layout()
+    found = Layout() if header.end == data.size else _repaired(data, header)
+    if header.frame_bytes == 2 and recorders.is_triggered(data):
+        parts = header.parts(data, header.end) if found.parts == (Part(),) else found.parts
+        marked = [replace(p, skips=tuple(recorders.skipped_stretches(data, p.start, p.stop or 0))) for p in parts]
+        if any(part.skips for part in marked):
+            found = Layout(tuple(marked), (*found.notes, TRIGGERED))
+    if (factor := recorders.time_expansion(metadata(data, b"guan"), header.sample_rate)) > 1:
+        found = Layout(found.parts, (*found.notes, EXPANDED), factor)
+    return found
+
+
+def _repaired(data: Bytes, header: _Header | None) -> Layout:
     parts: list[Part] = []
     notes: list[str] = []
     recordings = 0
@@ -90,14 +103,15 @@ def layout(data: Bytes) -> Layout | None:
     return repaired(parts, notes, recordings)
 
 
-def chunks(data: Bytes) -> Iterator[tuple[bytes, int, int]]:
-    """The name, start and size of each chunk of the file, if it is made of chunks."""
+def metadata(data: Bytes, wanted: bytes) -> bytes:
+    """The chunk of this name, before or after the samples. Empty if there is none."""
     if header := _header_at(data, 0):
-        for name, body, size in _chunks(data, header.dialect, header.dialect.first_chunk):
-            if body + size >= header.samples >= body:
-                break
-            yield name, body, size
-        yield from _chunks(data, header.dialect, _padded(header))
+        first = _chunks(data, header.dialect, header.dialect.first_chunk)
+        before = takewhile(lambda chunk: chunk[1] + chunk[2] < header.samples, first)
+        for name, body, size in chain(before, _chunks(data, header.dialect, _padded(header))):
+            if name == wanted:
+                return data.at(body, min(size, _METADATA_BYTES))
+    return b""
 
 
 def _chunks(data: Bytes, dialect: _Dialect, position: int) -> Iterator[tuple[bytes, int, int]]:
@@ -120,10 +134,10 @@ def _header_at(data: Bytes, start: int) -> _Header | None:
         samples, size = start + max(24, number(start + 4, 4)), number(start + 8, 4)
         end = data.size if size == 2**32 - 1 else samples + size
         return _Header(dialect, start, samples, end, ((start + 8, 4, samples),), 24 * max(1, number(start + 22, 2)))
-    frame_bytes = 1
+    frame_bytes, rate = 1, 0
     for name, body, size in _chunks(data, dialect, start + dialect.first_chunk):
         if name == b"fmt ":
-            frame_bytes = number(body + 12, 2)
+            frame_bytes, rate = number(body + 12, 2), number(body + 4, 4)
         elif name == b"COMM":
             frame_bytes = number(body, 2) * -(-number(body + 6, 2) // 8)
         elif name in (b"data", b"SSND"):
@@ -137,7 +151,7 @@ def _header_at(data: Bytes, start: int) -> _Header | None:
                 fields.append((start + dialect.name_bytes, width, start if dialect.size_surplus else start + 8))
             if name == b"SSND":
                 samples = body + 8 + number(body, 4)
-            return _Header(dialect, start, samples, max(samples, body + size), tuple(fields), max(1, frame_bytes))
+            return _Header(dialect, start, samples, max(samples, body + size), tuple(fields), max(1, frame_bytes), rate)
     return None
 
 

@@ -11,7 +11,12 @@ _SEARCH_BYTES = 2**17
 CUT_SHORT = "It is cut short or was never closed, so it is read as far as it goes."
 UNDERSTATED = "Its header gives too short a length, as when a recorder loses power, so all that it holds is read."
 MISCOUNTED = "The length that it gives is wrong, so its samples were counted."
-GAP = "A damaged stretch inside it is left out, so what follows comes earlier than it was recorded."
+FILLED = "A damaged stretch inside it is read as silence of the same length."
+LOST = "A damaged stretch of unknown length is missing from it, so the times after that are not known."
+TRIGGERED = "Its recorder was set to skip quiet stretches, and they are read as silence of their length."
+EXPANDED = "It is time-expanded, so it is read at the rate at which it was recorded."
+# No damage, and true of a whole survey if of one file.
+ORDINARY = (TRIGGERED, EXPANDED)
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,8 @@ class Part:
         doubtful: Only decoding all of it gives its length.
         endless: The decoder must be kept from guessing a length from its size.
         needs_ffmpeg: libsndfile would misread it.
+        span: The frames from the end of the part before to its own. What it lacks of them was lost before it.
+        skips: The frame of each AudioMoth marker in it, and the frames of silence that the marker stands for.
     """
 
     start: int = 0
@@ -32,6 +39,8 @@ class Part:
     doubtful: bool = False
     endless: bool = False
     needs_ffmpeg: bool = False
+    span: int = 0
+    skips: tuple[tuple[int, int], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,7 @@ class Layout:
 
     parts: tuple[Part, ...] = (Part(),)
     notes: tuple[str, ...] = ()
+    time_expansion: int = 1
 
 
 def repaired(parts: Sequence[Part], notes: Sequence[str], recordings: int) -> Layout:
@@ -61,14 +71,14 @@ class Bytes:
         return self._file.read(count)
 
     def find(self, signature: bytes, start: int) -> int:
-        """Where these four bytes next are, or else the file's size."""
-        word = np.frombuffer(signature, np.uint32)[0]
+        """Where these bytes, four or more, next are, or else the file's size."""
+        word = np.frombuffer(signature, np.uint32, 1)[0]
         for offset in range(start, self.size - 3, _SEARCH_BYTES):
-            window = self.at(offset, _SEARCH_BYTES + 3).ljust(8)
+            window = self.at(offset, _SEARCH_BYTES + len(signature) - 1).ljust(8)
             # Several times quicker than `bytes.find`, which matters since every FLAC file is searched.
             words = (np.frombuffer(window, np.uint32, (len(window) - shift) // 4, shift) for shift in range(4))
-            if any((each == word).any() for each in words):
-                return offset + window.find(signature)
+            if any((each == word).any() for each in words) and (found := window.find(signature)) >= 0:
+                return offset + found
         return self.size
 
     def zeros_from(self, start: int) -> bool:

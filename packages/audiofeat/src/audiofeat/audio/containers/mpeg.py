@@ -3,11 +3,12 @@
 import functools
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import soundfile
 
-from audiofeat.audio.containers.layout import CUT_SHORT, GAP, UNDERSTATED, Bytes, Layout, Part, repaired
+from audiofeat.audio.containers.layout import CUT_SHORT, FILLED, LOST, UNDERSTATED, Bytes, Layout, Part, repaired
 
 _NO_LENGTH = "It does not give its length (it has no Xing frame), so its frames were counted."
 # By MPEG-1 or not, then by layer.
@@ -26,6 +27,8 @@ _XING = (b"Xing", b"Info")
 _CONVINCING_FRAMES = 4
 _LEADING_BYTES = 2**16
 _STEP_BYTES = 2**12
+# In bytes: frames of one bit rate differ by a byte of padding.
+_PADDING_SLACK = 2
 
 
 @dataclass(frozen=True)
@@ -58,15 +61,42 @@ def layout(data: Bytes) -> Layout | None:
     # From inside the last frame, since a recording may be joined on to a frame that was cut.
     while run := _next_run(data, run.last + 1, data.size):
         runs.append(run)
-    parts, notes, recordings = [], [], 0
-    for before, run, after in zip([None, *runs], runs, [*runs[1:], None], strict=False):
-        recordings += before is None or _is_new_recording(data, before, run)
-        resumes = after is not None and not _is_new_recording(data, run, after)
-        part, note = _part(data, run, after.start if after else data.size, alone=len(runs) == 1 and run.start == start)
-        # A Xing frame alone holds no sound.
-        parts += [part] if run.count - (part.stop == run.last) > _has_xing(data, run) else []
-        notes += [GAP] if resumes else [note] if note else []
-    return repaired(parts, notes, recordings)
+    recordings = [[runs[0]]]
+    for before, run in pairwise(runs):
+        if _is_new_recording(data, before, run):
+            recordings.append([])
+        recordings[-1].append(run)
+    parts, notes, limits = [], [], iter([*(run.start for run in runs[1:]), data.size])
+    for recording in recordings:
+        lengths = [0, *_lengths_across_gaps(data, recording)]
+        for run, length in zip(recording, lengths, strict=True):
+            part, note = _part(data, run, next(limits), alone=len(runs) == 1 and run.start == start)
+            # A Xing frame alone holds no sound.
+            if run.count - (part.stop == run.last) > _has_xing(data, run):
+                parts.append(replace(part, span=(length or 0) * run.kind.samples))
+            notes += [LOST if None in lengths else FILLED] if run is not recording[-1] else [note] if note else []
+    return repaired(parts, notes, len(recordings))
+
+
+def _lengths_across_gaps(data: Bytes, runs: list[_Run]) -> list[int | None]:
+    """For each run but the first, the frames from the end of the one before to its own end, if they can be known."""
+    # A last frame that reaches into the next run is not read.
+    held = [run.count - (run.stop > after.start) for run, after in pairwise(runs)] + [runs[-1].count]
+    tag = data.at(runs[0].start + runs[0].kind.xing, 12)
+    if len(runs) == 2 and tag[:4] in _XING and tag[7] & 1 and data.at(runs[1].stop, 1) != b"\xff":
+        rest = int.from_bytes(tag[8:]) + 1 - held[0]
+        if held[1] <= rest <= data.size:
+            return [rest]
+    # At one bit rate, damage that left the file its size has left the frames after it in their places.
+    size = sum(run.stop - run.start for run in runs) / sum(run.count for run in runs)
+    is_constant = all(abs(run.stop - run.start - run.count * size) < _PADDING_SLACK for run in runs)
+    is_constant &= len({data.at(place + 2, 1)[0] >> 4 for run in runs for place in (run.start, run.last)}) == 1
+    lengths: list[int | None] = []
+    for index, (before, run) in enumerate(pairwise(runs)):
+        frames = round((run.start - before.stop) / size)
+        is_in_place = is_constant and abs(run.start - before.stop - frames * size) < _PADDING_SLACK
+        lengths.append(frames + before.count - held[index] + held[index + 1] if is_in_place else None)
+    return lengths
 
 
 def _is_new_recording(data: Bytes, before: _Run, run: _Run) -> bool:

@@ -2,9 +2,10 @@
 
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import pairwise
 
-from audiofeat.audio.containers.layout import CUT_SHORT, GAP, MISCOUNTED, Bytes, Layout, Part, repaired
+from audiofeat.audio.containers.layout import CUT_SHORT, FILLED, LOST, MISCOUNTED, Bytes, Layout, Part, repaired
 
 _LONGEST_PACKET = 5760
 _MIRRORED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
@@ -29,7 +30,10 @@ class _Link:
     start: int
     last: _Page
     granule: int = 0
-    has_gap: bool = False
+    headers_stop: int = 0
+    is_multiplexed: bool = False
+    # Where the sound stops, where it goes on, and the granule at which it stopped.
+    gaps: list[tuple[int, int, int]] = field(default_factory=list)
     miscounted: bool = False
     # Its last page claims more samples to a packet than any other does.
     doubtful: bool = False
@@ -37,15 +41,28 @@ class _Link:
 
     def add(self, page: _Page) -> None:
         same_stream = page.serial == self.last.serial
-        self.has_gap |= page.start != self.last.stop or (same_stream and page.number > self.last.number + 1)
+        self.is_multiplexed |= not same_stream
+        missing = max(0, page.number - self.last.number - 1) if same_stream else 0
+        # A capture of a stream may begin at any page and position.
+        if page.start != self.last.stop or (missing and self.granule):
+            self.gaps.append((self.last.stop, page.start, self.granule))
+        elif not (page.granule or self.granule):
+            self.headers_stop = page.stop
         if same_stream and page.packets:
-            # A capture of a stream may begin at any position.
-            ceiling = self.granule + page.packets * _LONGEST_PACKET if self.granule else 2**63
+            ceiling = self.granule + (page.packets + 255 * missing) * _LONGEST_PACKET if self.granule else 2**63
             self.miscounted |= not self.granule <= page.granule <= ceiling or (page.closes and not page.granule)
             density = (page.granule - self.granule) / page.packets
             self.doubtful, self.densest = density > self.densest, max(density, self.densest)
             self.granule = page.granule
         self.last = page
+
+    def around_gaps(self, data: Bytes) -> Iterator[Part]:
+        """The stretches of whole pages. Each is placed by the granule at its end."""
+        headers = data.at(self.start, self.headers_stop - self.start)
+        stretches = pairwise([(0, self.headers_stop, 0), *self.gaps, (self.last.stop, 0, self.granule)])
+        for index, ((_, start, before), (stop, _, granule)) in enumerate(stretches):
+            if granule > before:
+                yield Part(start, stop, headers, needs_ffmpeg=True, span=granule - before if index else 0)
 
 
 def layout(data: Bytes) -> Layout | None:
@@ -57,13 +74,18 @@ def layout(data: Bytes) -> Layout | None:
             links.append(_Link(page.start, page))
         else:
             links[-1].add(page)
-    parts, notes = [], []
+    parts: list[Part] = []
+    notes = []
     for link in links:
-        notes += [GAP] if link.has_gap else [MISCOUNTED] if link.miscounted else []
+        can_fill = link.gaps and link.headers_stop and not (link.miscounted or link.is_multiplexed)
+        notes += [FILLED] if can_fill else [LOST] if link.gaps else [MISCOUNTED] if link.miscounted else []
         notes += [] if link.last.closes else [CUT_SHORT]
-        if link.granule or link.miscounted:
+        if can_fill:
+            parts += link.around_gaps(data)
+        elif link.granule or link.miscounted:
             stop = None if (link.start, link.last.stop) == (0, data.size) else link.last.stop
-            parts.append(Part(link.start, stop, doubtful=link.doubtful, needs_ffmpeg=link.has_gap or link.miscounted))
+            is_damaged = bool(link.gaps) or link.miscounted
+            parts.append(Part(link.start, stop, doubtful=link.doubtful, needs_ffmpeg=is_damaged))
     return repaired(parts, notes, len(links)) if links else Layout()
 
 
