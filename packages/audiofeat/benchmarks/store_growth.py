@@ -57,6 +57,15 @@ def large_entry(scratch, count):
     return cached_rows("rows", {}, clips, lambda _: [(0.0, row)], cache_dir=scratch, workers=1, progress=False)
 
 
+def one_by_one(scratch, count):
+    """Milliseconds for each call, in the first tenth and in the last."""
+    rows, times = [(float(start), np.ones(8, np.float32)) for start in range(100)], []
+    for index in range(count):
+        clips, options = [Clip(scratch / f"{index}.wav")], {"cache_dir": scratch, "workers": 1, "progress": False}
+        times.append(1000 * timed(cached_rows, "one by one", {}, clips, lambda _: rows, **options)[1])
+    return np.mean(times[: count // 10]), np.mean(times[-count // 10 :])
+
+
 def build_large(scratch, count):
     return timed(large_entry, scratch, count)[1]
 
@@ -78,6 +87,8 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         share = growth(Path(scratch), options.files, options.seconds)
+        first, last = one_by_one(Path(scratch), 4 * options.files)
+        print(f"\n{4 * options.files:,} calls for one new file each: {first:.1f} ms at first, {last:.1f} ms at last")
     spawn = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
         writing = pool.submit(build_large, Path(scratch), options.rows).result()

@@ -32,11 +32,12 @@ from .settings import FeatureSettings as FeatureSettings
 from .store.embeddings import Embeddings as Embeddings
 from .store.embeddings import cached_embeddings as cached_embeddings
 from .store.features import Features as Features
+from .store.features import Vectors as Vectors
 from .store.features import cached_features as cached_features
+from .store.features import cached_vectors as cached_vectors
 from .store.listing import StoreEntry as StoreEntry
 from .store.listing import StoreListing as StoreListing
 from .store.listing import list_store as list_store
 from .store.pruning import Pruning as Pruning
+from .store.pruning import manage_store as manage_store
 from .store.pruning import prune_store as prune_store
-from .store.vectors import Vectors as Vectors
-from .store.vectors import cached_vectors as cached_vectors

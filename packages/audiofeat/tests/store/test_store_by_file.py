@@ -1,6 +1,8 @@
 """The store on made-up rows: the file "3-a" has three, and each tells its file and its place."""
 
 import gc
+import io
+import multiprocessing
 import os
 import pickle
 import signal
@@ -16,7 +18,7 @@ import numpy as np
 import pytest
 from audiofeat import AudioError, Clip
 from audiofeat.store import building, entry, packs
-from audiofeat.store.cache import cached_rows, missing_clips
+from audiofeat.store.cache import cached_rows
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -80,19 +82,43 @@ def test_adding_files_one_by_one_stores_each_row_once_in_one_pack(cache):
     assert len(list(cache.rglob("*.rows"))) == 1
 
 
-def test_missing_clips_are_found_without_writing(cache):
-    clips = [Clip(name) for name in ("1-a", "1-b", "1-bad", "1-b")] + [Clip("1-a", 0, 1)]
-    assert missing_clips("rows", {}, clips) == [0, 1, 2, 3, 4]
-    assert not list(cache.iterdir())
-    ask(["1-a", "1-bad"])
-    assert missing_clips("rows", {}, clips) == [1, 2, 3, 4]
-    assert missing_clips("rows", {"another": "recipe"}, clips[:1]) == [0]
+def test_asking_for_one_more_file_reads_only_the_new_lines(monkeypatch):
+    class Counting(io.BufferedReader):
+        def __next__(self):
+            read.append(line := super().__next__())
+            return line
+
+    def counting(path, mode="r", *others, real=Path.open, **options):
+        is_index = path.suffix == ".jsonl" and mode in ("rb", "r+b")
+        return Counting(io.FileIO(path)) if is_index else real(path, mode, *others, **options)
+
+    read = []
+    monkeypatch.setattr(Path, "open", counting)
+    for index in range(50):
+        ask([f"1-{index}"])
+    assert len(read) == 49
+
+
+def ask_one_by_one(names):
+    return [made for name in names for made in ask([name])[1]]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_processes_that_ask_file_by_file_make_each_once_in_a_pack_each(cache):
+    names = [f"2-{index}" for index in range(60)]
+    with multiprocessing.get_context("fork").Pool(3) as pool:
+        made = pool.map(ask_one_by_one, [names, names[::-1], names[::2]])
+    assert sorted(name for each in made for name in each) == sorted(names)
+    assert ask(names)[1] == []
+    assert stored_bytes(cache) == 120 * 4 * SIZE
+    assert len(list(cache.rglob("*.rows"))) <= 3
 
 
 def test_the_backbone_is_loaded_only_for_new_clips_and_not_for_a_known_bad_one():
     loads = []
     for names in (["1-a", "1-bad", "1-b"], ["1-bad", "1-a"], [], ["1-c", "1-d"]):
-        ask(names, before_building=lambda names=names: loads.append(names[0]))
+        ask(names, before_building=lambda _, names=names: loads.append(names[0]))
     assert loads == ["1-a", "1-c"]
 
 
@@ -127,8 +153,7 @@ def test_take_is_indexed_like_an_array():
     found, _ = ask(["3-b", "4-a"])
     whole = np.concatenate([rows_of(Clip("3-b")), rows_of(Clip("4-a"))])
     for rows in ([6, 0, 6, -2], [], slice(1, None, 2), np.arange(7) > 4):
-        for columns in (slice(None), slice(10, 20), slice(-5, None, 2)):
-            np.testing.assert_array_equal(found.take(rows, columns), whole[rows][:, columns], strict=True)
+        np.testing.assert_array_equal(found.take(rows), whole[rows], strict=True)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(found)).values(5), whole[5])
     with pytest.raises(IndexError):
         found.take([7])
@@ -223,7 +248,7 @@ def test_a_job_makes_the_clips_of_one_that_failed_while_it_waited():
     with ThreadPoolExecutor(1) as pool:
         first = pool.submit(ask, ["2-a"], failing)
         assert started.wait(60)
-        assert ask(["2-a", "1-b"], before_building=second_is_working.set)[1] == ["1-b", "2-a"]
+        assert ask(["2-a", "1-b"], before_building=lambda _: second_is_working.set())[1] == ["1-b", "2-a"]
         assert isinstance(first.exception(), MemoryError)
 
 

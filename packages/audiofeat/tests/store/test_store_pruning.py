@@ -5,7 +5,7 @@ import time
 import pytest
 import torch
 from audiofeat import AudioError, Clip, FeatureSettings, cached_features, list_store, prune_store
-from audiofeat.store.cache import missing_clips
+from audiofeat.store.cache import _Request
 from audiofeat.store.features import feature_recipe
 
 SETTINGS = FeatureSettings(segment_seconds=1, bands=16)
@@ -19,7 +19,9 @@ def clips(record):
 
 
 def missing(clips, settings=SETTINGS):
-    return missing_clips("features", feature_recipe(settings), clips)
+    request = _Request("features", feature_recipe(settings), clips, None)
+    request.look()
+    return [position for position, key in enumerate(request.keys) if key in request.missing]
 
 
 def size_of(folder):

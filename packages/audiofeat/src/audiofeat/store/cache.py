@@ -16,10 +16,11 @@ from typing import Any
 from tqdm import tqdm
 
 from audiofeat.audio.files import StrPath
+from audiofeat.audio.reading import unsaid
 from audiofeat.errors import AudioError
 from audiofeat.locations import cache_folder
 from audiofeat.settings import Clip
-from audiofeat.store import locks, packs, version_1
+from audiofeat.store import locks, migrations, packs
 from audiofeat.store.building import Job, RowMaker, Saver, Transform, build, build_in_batches, writing_to
 from audiofeat.store.entry import CacheEntry
 from audiofeat.store.packs import Found, Record
@@ -49,7 +50,7 @@ class _Request:
 
     def __init__(self, kind: str, recipe: dict[str, Any], clips: Sequence[Clip], cache_dir: StrPath | None) -> None:
         self.recipe, self.clips = recipe, clips
-        # The 1 stays whatever the format: runs have recorded this key, and it names the entries of version 1.
+        # The 1 stays whatever the format: runs have recorded this key.
         digest = hashlib.sha256(json.dumps([1, recipe], sort_keys=True).encode())
         self.folder = store_folder(cache_dir) / kind / f"{packs.FOLDER_PREFIX}{digest.hexdigest()[:24]}"
         self._files = {path: fingerprint(path) for path in {clip.path for clip in clips}}
@@ -65,7 +66,11 @@ class _Request:
         self.failed_before: Found = {}
 
     def blank(self, clip: Clip) -> Record:
-        return Record(self._files[clip.path], (float(clip.start), float(clip.end or 0)), [], [])
+        return Record(self._files[clip.path], (float(clip.start), float(clip.end or 0)), [], [], reader=packs.READER)
+
+    def take(self, found: Found) -> None:
+        self.failed_before |= {key: stored for key, stored in found.items() if stored[1].failure}
+        self.settle({key: stored for key, stored in found.items() if not stored[1].failure})
 
     def settle(self, found: Found) -> None:
         self.found |= found
@@ -74,26 +79,10 @@ class _Request:
     def look(self) -> set[Path]:
         """Find what is stored by now. Returns the damaged packs that some of the rest were in."""
         found, lost = packs.look_up(self.folder, self.missing)
-        self.failed_before = {key: stored for key, stored in found.items() if stored[1].failure}
-        self.settle({key: stored for key, stored in found.items() if not stored[1].failure})
+        found = {key: each for key, each in found.items() if not migrations.is_outdated(each[1], self.missing[key])}
+        self.failed_before = {}
+        self.take(found)
         return set(lost.values())
-
-    def adopt_version_1(self, is_right: Callable[[Clip], bool]) -> None:
-        """Take what is missing from this very request's old entry, if there is one."""
-        entry = version_1.read_entry(self.folder.with_name(self.key), lambda at: self.blank(self.clips[at]))
-        old = {self.keys[at]: stored for at, stored in entry.items() if self.keys[at] in self.missing}
-        self.failed_before |= {key: stored for key, stored in old.items() if stored[1].failure}
-        sound = {key: stored for key, stored in old.items() if not stored[1].failure and is_right(self.missing[key])}
-        self.settle(version_1.adopt(sound, self.folder))
-
-
-def missing_clips(
-    kind: str, recipe: dict[str, Any], clips: Sequence[Clip], *, cache_dir: StrPath | None = None
-) -> list[int]:
-    """The positions of the clips that have no rows in the store, such as unreadable ones. Computes nothing."""
-    request = _Request(kind, recipe, clips, cache_dir)
-    request.look()
-    return [position for position, key in enumerate(request.keys) if key in request.missing]
 
 
 def cached_rows(
@@ -105,11 +94,10 @@ def cached_rows(
     cache_dir: StrPath | None,
     workers: int,
     progress: bool,
-    before_building: Callable[[], object] = lambda: None,
+    before_building: Callable[[list[Clip]], object] = lambda clips: None,
     transform: Transform | None = None,
     batch_size: int = 32,
     title: str | None = None,
-    right_in_version_1: Callable[[Clip], bool] | None = None,
 ) -> CacheEntry:
     """The rows of these clips. Only those that were never stored with this `recipe` are made.
 
@@ -122,11 +110,10 @@ def cached_rows(
         cache_dir: By default `cache_folder()`.
         workers: Threads that run `make_rows`.
         progress: Show a bar while rows are made.
-        before_building: Called once, and only if there is something to make.
+        before_building: Called once with the clips that have no rows, and only if there is something to make.
         transform: From the stacked arrays of `make_rows` to the (n, ...) that are stored. It runs on this thread.
         batch_size: The most arrays, of any clips, that `transform` gets at once.
         title: What `list_store` calls these rows. It is no part of their key.
-        right_in_version_1: Whether an old entry's rows of a clip are still what `make_rows` gives. By default none are.
     """
     request = _Request(kind, recipe, clips, cache_dir)
     folder = request.folder
@@ -139,9 +126,11 @@ def cached_rows(
             packs.write_recipe(folder, recipe, title)
     for pack in request.look():
         logger.warning("Making some of the cache again: %s is missing, cut short or garbled", pack)
-    if request.missing and right_in_version_1:
-        request.adopt_version_1(right_in_version_1)
+    if request.missing and (earlier := folder.with_name(request.key)).is_dir():
+        wanted = [(key, request.missing[key]) if key in request.missing else None for key in request.keys]
+        request.take(migrations.from_format_1(earlier, folder, recipe, wanted, request.blank))
     _repeat_notes(request)
+    without_rows = list(request.missing.values())
     request.settle(_still_failing(request, make_rows))
 
     def run(jobs: list[Job], saver: Saver) -> None:
@@ -152,7 +141,7 @@ def cached_rows(
             build_in_batches(jobs, make_rows, saver, threads, transform, batch_size)
 
     if request.missing:
-        _make_missing(request, run, before_building, progress)
+        _make_missing(request, run, lambda: before_building(without_rows), progress)
     entry = CacheEntry(request.key, recipe, [request.found[key] for key in request.keys])
     holds.clear()  # the entry has its own by now
     return entry
@@ -160,9 +149,9 @@ def cached_rows(
 
 def _repeat_notes(request: _Request) -> None:
     """Reading would have said these, had the rows not been stored."""
-    said = ((record.file[0], " ".join(record.notes)) for _, record in request.found.values() if record.notes)
-    for path, notes in dict.fromkeys(said):
-        logger.warning("%s: %s", path, notes)
+    for _, record in request.found.values():
+        if notes := unsaid(record.notes, tuple(record.file)):
+            logger.warning("%s: %s", record.file[0], notes)
 
 
 def _still_failing(request: _Request, make_rows: RowMaker) -> Found:

@@ -12,13 +12,12 @@ from torch import Tensor
 
 from audiofeat.audio.files import StrPath
 from audiofeat.audio.finding import find_audio
-from audiofeat.audio.release_0_1 import was_read_right
 from audiofeat.encoders.encoder import for_each_source
 from audiofeat.encoders.registry import load_encoder
 from audiofeat.errors import AudioError
 from audiofeat.settings import Clip, EncoderSettings
-from audiofeat.store.cache import cached_rows, missing_clips
-from audiofeat.store.entry import CacheEntry
+from audiofeat.store.cache import cached_rows
+from audiofeat.store.entry import CacheEntry, Stored
 
 if TYPE_CHECKING:
     import datasets
@@ -28,31 +27,13 @@ if TYPE_CHECKING:
 _GPU_WORKERS = 3
 
 
-class Embeddings:
-    """Cached embeddings, one item per usable path in the order given. Pickles without its data.
-
-    Attributes:
-        width: Features per embedding.
-        identity: The encoder's.
-        key: Changes with the files and the encoder.
-        paths: The files that were given or found, skipped ones too.
-        clip_index: (items,) the position of each item's file in `paths`.
-        skipped: Why each file that has no item could not be used, by its position in `paths`.
-        notes: What reading said of a file, such as that it is cut short, by its position in `paths`.
-    """
+class Embeddings(Stored):
+    """One item for each usable path, of `width` features at each position. `identity` is the encoder's."""
 
     def __init__(self, entry: CacheEntry, paths: Sequence[StrPath]) -> None:
-        self._entry = entry
+        super().__init__(entry, paths)
         self.width: int = entry.recipe["width"]
         self.identity: str = entry.recipe["identity"]
-        self.key: str = entry.key
-        self.paths: list[str] = [os.fspath(path) for path in paths]
-        self.clip_index: NDArray[np.int64] = entry.column("clip")
-        self.skipped: dict[int, str] = dict(entry.skipped)
-        self.notes: dict[int, tuple[str, ...]] = dict(entry.notes)
-
-    def __len__(self) -> int:
-        return len(self._entry)
 
     @overload
     def __getitem__(self, index: SupportsIndex) -> Tensor: ...
@@ -93,10 +74,9 @@ def cached_embeddings(
     def make_rows(clip: Clip) -> Iterator[tuple[float, NDArray[np.float32]]]:
         yield 0.0, encoder.embed_source(clip.path).numpy()
 
-    def check_new_files() -> None:
+    def check_new_files(new: list[Clip]) -> None:
         if not skip_unreadable:
-            new = missing_clips("embeddings", recipe, clips, cache_dir=cache_dir)
-            for_each_source(encoder.check_source, [clips[position].path for position in new])
+            for_each_source(encoder.check_source, [clip.path for clip in new])
 
     entry = cached_rows(
         "embeddings",
@@ -108,7 +88,6 @@ def cached_embeddings(
         progress=progress,
         before_building=check_new_files,
         title=f"{settings.output} embeddings by {settings.name}",
-        right_in_version_1=lambda clip: settings.name == "precomputed" or was_read_right(clip, settings.channel),
     )
     entry.report_skipped(skip_unreadable, "Mend them or leave them out.")
     return Embeddings(entry, files)

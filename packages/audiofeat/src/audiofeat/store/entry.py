@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from audiofeat.audio.files import StrPath
 from audiofeat.errors import AudioError, unreadable
 from audiofeat.store.locks import Hold
 from audiofeat.store.packs import Record
@@ -86,15 +87,15 @@ class CacheEntry:
         """A copy of one row's array, flat."""
         return self._mapped(self._pack_of[row], int(self._offsets[row]), int(self._sizes[row])).copy()
 
-    def take(self, rows: ArrayLike | slice, columns: slice = slice(None)) -> NDArray[np.float32]:
-        """(n, size): a copy of these columns of n rows of one size, given as indices, a mask or a slice."""
+    def take(self, rows: ArrayLike | slice) -> NDArray[np.float32]:
+        """(n, size): a copy of n rows of one size, given as indices, a mask or a slice."""
         if not isinstance(rows, slice):
             rows = np.ravel(rows) if np.size(rows) else slice(0)
         packs, offsets, sizes = self._pack_of[rows], self._offsets[rows], self._sizes[rows]
         size = int(sizes[0] if len(sizes) else self._sizes.max(initial=0))
         if (sizes != size).any():
             raise AudioError(f"rows of {sizes.min():,} and {sizes.max():,} values cannot be taken together")
-        taken = np.empty((len(sizes), len(range(size)[columns])), np.float32)
+        taken = np.empty((len(sizes), size), np.float32)
         if not taken.size:
             return taken
         order = np.lexsort((offsets, packs))
@@ -104,7 +105,7 @@ class CacheEntry:
             places = ((offsets[window] - first) // 4).tolist()
             mapped = self._mapped(packs[window[0]], first, places[-1] + size)
             for target, place in zip(window.tolist(), places, strict=True):
-                taken[target] = mapped[place : place + size][columns]
+                taken[target] = mapped[place : place + size]
         return taken
 
     def adjacent_rows(self) -> Iterator[tuple[NDArray[np.float32], NDArray[np.int64]]]:
@@ -126,3 +127,28 @@ class CacheEntry:
         except ValueError as error:
             raise AudioError(f"{self._packs[pack]} was cut short while in use. Run the job again.") from error
         return np.frombuffer(pages, "<f4", size, lead)
+
+
+class Stored:
+    """Rows from the store, in the order of their clips. Pickles without its data.
+
+    Attributes:
+        paths: Each clip's file, skipped ones too.
+        clip_index: (rows,) the position of each row's clip in the list that was given.
+        start_seconds: (rows,) where each row starts in its file.
+        skipped: Why each clip that has no rows could not be used, by its position.
+        notes: What reading said of a clip's file, such as that it is cut short, by the clip's position.
+        key: Changes with the files and the settings.
+    """
+
+    def __init__(self, entry: CacheEntry, paths: Sequence[StrPath]) -> None:
+        self._entry = entry
+        self.paths: list[str] = [os.fspath(path) for path in paths]
+        self.key: str = entry.key
+        self.skipped: dict[int, str] = dict(entry.skipped)
+        self.notes: dict[int, tuple[str, ...]] = dict(entry.notes)
+        self.clip_index: NDArray[np.int64] = entry.column("clip")
+        self.start_seconds: NDArray[np.float64] = entry.column("start")
+
+    def __len__(self) -> int:
+        return len(self._entry)

@@ -1,7 +1,8 @@
-"""Log-mel segments of a corpus, computed once and read from the cache."""
+"""Log-mel features of each segment of a corpus, or any other function of it, computed once and stored."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +12,12 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from audiofeat.audio.files import StrPath
-from audiofeat.audio.release_0_1 import was_read_right
 from audiofeat.audio.windows import stream_segments
 from audiofeat.errors import AudioError
 from audiofeat.front_ends.mel import LogMel
 from audiofeat.settings import Clip, FeatureSettings
 from audiofeat.store.cache import cached_rows
-from audiofeat.store.entry import CacheEntry
+from audiofeat.store.entry import CacheEntry, Stored
 
 if TYPE_CHECKING:
     import datasets
@@ -26,46 +26,33 @@ if TYPE_CHECKING:
 # Small enough that a batch's spectra stay in the processor's cache.
 _BATCH_SAMPLES = 2**17
 _MAX_DEFAULT_WORKERS = 16
+_DECODING_THREADS = 4
 
 
-class Features:
-    """Cached segments, in the order of their clips. Pickles without its data.
+class Vectors(Stored):
+    """One vector for each segment."""
 
-    Attributes:
-        clip_index: (segments,) the position of each segment's clip in the list that was given.
-        start_seconds: (segments,) where each segment starts in its file.
-        skipped: Why each clip that has no segments could not be used, by its position.
-        notes: What reading said of a clip's file, such as that it is cut short, by the clip's position.
-        key: Changes with the files and the settings.
-    """
-
-    def __init__(self, entry: CacheEntry, settings: FeatureSettings, paths: Sequence[str]) -> None:
-        self._entry = entry
-        self._paths = paths
-        self.settings = settings
-        self.key: str = entry.key
-        self.skipped: dict[int, str] = dict(entry.skipped)
-        self.notes: dict[int, tuple[str, ...]] = dict(entry.notes)
-        self.clip_index: NDArray[np.int64] = entry.column("clip")
-        self.start_seconds: NDArray[np.float64] = entry.column("start")
-
-    def __len__(self) -> int:
-        return len(self._entry)
+    _shape: tuple[int, ...] = ()
 
     def __getitem__(self, index: ArrayLike | slice) -> Tensor:
-        """float32 (n, bands, frames) for n indices, a mask or a slice; (bands, frames) for one integer."""
-        rows = np.asarray(range(len(self))[index] if isinstance(index, slice) else index)
-        if rows.dtype == bool:
-            rows = np.arange(len(self))[rows]
-        if not rows.size:
-            return torch.empty(*rows.shape, self.settings.bands, self.settings.frames, dtype=torch.float32)
-        return torch.from_numpy(self._entry.take(rows)).view(*rows.shape, self.settings.bands, self.settings.frames)
+        """float32 (n, ...) for n indices, a mask or a slice; one row for one integer."""
+        rows = np.arange(*index.indices(len(self))) if isinstance(index, slice) else np.asarray(index)
+        taken = torch.from_numpy(self._entry.take(rows))
+        return taken.view(*(taken.shape[:1] if rows.dtype == bool else rows.shape), *(self._shape or taken.shape[1:]))
+
+
+class Features(Vectors):
+    """The log-mel features (bands, frames) of each segment."""
+
+    def __init__(self, entry: CacheEntry, paths: Sequence[str], settings: FeatureSettings) -> None:
+        super().__init__(entry, paths)
+        self.settings, self._shape = settings, (settings.bands, settings.frames)
 
     def as_dataset(self) -> "datasets.Dataset":
         """A row for each segment: its `path`, `clip`, `start` and `values` (bands, frames). Nothing is copied."""
         from audiofeat.store.dataset import dataset_of
 
-        return dataset_of(self._entry, self._paths, self.settings.frames)
+        return dataset_of(self._entry, self.paths, self.settings.frames)
 
 
 def default_workers(workers: int | None) -> int:
@@ -84,9 +71,11 @@ def feature_recipe(settings: FeatureSettings) -> dict[str, Any]:
     recipe = {name: getattr(settings, name) for name in (*names, "frames")}
     if settings.fill != "zeros":  # left out otherwise, so that keys from before there was a choice stay the same
         recipe["fill"] = settings.fill
-    if settings.source_rate:
-        recipe["source_rate"] = settings.source_rate
-    return recipe
+    return recipe | _source_rate(settings)
+
+
+def _source_rate(settings: FeatureSettings) -> dict[str, int]:
+    return {"source_rate": settings.source_rate} if settings.source_rate else {}
 
 
 def cached_features(
@@ -129,9 +118,50 @@ def cached_features(
             cache_dir=cache_dir,
             workers=workers,
             progress=progress,
-            right_in_version_1=lambda clip: was_read_right(clip, settings.channel, settings.segment_seconds),
         )
     finally:
         torch.set_num_threads(threads)
     entry.report_skipped(skip_unreadable)
-    return Features(entry, settings, [clip.path for clip in clips])
+    return Features(entry, [clip.path for clip in clips], settings)
+
+
+def cached_vectors(
+    clips: Sequence[Clip],
+    settings: FeatureSettings,
+    compute: Callable[[Tensor], Tensor],
+    identity: str,
+    *,
+    title: str = "vectors",
+    batch_size: int = 32,
+    cache_dir: StrPath | None = None,
+    progress: bool = False,
+    skip_unreadable: bool = False,
+) -> Vectors:
+    """`compute` of each segment of `clips`. It runs only on the clips that it has not met before.
+
+    Args:
+        clips: The recordings, or parts of them.
+        settings: How they are cut into segments. The front end and the bands play no part.
+        compute: From samples (batch, segment_samples) to (batch, size), for each segment on its own.
+        identity: Must change whenever `compute` does, as a backbone's `identity` does.
+        title: What the vectors are, in words, for a listing of the store.
+        batch_size: The most segments that `compute` gets at once.
+        cache_dir: Where the store is. By default `cache_folder()`.
+        progress: Show a progress bar while vectors are computed.
+        skip_unreadable: Leave out, and name in `skipped`, the clips that otherwise raise one `AudioError` together.
+    """
+    names = ("sample_rate", "segment_samples", "hop_samples", "channel", "fill")
+    entry = cached_rows(
+        "vectors",
+        {"identity": identity} | {name: getattr(settings, name) for name in names} | _source_rate(settings),
+        clips,
+        partial(stream_segments, settings=settings),
+        cache_dir=cache_dir,
+        workers=min(os.cpu_count() or 1, _DECODING_THREADS),
+        progress=progress,
+        transform=lambda batch: compute(torch.from_numpy(batch)).detach().float().cpu().numpy(),
+        batch_size=batch_size,
+        title=title,
+    )
+    entry.report_skipped(skip_unreadable)
+    return Vectors(entry, [clip.path for clip in clips])

@@ -17,14 +17,13 @@ from tqdm import tqdm
 
 from audiofeat.audio.files import StrPath
 from audiofeat.errors import AudioError
-from audiofeat.store import cache, packs, version_1
+from audiofeat.store import cache, packs
+from audiofeat.store.migrations import FILES_OF_FORMAT_1, INDEX_FILE, is_format_1
 
 _FOLDER = re.compile(rf"{packs.FOLDER_PREFIX}[0-9a-f]{{24}}")
 _FILE = re.compile(
     r"recipe\.json|(in-use|claims)\.lock|[0-9a-f]{16}\.(claim|lock|partial)|[0-9a-f]{16,24}-\d+\.(rows|jsonl)"
 )
-_OLD_FOLDER = re.compile(r"[0-9a-f]{24}(\.partial)?")
-_OLD_FILE = re.compile(r"index\.json|in-use\.lock|\d{5}\.arrow")
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class StoreEntry:
 
     Attributes:
         title: What the rows are.
-        files: How many files have rows. None for an old entry, which does not name its files.
+        files: How many files have rows. None if the entry does not name its files.
         stale_files: How many of them have rows from before they were changed, moved or removed.
         source: The deepest folder that holds all those files.
     """
@@ -89,18 +88,14 @@ def entry_folders(root: Path, unused_days: float) -> Iterator[Path]:
     if root.exists() and not (root.is_dir() and os.access(root, os.R_OK)):
         raise AudioError(f"{root} is not a folder that can be read, so it holds no store")
     for folder in sorted(root.glob("*/*")):
-        named = _FOLDER.fullmatch(folder.name) or is_old(folder)
+        named = _FOLDER.fullmatch(folder.name) or is_format_1(folder)
         if named and own_files(folder) and (not unused_days or _last_used(folder) <= time.time() - 86400 * unused_days):
             yield folder
 
 
-def is_old(folder: Path) -> bool:
-    return folder.parent.name in ("features", "embeddings") and bool(_OLD_FOLDER.fullmatch(folder.name))
-
-
 def own_files(folder: Path) -> dict[Path, os.stat_result]:
     """The files that the store wrote, known by their names."""
-    pattern, files = _OLD_FILE if is_old(folder) else _FILE, {}
+    pattern, files = FILES_OF_FORMAT_1 if is_format_1(folder) else _FILE, {}
     for path in folder.glob("*"):
         if pattern.fullmatch(path.name):
             with suppress(FileNotFoundError):
@@ -109,7 +104,7 @@ def own_files(folder: Path) -> dict[Path, os.stat_result]:
 
 
 def unshared_bytes(folder: Path) -> int:
-    """What removing the entry would free: an old entry's shards may also be a new one's packs."""
+    """What removing the entry would free: files that another entry links to stay."""
     return sum(status.st_size for status in own_files(folder).values() if status.st_nlink == 1)
 
 
@@ -125,7 +120,7 @@ def stale_among(files: Iterable[Sequence[Any]]) -> set[tuple[Any, ...]]:
 
 
 def _description_file(folder: Path) -> Path:
-    return folder / (version_1.INDEX_FILE if is_old(folder) else packs.RECIPE_FILE)
+    return folder / (INDEX_FILE if is_format_1(folder) else packs.RECIPE_FILE)
 
 
 def _last_used(folder: Path) -> float:
@@ -140,7 +135,7 @@ def title_of(folder: Path) -> str:
     with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, ZeroDivisionError):
         description = json.loads(_description_file(folder).read_bytes())
         title = str(description.get("title") or _features_title(description["recipe"]))
-    return f"{title} (old format)" if is_old(folder) else title
+    return f"{title} (old format)" if is_format_1(folder) else title
 
 
 def _features_title(recipe: dict[str, Any]) -> str:
@@ -155,7 +150,7 @@ def _features_title(recipe: dict[str, Any]) -> str:
 
 def _described(folder: Path) -> StoreEntry:
     last_used = datetime.fromtimestamp(_last_used(folder)).astimezone()
-    if is_old(folder):
+    if is_format_1(folder):
         return StoreEntry(folder, title_of(folder), unshared_bytes(folder), last_used)
     files = {
         tuple(record.file) for pack in packs.packs_in(folder) for _, record in packs.records_in(pack) if record.runs

@@ -3,14 +3,15 @@
 Both only grow, and a line is written once its rows are on disk, so readers need not wait and a kill spoils nothing.
 """
 
+import functools
 import json
 import os
 import re
 import uuid
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,8 @@ from audiofeat.errors import AudioError
 
 FORMAT_VERSION = 2
 FOLDER_PREFIX = f"v{FORMAT_VERSION}-"
+# Rises when some files come to be read differently. `migrations` then tells which stored rows are still right.
+READER = 2
 RECIPE_FILE = "recipe.json"
 KEY_LENGTH = 32
 # Few enough files to keep open, and small enough for pruning to rewrite one on a nearly full disk.
@@ -41,6 +44,7 @@ class Record(NamedTuple):
         runs: Where the rows are: [offset in bytes, values per row, rows] for each run of adjacent rows.
         notes: What reading said of the file.
         failure: Why there are no rows, if the clip could not be used.
+        reader: The `READER` that made the rows.
     """
 
     file: Sequence[Any]
@@ -49,6 +53,7 @@ class Record(NamedTuple):
     runs: list[list[int]]
     notes: Sequence[str] = ()
     failure: str | None = None
+    reader: int = 1
 
     @property
     def end(self) -> int:
@@ -115,16 +120,48 @@ def packs_in(folder: Path) -> list[Path]:
     return [index.with_suffix(".rows") for index in sorted(folder.glob("*.jsonl")) if _NAME.fullmatch(index.stem)]
 
 
-def records_in(pack: Path, keys: Container[str] | None = None) -> Iterator[tuple[str, Record]]:
-    """The pack's whole lines. Those of other clips than `keys` are not parsed, so a small request stays quick."""
-    with suppress(OSError), pack.with_suffix(".jsonl").open(encoding="ascii", errors="replace") as index:
+class _Lines:
+    """Where each clip's latest line is in an index. Only new lines are read, so asking file by file stays linear."""
+
+    def __init__(self) -> None:
+        # The places, where reading stopped, and the line before that. Replaced as a whole, so threads need no lock.
+        self._known: tuple[dict[str, int], int, bytes] = {}, 0, b""
+
+    def read_on(self, index: BinaryIO) -> tuple[dict[str, int], int, bytes]:
+        places, end, last = self._known
+        index.seek(end - len(last))
+        if index.read(len(last)) != last:  # it was pruned or damaged
+            places, end, last = {}, index.seek(0), b""
         for line in index:
-            if keys is None or line[2 : 2 + KEY_LENGTH] in keys:
-                try:
-                    key, _, *fields = json.loads(line)
+            if not line.endswith(b"\n"):
+                break
+            places[line[2 : 2 + KEY_LENGTH].decode("latin-1")], end, last = end, end + len(line), line
+        self._known = places, end, last
+        return places, end, last
+
+
+@functools.lru_cache(2**14)
+def _lines_of(pack: Path) -> _Lines:
+    return _Lines()
+
+
+def records_in(pack: Path, keys: Collection[str] | None = None) -> Iterator[tuple[str, Record]]:
+    """The pack's latest record of each of these clips, or else all its lines."""
+    with suppress(OSError), pack.with_suffix(".jsonl").open("rb") as index:
+        lines: Iterator[bytes] = index
+        if keys is not None:
+            places = _lines_of(pack).read_on(index)[0]
+            lines = (_line_at(index, place) for place in sorted(places[key] for key in keys if key in places))
+        for line in lines:
+            with suppress(ValueError, TypeError):
+                key, _, *fields = json.loads(line)
+                if keys is None or key in keys:
                     yield key, Record(*fields)
-                except (ValueError, TypeError):
-                    continue
+
+
+def _line_at(index: BinaryIO, place: int) -> bytes:
+    index.seek(place)
+    return index.readline()
 
 
 def sound_bytes(pack: Path) -> int:
@@ -135,7 +172,7 @@ def sound_bytes(pack: Path) -> int:
     return 0
 
 
-def look_up(folder: Path, keys: Container[str] | None = None) -> tuple[Found, dict[str, Path]]:
+def look_up(folder: Path, keys: Collection[str] | None = None) -> tuple[Found, dict[str, Path]]:
     """The clips that the folder has, and the damaged pack of each that it has lost."""
     found: Found = {}
     lost = {}
@@ -146,7 +183,7 @@ def look_up(folder: Path, keys: Container[str] | None = None) -> tuple[Found, di
         for key, record in records:
             if record.end > size:
                 lost[key] = pack
-            elif key not in found or found[key][1].failure:
+            elif key not in found or found[key][1].failure or found[key][1].reader < record.reader:
                 found[key] = pack, record
     return found, {key: pack for key, pack in lost.items() if key not in found}
 
@@ -155,13 +192,12 @@ def room_in(pack: Path) -> int | None:
     """Where the pack's next row would go, or None if it is full, damaged or someone else's."""
     with suppress(OSError, ValueError, TypeError, LookupError):
         with pack.with_suffix(".jsonl").open("r+b") as index:
-            last = b""
-            for last in index:  # noqa: B007
-                pass
+            _, read, last = _lines_of(pack).read_on(index)
+            is_torn = index.seek(0, os.SEEK_END) > read
         with pack.open("r+b") as file:
             end = json.loads(last)[1] if last else HEADER_BYTES
             whole = file.read(HEADER_BYTES) == _HEADER and end <= file.seek(0, os.SEEK_END)
-        if whole and end < PACK_BYTES and last[-1:] in (b"\n", b""):
+        if whole and end < PACK_BYTES and not is_torn:
             return int(end)
     return None
 

@@ -13,14 +13,16 @@ from audiofeat.errors import AudioError
 from audiofeat.store import locks, packs
 from audiofeat.store.cache import store_folder
 from audiofeat.store.listing import (
+    StoreListing,
     entry_folders,
-    is_old,
+    list_store,
     own_files,
     size_in_words,
     stale_among,
     title_of,
     unshared_bytes,
 )
+from audiofeat.store.migrations import is_format_1
 from audiofeat.store.packs import Record
 
 Prunable = Literal["stale", "old", "all"]
@@ -53,7 +55,7 @@ def prune_store(what: Prunable = "stale", *, cache_dir: StrPath | None = None, u
         raise AudioError(f"what to prune must be one of {', '.join(get_args(Prunable))}, got {what!r}")
     freed, left = 0, []
     for folder in entry_folders(store_folder(cache_dir), unused_days):
-        old = is_old(folder)
+        old = is_format_1(folder)
         if (what == "old" and not old) or (what == "stale" and old and folder.suffix != ".partial"):
             continue
         title = title_of(folder)
@@ -69,10 +71,21 @@ def prune_store(what: Prunable = "stale", *, cache_dir: StrPath | None = None, u
     return Pruning(freed, tuple(left))
 
 
+def manage_store(*, prune: Prunable | None = None, unused_days: float = 0) -> StoreListing | Pruning:
+    """List the stored features and embeddings, or free their disk space.
+
+    Args:
+        prune: Remove the rows of files that were changed, moved or removed (stale), the entries in an earlier format
+            (old), or everything (all). What a running job uses is left.
+        unused_days: List or prune only the entries that were not used for this many days.
+    """
+    return prune_store(prune, unused_days=unused_days) if prune else list_store(unused_days=unused_days)
+
+
 def _prune(folder: Path, whole: bool) -> int:
     # The release that wrote format 1 takes this lock while it builds.
     building = folder.with_suffix(".lock")
-    with FileLock(building, blocking=False) if is_old(folder) else nullcontext(), locks.alone(folder):
+    with FileLock(building, blocking=False) if is_format_1(folder) else nullcontext(), locks.alone(folder):
         packs.read_recipe(folder)  # refuses a newer format
         before = unshared_bytes(folder)
         if not whole:
@@ -86,7 +99,7 @@ def _prune(folder: Path, whole: bool) -> int:
     if gone:
         with suppress(OSError):  # it holds someone else's file, or a job has just begun to use it
             folder.rmdir()
-    if is_old(folder):
+    if is_format_1(folder):
         building.unlink(missing_ok=True)
     return max(0, freed)
 
@@ -109,7 +122,7 @@ def _drop_stale(folder: Path) -> None:
 def _keep_only(records: dict[str, Record], pack: Path) -> None:
     size, index = packs.sound_bytes(pack), pack.with_suffix(".jsonl")
     used = sum(4 * values * rows for record in records.values() for _, values, rows in record.runs)
-    # A copy of a shard that an old entry shares would free nothing.
+    # A copy of a pack that another entry links to would free nothing.
     if size - used - packs.HEADER_BYTES > _WASTE_WORTH_A_COPY * size and pack.stat().st_nlink == 1:
         _copy(records, pack)
         index.unlink()

@@ -133,3 +133,27 @@ def test_embeddings_that_the_release_read_wrongly_are_made_again_and_the_rest_ke
     embeddings = cached_embeddings([clip.path for clip in clips], settings)
     assert [float(each.mean()) for each in embeddings[::2]] == [1000, 1020]
     np.testing.assert_allclose(embeddings[1], encoder.embed([clips[1].path])[0], atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["triggered", "expanded", "damaged"])
+def test_rows_that_were_stored_with_shifted_times_are_made_again_once(clips, cache, record, kind):
+    samples = np.random.default_rng(0).integers(-999, 999, 64000, np.int16)
+    if kind == "triggered":
+        samples[16000:16256] = [-1] * 8 + [1] + [-1] * 23 + [0] * 224
+    path = record("a.mp3", samples) if kind == "damaged" else record(f"{kind}1T.WAV", samples, subtype="PCM_16")
+    if kind != "triggered":
+        content = path.read_bytes()
+        harmed = content[:3000] + bytes(999) + content[3999:]
+        path.write_bytes(harmed if kind == "damaged" else content + b"guan\6\0\0\0TE: 2\n")
+    wanted = [clips[0], Clip(path)]
+    expected = means(wanted)
+    [pack] = cache.rglob("*.rows")
+    pack.write_bytes(pack.read_bytes()[:16] + np.full(len(expected) * 16 * 32, 1000, "<f4").tobytes())
+    lines = [json.loads(line)[:8] for line in pack.with_suffix(".jsonl").read_text().splitlines()]
+    for line in lines:
+        line[6] = ["A damaged stretch inside it is left out."] if line[2][0].endswith(".mp3") else []
+    pack.with_suffix(".jsonl").write_text("".join(f"{json.dumps(line)}\n" for line in lines))
+    assert means(wanted) == [1000, 1000, *expected[2:]]
+    size = pack.stat().st_size
+    assert means(wanted) == [1000, 1000, *expected[2:]]
+    assert pack.stat().st_size == size
