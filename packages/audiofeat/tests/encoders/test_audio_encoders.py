@@ -210,7 +210,9 @@ def test_with_a_source_rate_an_encoder_hears_nothing_above_half_of_it(record):
     expected = on_cpu("none").embed([slow])[0]
     torch.testing.assert_close(encoder.embed([record("fast.wav", low + high, 48000)])[0], expected, atol=0.02, rtol=0)
     torch.testing.assert_close(encoder.embed_array(low + high, 48000), expected, atol=0.02, rtol=0)
-    assert encoder.identity != on_cpu("none").identity
+    assert encoder.identity == on_cpu("none").identity
+    keys = {cached_embeddings(slow, EncoderSettings("none", source_rate=rate)).key for rate in (None, 8000, 48000)}
+    assert len(keys) == 2
 
 
 @pytest.fixture

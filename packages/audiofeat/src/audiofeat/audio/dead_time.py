@@ -95,7 +95,7 @@ class DeadTime:
             )
             _extend(self._constant, origin + start, origin + end + 1, self._sure if is_clipped else size)
         cells = np.ascontiguousarray(frames[: len(frames) // size * size].T).reshape(frames.shape[1], -1, size)
-        flickers = np.isin(np.ptp(cells, axis=2), _FLICKERS).all(axis=0)
+        flickers = np.logical_and.reduce(np.isin(np.ptp(cells, axis=2), _FLICKERS))
         steady = (np.abs(np.diff(cells[..., 0])) <= _FLICKERS.max()).all(axis=0)
         for start, end in _runs(flickers[1:] & flickers[:-1] & steady, 1):
             _extend(self._flickering, origin + start * size, origin + (end + 1) * size, self._sure)

@@ -112,7 +112,8 @@ class Recording:
         self.seeks_at_once = self._contents.lead_in == 0
 
     def _examine(self, layout: Layout) -> _Contents:
-        notes, shapes, lead_ins, parts = list(layout.notes), [], [], []
+        notes, shapes, lead_ins = list(layout.notes), [], []
+        parts: list[Part] = []
         pieces: list[_Piece] = []
         for part in layout.parts:
             self.close()

@@ -52,7 +52,9 @@ def _renamed(checkpoint: Weights) -> Weights:
 
 
 def _block_config(config: Config) -> ASTConfig:
-    return ASTConfig(attn_implementation="sdpa", **{name: config[name] for name in _BLOCK_OPTIONS if name in config})
+    return ASTConfig.from_dict(
+        {name: config[name] for name in _BLOCK_OPTIONS if name in config}, attn_implementation="sdpa"
+    )
 
 
 def _split_positions(weights: Weights, special_names: list[str], rows: int) -> None:

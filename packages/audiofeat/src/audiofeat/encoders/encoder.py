@@ -21,7 +21,7 @@ class Encoder(ABC):
 
     Attributes:
         width: Features per embedding.
-        identity: Changes with the weights and the settings, but not with where the weights are kept.
+        identity: Changes with the weights and the settings, but not with `source_rate` or where the weights are kept.
     """
 
     width: int

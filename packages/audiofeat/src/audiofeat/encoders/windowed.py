@@ -43,8 +43,6 @@ class WindowedEncoder(Encoder):
     def _freeze(self, kind: str, *others: nn.Module) -> None:
         modules = nn.ModuleList([self.backbone, *others]).eval().requires_grad_(False)
         facts = {"settings": [self.settings.output, self.settings.positions, self.settings.channel], **self._facts()}
-        if self.settings.source_rate:
-            facts["source_rate"] = self.settings.source_rate
         self.identity = identity_of(kind, facts, modules.parameters())
         modules.to(self.device)
 

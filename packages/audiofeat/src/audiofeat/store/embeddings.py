@@ -70,6 +70,8 @@ def cached_embeddings(
     encoder = load_encoder(settings, device=device)
     clips = [Clip(source) for source in encoder.sources(files)]
     recipe = {"identity": encoder.identity, "width": encoder.width}
+    if settings.source_rate and settings.source_rate < getattr(encoder, "sample_rate", 0):
+        recipe["source_rate"] = settings.source_rate
 
     def make_rows(clip: Clip) -> Iterator[tuple[float, NDArray[np.float32]]]:
         yield 0.0, encoder.embed_source(clip.path).numpy()
