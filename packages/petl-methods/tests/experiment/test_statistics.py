@@ -27,6 +27,14 @@ def test_seeds_that_disagree_widen_the_interval_as_students_t_does(seeds):
     assert interval(with_seed_noise(values, np.tile(values[:, None], 2000))) == pytest.approx(expected, abs=0.006)
 
 
+@pytest.mark.parametrize(("wins", "units"), [(0, 10), (4, 4), (7, 7), (4, 60), (8, 60)])
+def test_a_method_that_never_loses_is_better_only_where_the_sign_test_says_so(wins, units):
+    difference = paired_difference(*scored(np.arange(units) < wins), *scored(np.zeros(units)), units)
+    assert difference.is_clear == (wins > 0 and stats.binomtest(wins, wins).pvalue < 0.05)
+    assert difference.is_clear == (difference.p_value < 0.05)
+    assert difference.high - difference.low > 0.1
+
+
 def test_equal_methods_are_called_different_in_at_most_one_study_in_twenty():
     random = np.random.default_rng(0)
     weights = resample_weights(60, 500).T / 60

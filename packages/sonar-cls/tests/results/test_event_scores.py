@@ -1,16 +1,21 @@
 """Event matching against SciPy's bipartite matching, and the scores against scikit-learn's."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
 from sklearn.metrics import average_precision_score, precision_recall_fscore_support
+from sonar_cls.cli.terminal import results_text
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.data.corpora.manifest import Entry
-from sonar_cls.results.event_scores import event_report
+from sonar_cls.results.event_scores import event_caveats, event_report
 from sonar_cls.results.matching import Stretch, match
+from sonar_cls.results.tables import figure
 
 CLASSES = ("moan", "upcall")
 SECONDS = 1200
@@ -210,3 +215,100 @@ def test_exactly_one_false_alarm_an_hour_is_within_that_rate():
     marked, quiet = stretch([Event(1, 2, "moan")], []).entry, stretch([], []).entry
     stretches = [Stretch(marked, "day", 0, 360, found), *[Stretch(quiet, "day", 0, 360, [])] * 9]
     assert report(stretches)["classes"]["moan"]["recall_at_1_per_hour"] == 1
+
+
+def day(name, hits=0, misses=0, alarms=0, seconds=900):
+    """So many moans found, missed and made up."""
+    slots = [Event(index, index + 0.5, "moan", score=0.9) for index in range(hits + misses + alarms)]
+    entry = stretch(slots[: hits + misses], [], name).entry
+    return Stretch(entry, name, 0, seconds, slots[:hits] + slots[hits + misses :])
+
+
+def poisson(count, hours):
+    return [
+        stats.chi2.ppf(0.025, 2 * count) / 2 / hours if count else 0,
+        stats.chi2.ppf(0.975, 2 * count + 2) / 2 / hours,
+    ]
+
+
+def text_of(stretches, **more):
+    return results_text(
+        {"task": "detect", "synthetic": False, "notes": [], "split": {"description": ""}, "test": report(stretches)}
+        | more
+    )
+
+
+def test_three_false_alarms_in_an_hour_and_a_quarter_are_half_to_seven_an_hour():
+    assert "2.4 (0.5 to 7.0)" in text_of([day(f"day {index}", 2, alarms=index < 3) for index in range(5)])
+    assert "2.4 (0.5 to 7.0)" in text_of([day("day", 2, alarms=3, seconds=4500)])
+
+
+@pytest.mark.parametrize("days", [1, 2, 8])
+def test_with_no_mistakes_every_interval_is_the_exact_one_for_the_count(days):
+    intervals = report([day(f"day {index}", 8 // days) for index in range(days)])["intervals"]
+    assert intervals.pop("false_alarms_per_hour") == pytest.approx(poisson(0, days / 4))
+    assert list(intervals.values()) == [pytest.approx(stats.binomtest(8, 8).proportion_ci())] * 6
+
+
+@quick
+@given(st.lists(st.tuples(*[st.integers(0, 12)] * 3), min_size=1, max_size=7))
+def test_no_interval_is_narrower_than_the_exact_one(days):
+    scores, (hits, misses, alarms) = report([day(f"day {i}", *each) for i, each in enumerate(days)]), np.sum(days, 0)
+    exact = {"false_alarms_per_hour": poisson(alarms, len(days) / 4)}
+    for name, trials in (("recall", hits + misses), ("precision", hits + alarms)):
+        exact |= {name: stats.binomtest(hits, trials).proportion_ci()} if trials else {}
+    for level in (scores, scores["classes"]["moan"]):
+        for name, (low, high) in exact.items():
+            assert level["intervals"][name][0] <= low + 1e-9
+            assert level["intervals"][name][1] >= high - 1e-9
+
+
+def test_intervals_hold_the_truth_though_days_differ():
+    random, held = np.random.default_rng(0), np.zeros(2)
+    for _ in range(60):
+        hits, alarms = random.binomial(20, random.beta(3.5, 1.5, 6)), random.poisson(random.gamma(2, 3, 6))
+        days = [day(f"day {index}", hits[index], 20 - hits[index], alarms[index]) for index in range(6)]
+        intervals = report(days)["intervals"]
+        held += [
+            intervals[n][0] <= truth <= intervals[n][1] for n, truth in (("recall", 0.7), ("false_alarms_per_hour", 24))
+        ]
+    assert min(held) >= 54
+
+
+def test_too_few_days_to_compare_are_named():
+    days = [day(f"day {index}", 2) for index in range(4)]
+    assert event_caveats(report(days), "day") == []
+    assert "only 3 days" in event_caveats(report(days[:3]), "day")[0]
+    assert "events of moan" in event_caveats(report([*days[:3], day("quiet")]), "day")[0]
+
+
+def test_the_count_and_the_rate_of_false_alarms_say_why_they_differ():
+    found = [Event(index, index + 1, "moan", score=0.9) for index in range(3)]
+    rejected = stretch([replace(each, status="absent") for each in found], found, "other", False)
+    text = text_of([day("day", 2, alarms=10, seconds=4500), rejected])
+    assert "8.0 (" in text
+    assert "Of the 13 false alarms, the rate an hour counts the 10 in those 1.25 h." in text
+
+
+def test_the_average_precision_of_a_cut_table_is_shown_as_a_lower_bound():
+    text = text_of([day("day", 2)], cut_at=0.354)
+    assert "no detection below a score of 0.354" in text
+    assert "average precision, at least" in text
+    assert "at least" not in text_of([day("day", 2)])
+
+
+def test_a_narrow_interval_is_printed_with_the_digits_that_show_its_width():
+    assert figure(1, [0.9982, 1]) == "100.00 (99.82 to 100.00)"
+    assert figure(0, [0, 0.0369], is_share=False) == "0.000 (0.000 to 0.037)"
+    assert figure(0.875, [0.473, 0.997]) == "87.5 (47 to 100)"
+
+
+def test_thinning_the_thresholds_of_many_events_leaves_the_scores_and_their_intervals(monkeypatch):
+    random = np.random.default_rng(0)
+    days = [day(f"day {index}", 600, 100, 50 * index) for index in range(5)]
+    days = [replace(each, detections=[replace(one, score=random.random()) for one in each.detections]) for each in days]
+    thinned = report(days)
+    monkeypatch.setattr("sonar_cls.results.event_scores._MOST_CUTS", 10**6)
+    whole = report(days)
+    for name, interval in whole["intervals"].items():
+        assert (thinned[name], thinned["intervals"][name]) == (whole[name], pytest.approx(interval, abs=0.002))

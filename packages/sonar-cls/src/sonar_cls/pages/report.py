@@ -14,96 +14,58 @@ from sonar_cls.models.runs import REPORT
 from sonar_cls.pages.mistakes import mistaken_events, mistaken_segments
 from sonar_cls.pages.plots import Plot, ticks_to
 from sonar_cls.results.class_scores import SCORE_TITLES
-from sonar_cls.results.event_scores import EVENT_SCORE_TITLES
+from sonar_cls.results.event_scores import EVENT_SCORE_TITLES, RATE
+from sonar_cls.results.tables import Metrics, figure_of, score_tables, scored_part
 from sonar_cls.settings import TrainSettings, selected_score
-from sonar_cls.wording import counted
 
 _MOST_IN_MATRIX, _MOST_CONFUSIONS, _MOST_CURVES = 30, 20, 12
-_HEADLINES = {
-    "classify": ("accuracy", "balanced_accuracy", "macro_f1", "calibration_error"),
-    "detect": ("average_precision", "precision", "recall", "false_alarms_per_hour"),
-}
-
-Metrics = Mapping[str, Any]
-Table = tuple[list[str], list[list[str]]]
 
 
 def write_report(folder: Path, manifest: Manifest, settings: TrainSettings, metrics: Metrics) -> None:
     """From the run's other files, which must be in `folder` already. Audio that cannot be read is named on the page."""
-    parts = {part: metrics[part] for part in ("validation", "test") if metrics[part]}
-    part, last = list(parts.items())[-1]
-    own: dict[str, object]
-    if settings.task == "detect":
-        titles, mistakes = EVENT_SCORE_TITLES, mistaken_events(folder, manifest, settings, part)
-        levels = {
-            f"{name}: {counted(e['events'], 'event')}" + f", {e['hours']:.3g} h" * (e["hours"] > 0): e
-            for name, e in parts.items()
-        }
-        own = {"by_class": _event_classes(last), "precision_recall": _precision_recall(parts), "confusion": None}
-    else:
-        titles, mistakes = SCORE_TITLES, mistaken_segments(folder, manifest, settings)
-        levels = {f"{name}: {counted(each['items'], 'segment')}": each for name, each in parts.items()}
-        levels[f"test, by recording: {last['per_recording']['items']:,}"] = last["per_recording"]
-        own = {"by_class": _clip_classes(metrics), "precision_recall": [], "confusion": _confusion(metrics)}
     html = render_page(
         __package__,
         "report.html",
-        title=f"{'Detector' if settings.task == 'detect' else 'Classifier'} {portable(folder.absolute().name)}",
         metrics=metrics,
-        part=part,
-        headlines=[(titles[name], *_value_and_interval(last, name)) for name in _HEADLINES[settings.task]],
-        scores=(
-            ["score", *levels],
-            [[title, *(_figure(level, name) for level in levels.values())] for name, title in titles.items()],
-        ),
-        mistakes=mistakes,
+        part=scored_part(metrics),
+        tables=score_tables(metrics),
         learning=_learning_curves(folder, settings, metrics),
-        **own,
+        **_SECTIONS[settings.task](folder, manifest, settings, metrics),
     )
     write_text(folder / REPORT, html)
 
 
-def _value_and_interval(level: Metrics, name: str) -> tuple[str, str]:
-    value, interval = level[name], level["intervals"][name]
-    scale, digits, unit = (1, 1, "") if name == "false_alarms_per_hour" else (100, 0, "%")
-    spread = f"{scale * interval[0]:.{digits}f}\xa0to\xa0{scale * interval[1]:.{digits}f}" if interval else ""
-    return "none" if value is None else f"{scale * value:.1f}{unit}", spread
+def _classifier_sections(folder: Path, manifest: Manifest, settings: TrainSettings, metrics: Metrics) -> dict[str, Any]:
+    return {
+        "title": f"Classifier {portable(folder.absolute().name)}",
+        "headlines": [_headline(metrics, name, title) for name, title in SCORE_TITLES.items()],
+        "mistakes": mistaken_segments(folder, manifest, settings),
+        "precision_recall": [],
+        "confusion": _confusion(metrics),
+        "trial_unit": "segment",
+    }
 
 
-def _figure(level: Metrics, name: str) -> str:
-    value, spread = _value_and_interval(level, name)
-    return f"{value} ({spread})" if spread else value
+def _detector_sections(folder: Path, manifest: Manifest, settings: TrainSettings, metrics: Metrics) -> dict[str, Any]:
+    names = ("average_precision", "precision", "recall", RATE)
+    return {
+        "title": f"Detector {portable(folder.absolute().name)}",
+        "headlines": [_headline(metrics, name, EVENT_SCORE_TITLES[name]) for name in names],
+        "mistakes": mistaken_events(folder, manifest, settings, scored_part(metrics)),
+        "precision_recall": _precision_recall(
+            {part: metrics[part] for part in ("validation", "test") if metrics[part]}
+        ),
+        "confusion": None,
+        "trial_unit": "window",
+    }
 
 
-def _event_classes(level: Metrics) -> Table:
-    return ["class", "threshold", "events", "found", "false alarms", "average precision"], [
-        [
-            name,
-            f"{each['threshold']:.3f}",
-            *(f"{each[count]:,}" for count in ("events", "hits", "false_alarms")),
-            _figure(each, "average_precision"),
-        ]
-        for name, each in level["classes"].items()
-    ]
+_SECTIONS = {"classify": _classifier_sections, "detect": _detector_sections}
 
 
-def _clip_classes(metrics: Metrics) -> Table:
-    test, counts = metrics["test"], np.array(metrics["test"]["confusion"])
-
-    def recall(level: Metrics, name: str) -> str:
-        own = {"recall": level["recall"].get(name), "intervals": {"recall": level["intervals"]["recall"].get(name)}}
-        return _figure(own, "recall")
-
-    return ["class", "segments", "precision", "recall", "recall by recording"], [
-        [
-            name,
-            f"{counts[index].sum():,}",
-            f"{counts[index, index] / claimed:.1%}" if (claimed := counts[:, index].sum()) else "none",
-            recall(test, name),
-            recall(test["per_recording"], name),
-        ]
-        for index, name in enumerate(metrics["classes"])
-    ]
+def _headline(metrics: Metrics, name: str, title: str) -> tuple[str, str, str]:
+    value, _, spread = figure_of(metrics[scored_part(metrics)], name).partition(" ")
+    return title, value + "%" * (name != RATE and bool(spread)), spread.strip("()")
 
 
 def _confusion(metrics: Metrics) -> dict[str, Any]:

@@ -1,18 +1,17 @@
-"""Classification scores, with intervals from resampling whole vessels or recordings.
+"""Classification scores. The segments of one vessel or recording are near copies, so intervals count it once.
 
 Every score is a function of counts that add up over groups, so all resamples are one matrix product.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from petl_methods.experiment.reports import interval, resample_weights
+from petl_methods.experiment.reports import resample_weights
 
+from sonar_cls.results.estimates import Estimate, class_balanced, independent_trials
 from sonar_cls.results.predictions import Predictions
 
 CALIBRATION_BINS = 15
-# Resampling fewer groups than this gives an interval that is far too narrow, so none is given.
 MIN_GROUPS = 4
 SCORE_TITLES = {
     "accuracy": "accuracy",
@@ -22,16 +21,13 @@ SCORE_TITLES = {
 }
 
 
-@dataclass(frozen=True)
-class Scores:
-    """By name, each score (`recall` has one per class) and its value on each resample, resamples first."""
-
-    values: dict[str, np.ndarray]
-    resampled: dict[str, np.ndarray]
+def score(predictions: Predictions) -> dict[str, Estimate]:
+    """By name. Means over classes cover the classes that have items. The same groups always get the same resamples."""
+    return _scores(predictions)[0]
 
 
-def score(predictions: Predictions) -> Scores:
-    """Means over classes cover the classes that have items. The same groups always get the same resamples."""
+def _scores(predictions: Predictions) -> tuple[dict[str, Estimate], dict[str, list[Estimate]]]:
+    """Over all classes, and of each."""
     names, group = np.unique(predictions.groups, return_inverse=True)
     predicted, confidence = predictions.probabilities.argmax(axis=1), predictions.probabilities.max(axis=1)
     correct = (predicted == predictions.labels).astype(np.float64)
@@ -42,19 +38,21 @@ def score(predictions: Predictions) -> Scores:
 
     classes = len(predictions.classes)
     weights = np.vstack([np.ones(len(names)), resample_weights(len(names))])
-    actual = weights @ per_group(predictions.labels, classes)
-    claimed = weights @ per_group(predicted, classes)
-    hits = weights @ per_group(predictions.labels, classes, correct)
+    items, claims = per_group(predictions.labels, classes), per_group(predicted, classes)
+    actual, claimed, hits = weights @ items, weights @ claims, weights @ per_group(predictions.labels, classes, correct)
     overconfidence = weights @ per_group(confidence_bin, CALIBRATION_BINS, confidence - correct)
     present = np.where(actual > 0, actual, np.nan)
-    scores = {
-        "accuracy": hits.sum(axis=1) / actual.sum(axis=1),
-        "balanced_accuracy": np.nanmean(hits / present, axis=1),
-        "macro_f1": np.nanmean(2 * hits / (present + claimed), axis=1),
-        "calibration_error": np.abs(overconfidence).sum(axis=1) / actual.sum(axis=1),
-        "recall": hits / present,
-    }
-    return Scores({name: rows[0] for name, rows in scores.items()}, {name: rows[1:] for name, rows in scores.items()})
+    recalls, precisions = hits / present, hits / np.where(claimed > 0, claimed, np.nan)
+
+    def estimate(rows: np.ndarray, sizes: np.ndarray) -> Estimate:
+        return Estimate(float(rows[0]), rows[1:], independent_trials(sizes))
+
+    return {
+        "accuracy": estimate(hits.sum(axis=1) / actual.sum(axis=1), items.sum(axis=1)),
+        "balanced_accuracy": estimate(np.nanmean(recalls, axis=1), class_balanced(items)),
+        "macro_f1": estimate(np.nanmean(2 * hits / (present + claimed), axis=1), class_balanced(items)),
+        "calibration_error": estimate(np.abs(overconfidence).sum(axis=1) / actual.sum(axis=1), items.sum(axis=1)),
+    }, {"recall": [*map(estimate, recalls.T, items.T)], "precision": [*map(estimate, precisions.T, claims.T)]}
 
 
 def confusion(predictions: Predictions) -> np.ndarray:
@@ -70,24 +68,19 @@ def report(predictions: Predictions) -> dict[str, Any]:
 
 
 def _level(predictions: Predictions) -> dict[str, Any]:
-    scores = score(predictions)
-    groups = len(np.unique(predictions.groups))
-    tested = {str(predictions.classes[label]): label for label in np.unique(predictions.labels)}
-
-    def interval_of(samples: np.ndarray, among_groups: int = groups) -> list[float] | None:
-        return list(interval(samples)) if among_groups >= MIN_GROUPS else None
-
-    def recall_interval(label: int) -> list[float] | None:
-        of_class = np.unique(predictions.groups[predictions.labels == label])
-        return interval_of(scores.resampled["recall"][:, label], len(of_class))
-
-    return {
-        **{name: float(scores.values[name]) for name in SCORE_TITLES},
-        "recall": {name: float(scores.values["recall"][label]) for name, label in tested.items()},
-        "intervals": {name: interval_of(scores.resampled[name]) for name in SCORE_TITLES}
-        | {"recall": {name: recall_interval(label) for name, label in tested.items()}},
+    overall, by_class = _scores(predictions)
+    values: dict[str, Any] = {name: each.value for name, each in overall.items()}
+    intervals: dict[str, Any] = {name: each.interval for name, each in overall.items()}
+    for name, estimates in by_class.items():
+        known = [
+            pair for pair in zip(predictions.classes.tolist(), estimates, strict=True) if pair[1].known is not None
+        ]
+        values[name] = {label: each.value for label, each in known}
+        intervals[name] = {label: each.interval for label, each in known}
+    return values | {
+        "intervals": intervals,
         "confusion": confusion(predictions).tolist(),
         "items": len(predictions.labels),
         "recordings": len(np.unique(predictions.recordings)),
-        "groups": groups,
+        "groups": len(np.unique(predictions.groups)),
     }

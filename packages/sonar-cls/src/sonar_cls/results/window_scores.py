@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
-from torchmetrics.functional.classification import binary_average_precision
+from numpy.typing import ArrayLike
 
 from sonar_cls.data.corpora.manifest import Entry
 
@@ -36,20 +34,28 @@ def window_targets(entry: Entry, classes: Sequence[str], starts: np.ndarray, sec
     return np.where(present, 1, np.where(absent & ~doubtful, 0, np.nan)).astype(np.float32)
 
 
-def average_precisions(logits: Tensor, targets: Tensor) -> Tensor:
+def average_precisions(logits: Any, targets: ArrayLike) -> Any:
     """(classes,) over the windows whose target is known. NaN for a class that none of them holds."""
-    precisions = torch.full((targets.shape[1],), torch.nan)
-    for index, (scores, truth) in enumerate(zip(logits.T, targets.T, strict=True)):
-        if (truth == 1).any():
-            known = ~truth.isnan()
-            # In float64, or confident windows would tie at a probability of 1.
-            precisions[index] = binary_average_precision(scores[known].double().sigmoid(), truth[known].long())
-    return precisions
+    precisions = np.array([*map(_average_precision, np.asarray(logits).T, np.asarray(targets).T)])
+    return logits.new_tensor(precisions) if hasattr(logits, "new_tensor") else precisions
 
 
-def window_report(logits: Tensor, targets: Tensor, classes: Sequence[str]) -> dict[str, Any]:
+def _average_precision(scores: np.ndarray, truth: np.ndarray) -> float:
+    """The mean, over the windows that hold the class, of the precision among all that score as much."""
+    present, known = np.sort(scores[truth == 1]), np.sort(scores[~np.isnan(truth)])
+    hits, flagged = (len(each) - np.searchsorted(each, present) for each in (present, known))
+    return float(np.mean(hits / flagged)) if len(present) else np.nan
+
+
+def mean_average_precision(logits: ArrayLike, targets: ArrayLike) -> float:
+    """Over the classes that any window holds; 0 if there is none."""
+    precisions = average_precisions(np.asarray(logits), targets)
+    return float(np.nansum(precisions) / max(1, np.isfinite(precisions).sum()))
+
+
+def window_report(logits: ArrayLike, targets: ArrayLike, classes: Sequence[str]) -> dict[str, Any]:
     """Average precision per window: the mean over the classes that have it, and each one's."""
-    precisions = average_precisions(logits, targets)
+    precisions = average_precisions(np.asarray(logits), targets)
     known = {name: value for name, value in zip(classes, precisions.tolist(), strict=True) if not np.isnan(value)}
     mean = float(np.mean(list(known.values()))) if known else None
-    return {"average_precision": mean, "classes": known, "items": len(targets)}
+    return {"average_precision": mean, "classes": known, "items": len(np.asarray(targets))}

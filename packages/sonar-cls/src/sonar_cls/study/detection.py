@@ -3,23 +3,16 @@
 from collections.abc import Mapping
 from statistics import fmean
 
-import numpy as np
 from petl_methods.experiment.files import read_table
-from petl_methods.experiment.reports import (
-    ReportTable,
-    Section,
-    interval,
-    mean_and_deviation,
-    paired_difference,
-    with_seed_noise,
-)
+from petl_methods.experiment.reports import ReportTable, Section, mean_and_deviation
 
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.data.corpora.manifest import Entry
-from sonar_cls.results.class_scores import MIN_GROUPS
-from sonar_cls.results.event_scores import EVENT_SCORE_TITLES, over_classes, score_events
+from sonar_cls.results.estimates import Estimate, difference_over_seeds, interval_over_seeds
+from sonar_cls.results.event_scores import EVENT_SCORE_TITLES, FEWEST_GROUPS, RATE, score_events
 from sonar_cls.results.matching import Match, Stretch
 from sonar_cls.study.results import MethodResult
+from sonar_cls.wording import counted
 
 _HEADLINE = "average_precision"
 
@@ -28,24 +21,24 @@ def detection_sections(results: list[MethodResult], baseline: str, tested: Mappi
     """`tested` has an entry of each group that any fold tests, so that all methods get the same resamples."""
     stretches = {group: Stretch(entry, group, 0, 0, ()) for group, entry in tested.items()}
     scores = {result.name: _average_precisions(result, stretches) for result in results}
-    has_intervals = len(stretches) >= MIN_GROUPS
     rows = []
     for result in results:
-        values, resampled = scores[result.name]
-        row = [result.name, _shown(result, "validation", _HEADLINE), mean_and_deviation((100 * values).tolist())]
-        if has_intervals:
-            low, high = np.clip(np.multiply(interval(with_seed_noise(values, resampled)), 100), 0, 100)
-            gain = paired_difference(values, resampled, *scores[baseline])
-            minus = f"{100 * gain.value:+z.1f} ({100 * gain.low:+.1f} to {100 * gain.high:+.1f})"
-            row += [f"{low:.1f} to {high:.1f}", *(["", ""] if result.name == baseline else [minus, gain.verdict])]
+        seeds = scores[result.name]
+        (low, high), gain = interval_over_seeds(seeds), difference_over_seeds(seeds, scores[baseline])
+        minus = f"{100 * gain.value:+z.1f} ({100 * gain.low:+.1f} to {100 * gain.high:+.1f})"
+        row = [result.name, _shown(result, "validation", _HEADLINE), mean_and_deviation([100 * e.value for e in seeds])]
+        row += [
+            f"{100 * low:.1f} to {100 * high:.1f}",
+            *(["", ""] if result.name == baseline else [minus, gain.verdict]),
+        ]
         rows.append(row)
-    columns = ["Method", "Validation", "Test"]
-    text = "Of events, in percent, averaged over classes, as the mean and standard deviation over seeds. "
-    if has_intervals:
-        columns += ["95% interval", f"Minus {baseline}", f"Against {baseline}"]
-        text += "Intervals resample whole groups or recordings, the same way for all, and add the spread between seeds."
-    else:
-        text += f"Only {len(stretches)} independent groups were tested, too few to say which differences are real."
+    columns = ["Method", "Validation", "Test", "95% interval", f"Minus {baseline}", f"Against {baseline}"]
+    text = (
+        "Of events, in percent, averaged over classes, as the mean and standard deviation over seeds. Intervals "
+        f"resample the {counted(len(stretches), 'test group')} the same way for all, and add the spread between seeds."
+    )
+    if len(stretches) < FEWEST_GROUPS:
+        text += " With so few, they hold for more audio of the same kind: other days or sites could differ."
     others = {name: title for name, title in EVENT_SCORE_TITLES.items() if name != _HEADLINE}
     other_rows = [[result.name, *(_shown(result, "test", name) for name in others)] for result in results]
     return [
@@ -58,17 +51,16 @@ def detection_sections(results: list[MethodResult], baseline: str, tested: Mappi
     ]
 
 
-def _average_precisions(result: MethodResult, stretches: Mapping[str, Stretch]) -> tuple[np.ndarray, np.ndarray]:
-    """(seeds,) and (seeds, resamples), with each seed's test events pooled over the folds."""
-    values, resampled = [], []
+def _average_precisions(result: MethodResult, stretches: Mapping[str, Stretch]) -> list[Estimate]:
+    """One per seed, with its test events pooled over the folds."""
+    seeds = []
     for seed in result.trials[0].runs:
         tables = (read_table(trial.runs[seed].path / "test_events.csv", ["outcome"]) for trial in result.trials)
         matches = [_match(row, stretches) for table in tables for row in table.rows]
         # Average precision takes no threshold, so any will do.
         scores = score_events(list(stretches.values()), matches, dict.fromkeys(result.metrics[0]["classes"], 0.5))
-        values.append(over_classes(_HEADLINE, scores.values[_HEADLINE]))
-        resampled.append(over_classes(_HEADLINE, scores.resampled[_HEADLINE]))
-    return np.array(values), np.array(resampled)
+        seeds.append(scores[None][_HEADLINE])
+    return seeds
 
 
 def _match(row: dict[str, str], stretches: Mapping[str, Stretch]) -> Match:
@@ -78,7 +70,7 @@ def _match(row: dict[str, str], stretches: Mapping[str, Stretch]) -> Match:
 
 def _shown(result: MethodResult, part: str, name: str) -> str:
     """Empty where no run had anything to measure it by."""
-    scale, values = 1 if name == "false_alarms_per_hour" else 100, []
+    scale, values = 1 if name == RATE else 100, []
     for seed in result.trials[0].runs:
         of_folds = (trial.runs[seed].metrics()[part][name] for trial in result.trials)
         if known := [value for value in of_folds if value is not None]:

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 from petl_methods.experiment.files import RunFolder
-from petl_methods.experiment.reports import Difference, interval, paired_difference, with_seed_noise
+from petl_methods.experiment.reports import Difference
 
 from sonar_cls.models.runs import PREDICTIONS
-from sonar_cls.results.class_scores import Scores, score
+from sonar_cls.results.class_scores import score
+from sonar_cls.results.estimates import Estimate, difference_over_seeds, interval_over_seeds, stacked
 from sonar_cls.results.predictions import Predictions
 from sonar_cls.study.trials import Trial
 
@@ -40,11 +41,11 @@ class MethodResult:
         ]
 
     @cached_property
-    def per_segment(self) -> list[Scores]:
+    def per_segment(self) -> list[dict[str, Estimate]]:
         return [score(predictions) for predictions in self.predictions]
 
     @cached_property
-    def per_recording(self) -> list[Scores]:
+    def per_recording(self) -> list[dict[str, Estimate]]:
         return [score(predictions.per_recording()) for predictions in self.predictions]
 
     def validation(self, name: str) -> list[float]:
@@ -64,15 +65,14 @@ class MethodResult:
         ]
 
     def accuracy_interval(self) -> tuple[float, float]:
-        return interval(with_seed_noise(*over_seeds(self.per_segment, "accuracy")))
+        return interval_over_seeds([each["accuracy"] for each in self.per_segment])
 
     def minus(self, other: "MethodResult") -> Difference | None:
         """The difference in accuracy on the same resamples; None if the two were tested on different groups."""
         if not np.array_equal(np.unique(self.predictions[0].groups), np.unique(other.predictions[0].groups)):
             return None
-        return paired_difference(*over_seeds(self.per_segment, "accuracy"), *over_seeds(other.per_segment, "accuracy"))
+        return difference_over_seeds(*([each["accuracy"] for each in side.per_segment] for side in (self, other)))
 
 
-def over_seeds(scores: list[Scores], name: str) -> tuple[np.ndarray, np.ndarray]:
-    """One score's values (seeds, ...) and resamples (seeds, resamples, ...)."""
-    return np.array([each.values[name] for each in scores]), np.array([each.resampled[name] for each in scores])
+def over_seeds(scores: list[dict[str, Estimate]], name: str) -> tuple[np.ndarray, np.ndarray]:
+    return stacked([each[name] for each in scores])

@@ -11,5 +11,8 @@ from .statistics import RESAMPLES as RESAMPLES
 from .statistics import Difference as Difference
 from .statistics import interval as interval
 from .statistics import paired_difference as paired_difference
+from .statistics import rate_interval as rate_interval
 from .statistics import resample_weights as resample_weights
+from .statistics import share_interval as share_interval
+from .statistics import variance_over as variance_over
 from .statistics import with_seed_noise as with_seed_noise

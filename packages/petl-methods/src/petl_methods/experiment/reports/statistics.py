@@ -1,11 +1,14 @@
-"""Bootstrap intervals and paired comparisons, over test units and training seeds."""
+"""Intervals and paired comparisons, over test units and training seeds."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 RESAMPLES = 2000
+_TAIL = 0.025
 
 
 def resample_weights(units: int, resamples: int = RESAMPLES, seed: int = 0) -> np.ndarray:
@@ -15,8 +18,36 @@ def resample_weights(units: int, resamples: int = RESAMPLES, seed: int = 0) -> n
 
 def interval(samples: ArrayLike) -> tuple[float, float]:
     """The central 95% of the samples. NaNs, from resamples on which a score is undefined, are left out."""
-    low, high = np.nanpercentile(np.asarray(samples, dtype=np.float64), [2.5, 97.5])
+    low, high = np.nanquantile(np.asarray(samples, dtype=np.float64), [_TAIL, 1 - _TAIL])
     return float(low), float(high)
+
+
+def share_interval(share: float, samples: ArrayLike, trials: float) -> tuple[float, float]:
+    """The samples' interval, widened to Clopper and Pearson's exact one for a share of so many independent trials.
+
+    Resamples hold only what was seen, so by themselves they would take a few faultless trials for certainty.
+    """
+    (low, high), right, wrong = interval(samples), share * trials, (1 - share) * trials
+    exact_low = special.betaincinv(right, wrong + 1, _TAIL) if right > 0 else 0
+    exact_high = special.betaincinv(right + 1, wrong, 1 - _TAIL) if wrong > 0 else 1
+    return max(0.0, min(low, float(exact_low))), min(1.0, max(high, float(exact_high)))
+
+
+def rate_interval(rate: float, samples: ArrayLike, exposure: float) -> tuple[float, float]:
+    """The samples' interval, widened to the exact one for a Poisson count of `rate * exposure`."""
+    (low, high), count = interval(samples), rate * exposure
+    exact_low = special.gammaincinv(count, _TAIL) / exposure if count > 0 else 0
+    return min(low, float(exact_low)), max(high, float(special.gammaincinv(count + 1, 1 - _TAIL) / exposure))
+
+
+def variance_over(samples: ArrayLike, units: int) -> float:
+    """The samples' variance, enlarged for having resampled only so many units, as Student's t would have it."""
+    return float(
+        np.nanvar(np.asarray(samples))
+        * units
+        / (units - 1)
+        * (special.stdtrit(units - 1, _TAIL) / special.ndtri(_TAIL)) ** 2
+    )
 
 
 @dataclass(frozen=True)
@@ -48,23 +79,34 @@ def with_seed_noise(values: ArrayLike, resampled: ArrayLike) -> np.ndarray:
     samples = np.atleast_2d(np.asarray(resampled, dtype=np.float64)).mean(axis=0)
     if len(per_seed) < 2:
         return samples
-    from scipy.special import stdtrit  # Slow to import, and scoring one system does not need it.
-
     standard_error = per_seed.std(ddof=1) / np.sqrt(len(per_seed))
-    # Evenly spaced quantiles, since random draws from so heavy a tail give lopsided intervals.
-    quantiles = stdtrit(len(per_seed) - 1, (np.arange(len(samples)) + 0.5) / len(samples))
-    return samples + standard_error * np.random.default_rng(0).permutation(quantiles)
+    return samples + standard_error * special.stdtrit(len(per_seed) - 1, _shuffled_levels(len(samples), seed=0))
 
 
 def paired_difference(
-    first: ArrayLike, first_resampled: ArrayLike, second: ArrayLike, second_resampled: ArrayLike
+    first: ArrayLike,
+    first_resampled: ArrayLike,
+    second: ArrayLike,
+    second_resampled: ArrayLike,
+    trials: float = math.inf,
 ) -> Difference:
-    """`first` minus `second`, both scored on the same resamples.
+    """`first` minus `second`, both scored on the same resamples of what amounts to `trials` independent units.
 
     A side is one score with its (resamples,) array, or (seeds,) scores with a (seeds, resamples) array.
+
+    Each end of the interval allows for one more unit, unseen, that goes against it by a whole 1. That is how an exact
+    interval differs from a resampled one, and it keeps a few units that agree from proving anything.
     """
     differences = np.subtract(first, second)
     samples = with_seed_noise(differences, np.subtract(first_resampled, second_resampled))
-    smaller_tail = min(np.sum(samples <= 0), np.sum(samples >= 0))
+    samples = samples[~np.isnan(samples)]
+    unseen = 1 - _shuffled_levels(len(samples), seed=1) ** (1 / trials)  # Its weight is Beta(1, trials).
+    lower, upper = (1 - unseen) * samples - unseen, (1 - unseen) * samples + unseen
+    smaller_tail = min(np.sum(lower <= 0), np.sum(upper >= 0))
     p_value = min(1.0, 2 * (smaller_tail + 1) / (len(samples) + 1))
-    return Difference(float(np.mean(differences)), *interval(samples), float(p_value))
+    return Difference(float(np.mean(differences)), interval(lower)[0], interval(upper)[1], float(p_value))
+
+
+def _shuffled_levels(count: int, seed: int) -> np.ndarray:
+    """Evenly spaced from 0 to 1, since random draws from a heavy tail give lopsided intervals."""
+    return np.random.default_rng(seed).permutation((np.arange(count) + 0.5) / count)
