@@ -1,21 +1,29 @@
-"""When each recording of a survey began, and which recorder made it."""
+"""When each recording began, and which recorder made it."""
 
+import math
+import os
 import re
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import takewhile
+from itertools import count, pairwise
 from pathlib import Path
 
 import audiofeat
+import numpy as np
 from petl_methods import InputError
 
 from sonar_cls.data.corpora.groups import compile_group_by, match_in
+from sonar_cls.data.filing import Filed, filed, grouped
 from sonar_cls.wording import some
 
-_CHANNEL = re.compile(r"(?<![a-z])ch(?:annel)?[ _-]?\d+", re.IGNORECASE)
-_FEWEST_COUNTED = 3
+# AudioMoth's comment begins a file, and GUANO's fields begin or end it.
+_SERIAL = re.compile(rb"(?:by AudioMoth |\nSerial: *)([\w-]+)")
+_HEADER_BYTES = 2**12
+# Names give times to the second and clocks drift, so one recorder's files can seem to overlap by this much.
+_CLOCK_SECONDS, _CLOCK_SHARE = 2.0, 0.01
+_COMPARED_SECONDS, _COMPARED_RATE, _COPY_CORRELATION = 20, 4000, 0.5
 
 
 @dataclass(frozen=True)
@@ -27,13 +35,16 @@ class Origin:
 
 
 def place(paths: Iterable[Path], time_pattern: str | None = None, group_by: str | None = None) -> dict[Path, Origin]:
-    """Each recording's origin. A pattern that fits no name is refused."""
+    """Each recording's origin. A pattern that fits no name is refused.
+
+    Unless `group_by` names the recorders, one's files overlap in time only where they hold the same audio.
+    """
     clocks = {path: audiofeat.clock_time(path, time_pattern) for path in paths}
     names = [path.name for path in clocks]
     if time_pattern is not None and not any(clocks.values()):
         raise InputError(f"`time_pattern` {time_pattern} fits no file's name ({some(names)}).")
     if group_by is None:
-        recorders = _by_place(clocks, time_pattern)
+        recorders = _recorders(filed({path: clock for path, clock in clocks.items() if clock}, time_pattern))
     else:
         pattern = compile_group_by(group_by)
         recorders = {path: match_in(pattern, path.name) or "" for path in clocks}
@@ -44,34 +55,128 @@ def place(paths: Iterable[Path], time_pattern: str | None = None, group_by: str 
     return {path: Origin(clock, recorders.get(path, "")) for path, clock in clocks.items()}
 
 
-def _by_place(clocks: dict[Path, datetime | None], time_pattern: str | None) -> dict[Path, str]:
-    folders = [path.absolute().parent.parts for path in clocks]
-    shared = len([*takewhile(lambda steps: len({*steps}) == 1, zip(*folders, strict=False))])
-    families, recorders = defaultdict(list), {}
-    for (path, clock), parts in zip(clocks.items(), folders, strict=True):
-        if clock:
-            steps = tuple(step for step in parts[shared:] if not _is_date(step, clock))
-            prefix = _prefix(path, clock, time_pattern)
-            families[steps, re.sub(r"\d", "", prefix).strip(" _-.")].append((path, prefix))
-    for (steps, letters), members in families.items():
-        distinct = min(len({prefix for _, prefix in members}), len({clocks[path] for path, _ in members}))
-        is_counter = _FEWEST_COUNTED <= len(members) == distinct
-        for path, prefix in members:
-            recorders[path] = "/".join(filter(None, [*steps, letters if is_counter else prefix]))
+def sites_of(clocks: dict[Path, datetime]) -> dict[Path, str]:
+    """As `place` has them, for a split, which leaks if it takes one site for two.
+
+    So a site has all its cards and channels. And since annotated files are also sorted into folders by class or by
+    annotator, folders are sites only if they were recording at the same time.
+    """
+    sites = {}
+    for family in grouped(filed(clocks, None), lambda each: each.prefix.casefold()):
+        names = {each: [family[0].prefix] for each in family}
+        if len({tuple(each.places) for each in family}) > 1:
+            _tell_apart(names, _overlaps(family), lambda each: "/".join(each.places))
+        sites |= {each.path: _joined(reversed(name)) for each, name in names.items()}
+    return sites
+
+
+def _recorders(files: Sequence[Filed]) -> dict[Path, str]:
+    """Places and names tell recorders apart. Whatever else a path holds does so only where files clash."""
+    recorders = {}
+    for family in grouped(files, lambda each: _name_of(each).casefold()):
+        name, overlaps = _name_of(family[0]), _overlaps(family)
+        serials = {each: _serial(each.path) for each in family}
+        # At a named site, a second serial number may be the first one's replacement.
+        is_by_serial = not name and len({*serials.values()} - {""}) > 1
+        names = {each: [serials[each] if is_by_serial else name] for each in family}
+        for clue in (
+            lambda each: "/".join(each.cards),
+            serials.__getitem__,
+            lambda each: each.suffix,
+            lambda each: each.numbered,
+            lambda each: "/".join(each.dates),
+        ):
+            _tell_apart(names, overlaps, clue)
+        lanes = dict.fromkeys(family, 1)
+        for later, earlier in overlaps.items():
+            taken = {lanes[each] for each in earlier if names[each] == names[later] and not _is_copy(each, later)}
+            lanes[later] = next(lane for lane in count(1) if lane not in taken)
+        recorders |= {each.path: _joined([*names[each], f"#{lanes[each]}" * (lanes[each] > 1)]) for each in family}
     return recorders
 
 
-def _is_date(folder: str, clock: datetime) -> bool:
-    """Whether it is named for a day, or for this recording's year or month."""
-    digits = re.sub(r"[-_. T]", "", folder)
-    own = (f"{clock:%Y}", f"{clock:%m}", f"{clock:%d}", f"{clock:%Y%m}", f"{clock:%y%m%d}", f"{clock:%d%m%Y}")
-    return digits in own or bool(re.fullmatch(r"(?:19|20)\d\d[01]\d[0-3]\d\d*", digits) and digits[:4] == own[0])
+def _name_of(file: Filed) -> str:
+    return _joined([*file.places, f"{file.prefix} {file.tag}".strip()])
 
 
-def _prefix(path: Path, clock: datetime, time_pattern: str | None) -> str:
-    """With a channel's number, if that follows the time. A name with no time in it says nothing of the recorder."""
-    written = re.escape(clock.strftime(time_pattern)) if time_pattern else rf"{clock:(?:%Y|%y)[-_.]?%m[-_.]?%d}"
-    if not (found := re.search(written, path.name, re.IGNORECASE)):
-        return ""
-    channel = _CHANNEL.findall(path.stem[found.end() :])
-    return " ".join([path.name[: found.start()].strip(" _-."), *channel]).strip()
+def _joined(parts: Iterable[str]) -> str:
+    return "/".join(filter(None, parts))
+
+
+def _tell_apart(
+    names: dict[Filed, list[str]], overlaps: dict[Filed, list[Filed]], clue: Callable[[Filed], str]
+) -> None:
+    """Adds the clue to a name wherever it differs between two files that one recorder cannot both have made."""
+    telling = set[tuple[str, ...]]()
+    for later, earlier in overlaps.items():
+        for each in earlier:
+            pair = {(*names[each], clue(each)), (*names[later], clue(later))}
+            if names[each] == names[later] and len(pair) == 2 and not pair <= telling and not _is_copy(each, later):
+                telling |= pair
+    for each, name in names.items():
+        name += [clue(each)] * ((*name, clue(each)) in telling)
+
+
+def _overlaps(files: Sequence[Filed]) -> dict[Filed, list[Filed]]:
+    """For each readable file, in order of time, the earlier ones that were still going on."""
+    has_zones, seconds = all(each.clock.tzinfo for each in files), {}
+    for each in files:
+        with suppress(audiofeat.AudioError):
+            seconds[each] = audiofeat.probe(each.path).seconds
+
+    def shared(earlier: Filed, later: Filed) -> float:
+        return seconds[earlier] - _seconds_between(earlier, later)
+
+    def slack(shorter: float) -> float:
+        return min(shorter / 2, max(_CLOCK_SECONDS, _CLOCK_SHARE * shorter))
+
+    overlaps: dict[Filed, list[Filed]] = {}
+    going_on: list[Filed] = []
+    for later in sorted(seconds, key=lambda each: each.clock.timestamp()) if has_zones else seconds:
+        going_on = [each for each in going_on if shared(each, later) > 0]
+        overlaps[later] = [each for each in going_on if shared(each, later) > slack(min(seconds[each], seconds[later]))]
+        going_on.append(later)
+    return overlaps
+
+
+def _seconds_between(earlier: Filed, later: Filed) -> float:
+    first, second = earlier.clock, later.clock
+    if not (first.tzinfo and second.tzinfo):
+        first, second = first.replace(tzinfo=None), second.replace(tzinfo=None)
+    return (second - first).total_seconds()
+
+
+def _is_copy(earlier: Filed, later: Filed) -> bool:
+    """Whether the two sound alike where they overlap, in any format, rate or gain. Silence is passed over."""
+    offset, (one, other) = _seconds_between(earlier, later), (audiofeat.probe(each.path) for each in (earlier, later))
+    rate, seconds = min(_COMPARED_RATE, one.sample_rate, other.sample_rate), min(one.seconds - offset, other.seconds)
+    with suppress(audiofeat.AudioError):
+        for start, end in pairwise(np.linspace(0, seconds, math.ceil(seconds / _COMPARED_SECONDS) + 1).tolist()):
+            first = audiofeat.read_audio(earlier.path, rate, start=offset + start, end=offset + end)
+            second = audiofeat.read_audio(later.path, rate, start=start, end=end)
+            if first.any() or second.any():
+                return _best_correlation(first, second) > _COPY_CORRELATION
+        return True
+    return False
+
+
+def _best_correlation(first: np.ndarray, second: np.ndarray) -> float:
+    """At any shift, since the name of a piece that was cut out gives its time only to the second.
+
+    Every frequency counts alike. Otherwise one loud hum or call would make copies of two recorders that heard it.
+    """
+    size = 2 ** (len(first) + len(second)).bit_length()
+    # Faded, since an abrupt end is a click that both would share.
+    one, other = (np.fft.rfft(each * np.minimum(1, 20 * np.hanning(len(each))), size) for each in (first, second))
+    cross = one * other.conj()
+    # At quarters of a sample.
+    return 4 * float(np.fft.irfft(cross / np.maximum(np.abs(cross), 1e-30), 4 * size).max())
+
+
+def _serial(path: Path) -> str:
+    with suppress(OSError), path.open("rb") as file:
+        head = file.read(_HEADER_BYTES)
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _HEADER_BYTES))
+        if found := _SERIAL.search(head + file.read()):
+            return found[1].decode()
+    return ""

@@ -1,6 +1,5 @@
 """The group and the part of each annotated recording. Consecutive files of one deployment are near copies."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,6 +13,7 @@ from sonar_cls.data.annotations.sources import Source
 from sonar_cls.data.corpora import groups
 from sonar_cls.data.corpora.columns import find_columns, read_part
 from sonar_cls.data.corpora.manifest import PART_SPELLINGS, Entry, Manifest
+from sonar_cls.data.recorders import sites_of
 from sonar_cls.wording import counted, some
 
 M = TypeVar("M", bound=Manifest)
@@ -105,15 +105,12 @@ def _stated_groups(sources: Sequence[Source], asked: str | None) -> tuple[dict[s
 
 
 def _sites_and_days(entries: Sequence[Entry], *, use_names: bool) -> tuple[dict[str, str], dict[str, str]]:
-    """By path: what comes before the date in the name, if that seems to be a site; and the day at that site."""
+    """By path: its site, if that is known; and the day at that site."""
     times = {entry.path: time for entry in entries if (time := audiofeat.clock_time(entry.path))}
-    sites = {}
-    for path, time in times.items():
-        date = re.search(rf"(?<!\d)(?:{time:%Y}|{time:%y})[-_.]?{time:%m}[-_.]?{time:%d}", Path(path).name)
-        sites[path] = Path(path).name[: date.start()].strip(" _-.") if date else ""
-    # A prefix that few files share is a counter, and that of a clip may be its class. Either would cut a day in pieces.
-    if not use_names or len({*sites.values()}) > max(1, len(sites) / 2):
-        sites = dict.fromkeys(sites, "")
+    named = sites_of({Path(path): time for path, time in times.items()}) if use_names else {}
+    # A name that few files share may not be a site's, and that of a clip may be its class. Either would cut up a day.
+    is_shared = len({*named.values()}) <= max(1, len(named) / 2)
+    sites = {path: named.get(Path(path), "") * is_shared for path in times}
     days = {path: f"{sites[path]} {time:%Y-%m-%d}".strip() for path, time in times.items()}
     return {path: site for path, site in sites.items() if site}, days
 
