@@ -92,7 +92,7 @@ def mistaken_events(folder: Path, manifest: Manifest, settings: TrainSettings, p
     missed: list[Event] = []
     hits: dict[tuple[str, str], list[Event]] = defaultdict(list)
     # Row by row, since the table holds every faint peak of every class, which can be millions.
-    with (folder / f"{part}_events.csv").open(encoding="utf-8", newline="") as file:
+    with (folder / f"{part}_events.csv").open(encoding="utf-8-sig", newline="") as file:
         for row in csv.DictReader(file):
             label, score = labels[row["label"]], float(row["score"]) if row["score"] else None
             is_kept = score is not None and score >= decisions.thresholds[label]

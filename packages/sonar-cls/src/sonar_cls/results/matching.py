@@ -4,7 +4,10 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Literal
+
+from petl_methods.experiment.files import write_table
 
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.data.corpora.manifest import Entry
@@ -87,6 +90,16 @@ def events_hit(hits: Sequence[Event], events: Sequence[Event]) -> list[tuple[Eve
     """Detections of one class and recording, each with the event that `match` gave it."""
     hits = sorted(hits, key=_surest_first)
     return [(hits[hit], events[event]) for event, hit in _most_hits(_candidates(hits, events)).items()]
+
+
+def write_matches(path: Path, matches: Sequence[Match]) -> None:
+    """Every detection with what it turned out to be, and the events that none hit."""
+    rows = (
+        (each.stretch.entry.path, event.start, event.end, event.label, score, each.outcome, each.stretch.group)
+        for each in sorted(matches, key=lambda each: (each.stretch.entry.name, each.event.start))
+        for event, score in [(each.event, None if each.outcome == "missed" else each.event.score)]
+    )
+    write_table(path, ["path", "start", "end", "label", "score", "outcome", "group"], rows)
 
 
 def _surest_first(detection: Event) -> tuple[float, float, float]:
