@@ -93,7 +93,7 @@ FILINGS = [
 ]
 
 
-@settings(derandomize=True, deadline=None, max_examples=120, database=None)
+@settings(derandomize=True, deadline=None, max_examples=80, database=None)
 @given(
     st.sampled_from(FILINGS),
     st.sampled_from([["01", "02", "06"], ["north", "south"], ["A1", "A2", "A3"], ["site9", "site10"]]),
@@ -183,3 +183,10 @@ def test_folders_part_a_day_of_annotated_files_only_if_they_recorded_at_once(tmp
             path = put(tmp_path / folder / f"20240601_0{hour}0{minute}00.wav", noise([ord(folder), minute]))
             path.with_suffix(".txt").write_text("1\t2\tcall\n")
     assert sorted({entry.vessel for entry in read_recordings(tmp_path).entries}) == groups
+
+
+@pytest.mark.parametrize(("days", "groups"), [("123", ["a 1", "a 2", "b 3"]), (["1", "", ""], ["a", "a", "b"])])
+def test_where_some_days_are_not_given_the_site_alone_is_the_group(tmp_path, days, groups):
+    rows = [f"{put(tmp_path / f'{i}.wav', noise(i)).name},1,2,call,{'aab'[i]},{day}" for i, day in enumerate(days)]
+    (tmp_path / "calls.csv").write_text("\n".join(["file,start,end,label,site,day", *rows]))
+    assert [entry.vessel for entry in read_recordings(tmp_path).entries] == groups

@@ -3,6 +3,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import audiofeat
@@ -14,10 +15,12 @@ import pytest
 import sonar_cls
 import torch
 import transformers
+from audiofeat.testing import write_tiny_onnx
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sonar_cls import Classifier, Detector, InputError, TrainSettings, cli
-from sonar_cls.exporting import onnx_file
+from sonar_cls.exporting import checking
+from sonar_cls.exporting import graph as graphs
 from sonar_cls.exporting.fourier import FourierByProducts
 from sonar_cls.exporting.graph import traced
 from sonar_cls.models.networks import build_network, load_backbones
@@ -128,22 +131,59 @@ def test_joined_backbones_export_with_their_own_front_ends(backbone, whisper, tm
     agrees(build_network(backbones, 3, chosen), "linear", 12000)
 
 
-def test_int8_is_smaller_and_reports_its_change_on_audio_that_it_names(detector_file, detector_run, tmp_path):
+@pytest.fixture
+def traced_already(detector_file, monkeypatch):
+    monkeypatch.setattr(checking, "traced", lambda *_: onnx.load(detector_file))
+
+
+@pytest.mark.usefixtures("traced_already")
+def test_a_run_whose_audio_is_gone_is_checked_on_sweeps_and_says_so(detector_run, tmp_path):
     moved = shutil.copytree(detector_run, tmp_path / "run")
     config = moved / "config.yaml"
-    config.write_text(re.sub("(?m)^data: .*", f"data: {tmp_path}/gone", config.read_text()))
-    result = sonar_cls.export(moved, tmp_path / "model.json", int8=True)
-    assert result.audio.startswith("synthetic")
+    config.write_text(re.sub(r"(?m)^data:.*(\n *- .*)*", f"data: {tmp_path}/gone", config.read_text()))
+    assert sonar_cls.export(moved, tmp_path / "model.onnx").audio.startswith("synthetic")
+
+
+@pytest.mark.usefixtures("traced_already")
+def test_int8_is_smaller_and_changes_at_most_one_decision_in_a_hundred(detector_file, detector_run, tmp_path):
+    result = sonar_cls.export(detector_run, tmp_path / "model.json", int8=True)
     assert result.path.stat().st_size < detector_file.stat().st_size
-    assert 0 < result.mean_change < result.largest_change
-    assert opened(result.path.read_bytes())[1] == opened(detector_file)[1] | {"precision": "int8"}
+    assert 0 < result.mean_change < result.largest_change <= 0.1
+    assert result.changed_decisions <= result.segments / 100
+    assert opened(result.path.read_bytes())[1] == opened(detector_file)[1] | {"precision": result.precision}
+
+
+@pytest.mark.usefixtures("traced_already")
+def test_int8_gives_up_speed_to_keep_the_decisions_and_is_refused_if_that_fails(detector_run, tmp_path, monkeypatch):
+    def too_coarse(graph):
+        (bias,) = (weight for weight in graph.graph.initializer if weight.name.endswith("head.bias"))
+        bias.raw_data = (onnx.numpy_helper.to_array(bias) + np.float32(20)).tobytes()
+        return graph
+
+    monkeypatch.setattr(graphs, "quantize_dynamic", lambda graph, path, *_, **__: onnx.save(too_coarse(graph), path))
+    result = sonar_cls.export(detector_run, tmp_path / "model.onnx", int8=True)
+    assert (result.precision, result.changed_decisions <= result.segments / 100) == ("int8 weights", True)
+    assert onnx.TensorProto.INT8 in {weight.data_type for weight in onnx.load(result.path).graph.initializer}
+    monkeypatch.setattr(graphs, "_stored_in_int8", lambda graph, _: too_coarse(graph))
+    with pytest.raises(InputError, match=r"changes \d+ of \d+ decisions, where 1% may"):
+        sonar_cls.export(detector_run, tmp_path / "refused.onnx", int8=True)
+    assert not (tmp_path / "refused.onnx").exists()
+
+
+def test_a_run_on_an_onnx_backbone_is_refused_by_name(tones, quick, tmp_path):
+    backbone = str(write_tiny_onnx(tmp_path / "perch.onnx"))
+    sonar_cls.train(
+        tones, tmp_path / "run", replace(quick, method="linear", backbone=backbone, readout="mean", bands=128)
+    )
+    with pytest.raises(InputError, match=r"perch\.onnx, is an ONNX file"):
+        sonar_cls.export(tmp_path / "run", tmp_path / "model.onnx")
 
 
 def test_a_file_that_disagrees_with_its_run_is_not_kept(detector_file, detector_run, tmp_path, monkeypatch):
     wrong = onnx.load(detector_file)
     (bias,) = (weight for weight in wrong.graph.initializer if weight.name.endswith("head.bias"))
     bias.raw_data = (onnx.numpy_helper.to_array(bias) + np.float32(0.1)).tobytes()
-    monkeypatch.setattr(onnx_file, "traced", lambda *_: wrong)
+    monkeypatch.setattr(checking, "traced", lambda *_: wrong)
     (out := tmp_path / "model.onnx").write_text("earlier")
     with pytest.raises(InputError, match="exists"):
         sonar_cls.export(detector_run, out)

@@ -45,7 +45,7 @@ def test_a_classifiers_report_shows_its_scores_its_confusion_and_a_wrong_label(b
         assert tab.locator(".matrix td").all_text_contents() == ["3", "3", "", "", "", "", "", "", "3"]
         assert tab.locator(".mistakes b").all_text_contents() == [f"{MARKUP}, taken for high"] * 3
         assert tab.locator(".mistakes .where span").first.text_content() == "tones/high/5.wav"
-        assert tab.locator(".headlines small").first.inner_text() == "in test, 9 to 99"
+        assert tab.locator(".headlines small").first.inner_text() == "in test, 0 to 100"
         assert len(tab.locator("polyline.training").get_attribute("points").split()) == metrics["epochs"]
         tab.locator("sound-excerpt button").first.click()
         until_it_sounds(tab)

@@ -2,17 +2,14 @@ import csv
 import json
 import shutil
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import soundfile
-from audiofeat import FeatureSettings
 from audiofeat.testing import write_tiny_backbone
 from conftest import write_tone, write_tones
 from sonar_cls import Classifier, InputError, train
 from sonar_cls.cli import main
-from sonar_cls.pages.spectrogram import _overview
 
 
 def rows_of(path, delimiter=","):
@@ -123,14 +120,3 @@ def test_a_survey_that_is_cut_short_goes_on_to_the_same_tables(run, tones, tmp_p
     for ending in (".csv", "_files.csv"):
         assert (tmp_path / f"p{ending}").read_bytes() == (tmp_path / f"whole{ending}").read_bytes()
     assert not (tmp_path / "p.csv.unfinished").exists()
-
-
-@pytest.mark.parametrize("rate", [500, 4000, 16000])
-def test_a_spectrogram_has_no_empty_band_and_its_frequencies_rise(tmp_path, rate):
-    samples = 0.01 * np.random.default_rng(0).standard_normal(2 * rate) + 0.5 * np.sin(np.arange(2 * rate) * np.pi / 2)
-    soundfile.write(tmp_path / "tone.wav", samples, rate)
-    timeline = SimpleNamespace(path=tmp_path / "tone.wav", ends=[2.0])
-    image, frequencies, seconds = _overview(timeline, FeatureSettings("kaldi", rate, 1.0))
-    assert (image.std(axis=1) > 0).all()
-    assert (np.diff(frequencies) >= 0).all()
-    assert (frequencies[image.mean(axis=1).argmax()], seconds) == (rate / 4, 2)

@@ -18,6 +18,8 @@ from sonar_cls.settings import TrainSettings, feature_settings
 logger = logging.getLogger(__name__)
 _Item = TypeVar("_Item")
 
+SYNTHETIC = "synthetic sweeps in noise, since the run's audio is not there"
+
 
 def trial_segments(run: RunFolder, settings: TrainSettings, count: int) -> tuple[np.ndarray, str]:
     """Up to (count, samples), and what they are, in words. Test audio plays no part."""
@@ -33,7 +35,7 @@ def trial_segments(run: RunFolder, settings: TrainSettings, count: int) -> tuple
             segments.append(next(audiofeat.stream_segments(clip, shape))[1])
     if segments:
         return np.stack(segments), f"the run's {part} audio"
-    return _sweeps(count, shape.segment_samples), "synthetic sweeps in noise, since the run's audio is not there"
+    return _sweeps(count, shape.segment_samples), SYNTHETIC
 
 
 def _entries(run: RunFolder, settings: TrainSettings) -> tuple[str, list[Entry]]:

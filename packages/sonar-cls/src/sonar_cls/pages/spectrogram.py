@@ -1,56 +1,78 @@
 """A picture of a file's spectrogram above the classifier's timeline."""
 
 import math
-from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import audiofeat
 import numpy as np
-import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from petl_methods.experiment.files import replacing
 from petl_methods.experiment.reports import drawing
 
 from sonar_cls.data.corpora.manifest import portable
-from sonar_cls.models.classifier import Timeline
 
-_COLUMNS = 2000
+if TYPE_CHECKING:
+    from sonar_cls import Timeline
+
+_COLUMNS, _FEWEST_ROWS = 1200, 256
 _CLASSES_SHOWN = 10
+# A narrower range of colours would make noise look like something, and a wider one would hide faint lines.
+_LEAST_DECIBELS, _MOST_DECIBELS = 40, 80
+_SILENCE = -200
 
 
-def write_spectrogram(path: Path, timeline: Timeline, settings: audiofeat.FeatureSettings) -> None:
-    image, frequencies, seconds = _overview(timeline, replace(settings, hop_seconds=None))
+def write_spectrogram(path: Path, timeline: "Timeline", settings: audiofeat.FeatureSettings) -> None:
+    """Of the band and the channel that the model hears."""
+    decibels, hertz, seconds = spectral_density(timeline.path, settings.frequency_range[1], settings.channel)
+    quiet, loud = np.percentile(decibels[decibels > _SILENCE] if decibels.max() > _SILENCE else _SILENCE, [5, 99.9])
+    low = 10 * math.floor(max(quiet, loud - _MOST_DECIBELS) / 10)
+    high = max(10 * math.ceil(loud / 10), low + _LEAST_DECIBELS)
+    has_signal = ~np.isnan(timeline.probabilities[:, 0])
     with drawing(2, columns=1, panel_inches=(11, 2.8)) as chart:
         above, below = chart.panels
-        low, high = np.percentile(image, [5, 99.9])
-        above.imshow(
-            image, "magma", aspect="auto", origin="lower", extent=(0, seconds, 0, len(image)), vmin=low, vmax=high
-        )
-        above.set_title(f"{portable(timeline.path.name)}: {timeline.verdict} ({timeline.confidence:.0%})")
-        bands = np.linspace(0, len(image) - 1, 6).round().astype(int)
-        above.set_yticks(bands + 0.5, [f"{hertz:,.0f}" for hertz in frequencies[bands]])
-        above.set_ylabel("Hz, on the mel scale")
-        shown = np.argsort(-timeline.probabilities.max(axis=0))[:_CLASSES_SHOWN]
+        extent = (0, seconds, hertz[0] / 2, hertz[-1] + hertz[0] / 2)
+        image = above.imshow(decibels, "magma", aspect="auto", origin="lower", extent=extent, vmin=low, vmax=high)
+        bar = above.inset_axes((1.015, 0, 0.015, 1))
+        chart.figure.colorbar(image, bar, ticks=range(low, high + 1, 10), label="dB re full scale²/Hz")
+        confidence = f" ({timeline.confidence:.0%})" if has_signal.any() else ""
+        title = f"{portable(timeline.path.name)}: {timeline.verdict}{confidence}"
+        above.set(title=title, ylabel="Hz", ylim=(0, hertz[-1]))
+
+        shown = np.argsort(-np.nan_to_num(timeline.probabilities).max(axis=0))[:_CLASSES_SHOWN]
         middles, marker = (timeline.starts + timeline.ends) / 2, "o" if len(timeline.starts) < 200 else ""
-        lines = below.plot(middles, timeline.probabilities[:, shown], marker=marker, markersize=3)
-        below.legend(lines, [timeline.classes[index] for index in shown], loc="upper left", bbox_to_anchor=(1, 1))
+        drawn = [*below.plot(middles, timeline.probabilities[:, shown], marker=marker, markersize=3)]
+        names = [timeline.classes[index] for index in shown]
+        spans = np.c_[timeline.starts, timeline.ends - timeline.starts][~has_signal].tolist()
+        silent = [below.broken_barh(spans, (0, 1), color="0.88")] if spans else []
+        below.legend([*drawn, *silent], names + ["no signal"] * len(silent), loc="upper left", bbox_to_anchor=(1, 1))
         below.set(xlabel="seconds", ylabel="probability", ylim=(-0.02, 1.02))
         for axes in chart.panels:
-            axes.set_xlim(0, timeline.ends[-1])
+            axes.set_xlim(0, seconds)
     with replacing(path) as temporary:
         temporary.write_bytes(chart.png)
 
 
-def _overview(timeline: Timeline, settings: audiofeat.FeatureSettings) -> tuple[np.ndarray, np.ndarray, float]:
-    """(bands, columns) averaged over time as the file streams past, the bands' Hz, and the seconds that it covers."""
-    segments = math.ceil(timeline.ends[-1] / settings.segment_seconds)
-    frames_per_column = math.ceil(segments * settings.frames / _COLUMNS)
-    sums, counts = np.zeros((_COLUMNS + 1, settings.bands)), np.zeros(_COLUMNS + 1)
-    log_mel, seconds = audiofeat.LogMel(settings), 0.0
-    for index, (start, samples) in enumerate(audiofeat.stream_segments(audiofeat.Clip(str(timeline.path)), settings)):
-        columns = np.minimum((index * settings.frames + np.arange(settings.frames)) // frames_per_column, _COLUMNS)
-        np.add.at(sums, columns, log_mel(torch.from_numpy(samples)[None])[0].T.numpy())
-        np.add.at(counts, columns, 1)
-        seconds = start + settings.segment_seconds
-    frequencies = log_mel.band_frequencies.numpy()
-    is_filled = frequencies > 0  # At low rates many bands are empty, and would be black stripes.
-    return (sums[counts > 0] / counts[counts > 0, None]).T[is_filled], frequencies[is_filled], seconds
+def spectral_density(path: Path, top: float, channel: int | None) -> tuple[np.ndarray, np.ndarray, float]:
+    """Decibels (rows, columns) up to `top` Hz, averaged as the file streams past; the rows' Hz; and its seconds.
+
+    Not the model's mel bands: their widths differ by whole bins, which draws lines on white noise.
+    """
+    info = audiofeat.probe(path)
+    rate, top = info.sample_rate, min(top, info.sample_rate / 2)
+    size = max(4, 2 ** min(math.ceil(math.log2(_FEWEST_ROWS * rate / top)), info.frames.bit_length() - 1))
+    hop, rows = size // 2, slice(1, max(2, min(size // 2, math.floor(top * size / rate) + 1)))
+    frames_in_all = max(1, info.frames // hop - 1)
+    columns, taper = min(_COLUMNS, frames_in_all), np.hanning(size).astype(np.float32)
+    sums, counts = np.zeros((columns, rows.stop - 1)), np.zeros(columns)
+    held, done = np.zeros(max(0, size - info.frames), np.float32), 0
+    for block in audiofeat.stream_channels(audiofeat.Clip(str(path))):
+        if len(held := np.r_[held, block.mean(axis=1) if channel is None else block[:, channel]]) >= size:
+            frames = sliding_window_view(held, size)[::hop]
+            column = np.minimum((done + np.arange(len(frames))) * columns // frames_in_all, columns - 1)
+            spectra = np.fft.rfft((frames - frames.mean(axis=1, keepdims=True)) * taper)[:, rows]
+            np.add.at(sums, column, np.abs(spectra) ** 2)
+            np.add.at(counts, column, 1)
+            held, done = held[hop * len(frames) :], done + len(frames)
+    density = 2 * sums.T / np.maximum(counts, 1) / (rate * np.square(taper).sum())
+    return np.maximum(10 * np.log10(density + 1e-30), _SILENCE), np.arange(1, rows.stop) * rate / size, info.seconds

@@ -52,7 +52,9 @@ def with_parts(manifest: M, sources: Sequence[Source]) -> M:
     if parts:
         parts = _spread(parts, {entry.path: entry.vessel for entry in manifest.entries if entry.vessel})
     else:
-        tops = {each.path: PART_SPELLINGS.get(each.name.partition("/")[0].lower(), "") for each in manifest.entries}
+        # A recording that decisions brought in from elsewhere is named by its whole path, and is in no such folder.
+        within = [each for each in manifest.entries if not Path(each.name).is_absolute()]
+        tops = {each.path: PART_SPELLINGS.get(each.name.partition("/")[0].lower(), "") for each in within}
         parts = tops if all(tops.values()) and "train" in tops.values() else {}
     if not parts:
         return manifest
@@ -88,6 +90,10 @@ def _stated_groups(sources: Sequence[Source], asked: str | None) -> tuple[dict[s
             continue
         lines = [line for _, line, _ in rows]
         cells = [groups.read_identities(source.path, name, [row[name] for *_, row in rows], lines) for name in columns]
+        # Unless every row has both, a site could be in two groups, one with its day and one without.
+        if len(columns) > 1 and [*map(bool, cells[0])] != [*map(bool, cells[1])]:
+            fuller = int(cells[1].count(None) < cells[0].count(None))
+            columns, cells = [columns[fuller]], [cells[fuller]]
         for (file, line, _), *names in zip(rows, *cells, strict=True):
             if all(names):
                 group = spellings.setdefault(groups.identity(" ".join(names)), " ".join(names))
