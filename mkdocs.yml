@@ -64,6 +64,7 @@ nav:
   - Reference:
       - docs/tuning-methods.md
       - docs/annotations.md
+      - docs/scores.md
       - docs/caption-metrics.md
       - docs/outputs.md
       - docs/stored-formats.md
