@@ -29,4 +29,14 @@ def test_real_sonar_trains_and_says_that_two_classes_have_no_audio(monkeypatch, 
     _, metrics = run_app(monkeypatch, DEEPSHIP, "--config", config, "--backbone", backbone, "--epochs", 1)
     (note,) = (note for note in metrics["notes"] if "Cargo" in note and "Tug" in note)
     assert metrics["classes"] == ["Passengership", "Tanker"]
-    assert all(note in stream for stream in capsys.readouterr())
+    assert "".join(capsys.readouterr()).count(note) == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "method"),
+    [([], "hpt-gated"), (["--preset", "paper-linear"], "linear"), (["--method", "auto"], "auto")],
+)
+def test_the_job_is_hpt_unless_another_is_asked_for(monkeypatch, capsys, arguments, method):
+    with pytest.raises(SystemExit, match="0"):
+        run_app(monkeypatch, *arguments, "--print_config")
+    assert f"method: {method}\n" in capsys.readouterr().out

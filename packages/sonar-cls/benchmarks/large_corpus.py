@@ -13,12 +13,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from sonar_cls import TrainSettings
+from sonar_cls import SplitSettings, TrainSettings
 from sonar_cls.data.audits.cautions import warnings_for
 from sonar_cls.data.audits.stems import find_shared_stems
 from sonar_cls.data.corpora import read_corpus, vtuad
 from sonar_cls.data.splits.leakage import find_leaks
-from sonar_cls.data.splits.splitting import SplitSettings, make_split
+from sonar_cls.data.splits.splitting import make_split
 
 
 def write_corpus(root: Path, clips: int) -> None:

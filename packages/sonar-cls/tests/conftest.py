@@ -46,7 +46,9 @@ def tones(tmp_path_factory):
 @pytest.fixture(scope="session")
 def quick(backbone):
     return TrainSettings(
+        method="hpt-gated",
         backbone=backbone,
+        front_end="paper",
         segment_seconds=1,
         bands=64,
         epochs=5,

@@ -1,7 +1,5 @@
 from .data.annotations import read_annotations as read_annotations
-from .data.audits.auditing import audit as audit
 from .data.corpora.event import Event as Event
-from .data.splits.splitting import SplitSettings as SplitSettings
 from .exporting.onnx_file import Export as Export
 from .exporting.onnx_file import export as export
 from .models.classifier import Classifier as Classifier
@@ -13,9 +11,11 @@ from .results.survey import Survey as Survey
 from .settings import Augmentation as Augmentation
 from .settings import Hardware as Hardware
 from .settings import InputError as InputError
+from .settings import SplitSettings as SplitSettings
 from .settings import TrainSettings as TrainSettings
 from .study.running import StudyOutcome as StudyOutcome
 from .study.running import run_study as run_study
+from .workflows.auditing import audit as audit
 from .workflows.detecting import detect as detect
 from .workflows.evaluating import evaluate as evaluate
 from .workflows.searching import Hit as Hit

@@ -1,8 +1,9 @@
-"""The HPT paper's recipe, and a preset for each row of its tables."""
+"""Gated HPT with our defaults, the HPT paper's recipe, and a preset for each row of its tables."""
 
 from typing import Any
 
-_RECIPE = {"method": "hpt", "normalise": "batch", "final_norm": False, "batch_size": "paper", "max_frequency": 8000}
+_FEATURES = {"front_end": "paper", "max_frequency": 8000, "fill": "zeros", "normalise": "batch"}
+_RECIPE: dict[str, Any] = {"method": "hpt", "final_norm": False, "batch_size": "paper", **_FEATURES}
 
 
 def _rows() -> dict[str, str]:
@@ -21,6 +22,8 @@ def _rows() -> dict[str, str]:
     return rows
 
 
-PRESETS: dict[str, dict[str, Any]] = {"paper": _RECIPE} | {
-    f"paper-{row}": _RECIPE | {"method": method} for row, method in _rows().items()
+PRESETS: dict[str, dict[str, Any]] = {
+    "hpt": {"method": "hpt-gated"},
+    "paper": _RECIPE,
+    **{f"paper-{row}": _RECIPE | {"method": method} for row, method in _rows().items()},
 }

@@ -1,26 +1,93 @@
 """Everything that decides a training run. Imports nothing heavy."""
 
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
-from audiofeat import FeatureSettings, backbone_names
+from audiofeat import FeatureSettings
 from petl_methods import InputError, TuningError, parse
 from petl_methods.experiment.hardware import Hardware
 from petl_methods.experiment.settings import WithPresets, require_positive
 
-from sonar_cls.data.corpora.manifest import Manifest
-from sonar_cls.data.splits.splitting import SplitSettings
 from sonar_cls.presets import PRESETS
 
 AUDIOSET_BACKBONE = "MIT/ast-finetuned-audioset-10-10-0.4593"
 SMALL_BACKBONE = "facebook/dinov2-small"
+# Its patches then do not overlap, which halves their number.
+SMALL_PATCH_STRIDE = 14
 AUDIO_BACKBONE = "openai/whisper-tiny"
 NO_BACKBONE = "none"
 AUTO = "auto"
 TOKEN = "token"
 POOLINGS = ("mean", "deviation", "maximum")
-FEATURE_NAMES = tuple(each.name for each in fields(FeatureSettings))
+TUNING = "hpt-gated"
+FEATURE_NAMES = (
+    "front_end",
+    "sample_rate",
+    "segment_seconds",
+    "hop_seconds",
+    "channel",
+    "bands",
+    "max_frequency",
+    "fill",
+)
+# What decides which audio a run reads, with which labels and groups.
+DATA_NAMES = ("task", "subfolders", "group_by", "group_column", "annotations", "label_column", "all_heard")
+
+Paths = str | Path | Sequence[str | Path]
+Select = Literal["accuracy", "balanced_accuracy", "average_precision", "loss"]
+SplitBy = Literal["auto", "group", "vessel", "recording", "corpus"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplitSettings:
+    """How the data is divided into train, validation and test.
+
+    Args:
+        by: What stays on one side. "group" and "vessel" are the same. "corpus" keeps the data's own split. "auto"
+            keeps the split that a CSV or your folders give, else splits by the groups that are known or that the
+            files' names show, else by recording.
+        file: A CSV that gives the split instead, such as a paper's, or an earlier run's split.csv.
+        validation: The share of each class to validate on.
+        test: The share of each class to test on. Not used with folds.
+        folds: The number of folds for grouped cross-validation, which suits small corpora.
+        fold: The fold to test on, from 0.
+        seed: Another seed gives another split. It is separate from the seed of training.
+        keep: An earlier run's folder or its split.csv. Its groups stay in their parts, and only new ones are dealt.
+    """
+
+    by: SplitBy = "auto"
+    file: str | None = None
+    validation: float = 0.15
+    test: float = 0.2
+    folds: int | None = None
+    fold: int = 0
+    seed: int = 0
+    keep: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.by not in get_args(SplitBy):
+            raise InputError(f"split.by is {self.by!r}; choose auto, group, vessel, recording or corpus.")
+        if self.keep is not None:
+            object.__setattr__(self, "keep", str(self.keep))
+            if self.folds or self.file is not None or self.by == "corpus":
+                raise InputError("split.keep cannot go with split.folds, split.file or split.by corpus.")
+        if self.folds is None:
+            if self.fold:
+                raise InputError(f"split.fold is {self.fold}, but there are no folds. Set split.folds too.")
+        elif self.folds < 2:
+            raise InputError(f"split.folds is {self.folds}; give 2 or more.")
+        elif not 0 <= self.fold < self.folds:
+            raise InputError(f"split.fold is {self.fold}; with {self.folds} folds, give 0 to {self.folds - 1}.")
+        elif self.file is not None or self.by == "corpus":
+            raise InputError("split.folds makes new splits, so it cannot go with split.file or split.by corpus.")
+        test = 1 / self.folds if self.folds else self.test
+        if not (self.validation > 0 and test > 0 and self.validation + test < 1):
+            raise InputError(
+                f"split.validation ({self.validation:g}) and split.test ({test:g}) are shares: "
+                "each must be above 0, and their sum below 1."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,21 +111,17 @@ class Augmentation:
             raise InputError("augment settings cannot be negative, and augment.patchout must be below 1.")
 
 
-class _Unchosen(str):
-    """A default, as against the same word from the user."""
-
-
 @dataclass(frozen=True, kw_only=True)
 class TrainSettings(WithPresets):
     """How to train. A setting left at None is chosen from the data, and the run's config.yaml records the choice.
 
     Args:
         task: "classify" gives each clip one label. "detect" finds events, which may overlap, in long recordings.
-        method: "auto" chooses the model from the data, and is the default for detection. Or linear, full, hpt,
+        method: "auto" chooses the model from the data. Or linear, full, hpt,
             hpt-gated, adapter, lora, ssf or bitfit, with options and hybrids as in "hpt:bins=8+lora:rank=6".
         budget_minutes: About how long "auto" may search, by its count of operations. With more it tries tunings.
-        backbone: A hub name or a folder. NAME:2 keeps its first two blocks, and "+" joins several. By default the
-            AudioSet AST; Whisper-tiny for detection, and DINOv2-small for the simulated vessels.
+        backbone: A hub name, a folder or an ONNX file. NAME:2 keeps its first two blocks, and "+" joins several.
+            "auto" tries its own. Other methods take the AudioSet AST, or for detection Whisper-tiny.
         readout: "token" reads the last block's class token, and is the default where there is one. Any of mean,
             deviation and maximum, joined by "+", pool the tokens of every block.
         penalty: The ridge penalty of a pooled readout. By default cross-validation chooses it.
@@ -66,9 +129,9 @@ class TrainSettings(WithPresets):
         level: "ignore" makes a recorder's gain count for nothing, and is the default of pooled readouts and the linear
             probe. "flatten" also removes each band's steady level. "keep" lets loudness count.
         patch_stride: Bands and frames from one patch to the next. A larger stride is faster. By default the backbone's.
-        epochs: At most this many. By default 200, and 10 for the simulated vessels.
+        epochs: A tuning takes at most this many. By default 200; 6 under "auto", and 10 for the simulated vessels.
         patience: Stop after this many epochs without a lower validation loss.
-        select: The validation score whose best epoch is kept and tested.
+        select: The validation score whose best epoch is kept and tested. A detector's accuracy is average precision.
         batch_size: Segments per step, over all devices. "paper" is 64, or 256 for VTUAD; "auto" is that, halved down to
             8 until an epoch has 12 steps.
         learning_rate: By default 1e-3; 3e-4 under a pooled readout, and 1e-5 for full fine-tuning.
@@ -78,27 +141,29 @@ class TrainSettings(WithPresets):
         seed: Seeds the new weights, the order of batches and the augmentation. The split has its own.
         normalise: "fixed" uses the training split's statistics; "batch" is the paper's trainable BatchNorm.
         final_norm: Apply the backbone's last LayerNorm, which the paper's code skips.
-        front_end: "paper" (window 2048, hop 512) or "kaldi" (25 ms every 10 ms, as the AudioSet AST was trained).
-        sample_rate: Every file is resampled to this, in Hz. By default 16,000, and 32,000 for VTUAD. Under a pooled
-            readout it sets the playback speed: 2,000 is heard eight times as fast, and 32,000 half as fast.
-        segment_seconds: By default 5, 1 for VTUAD, and for detection a little more than an event.
+        front_end: "paper" (window 2048, hop 512) or "kaldi" (25 ms every 10 ms). By default an AST has kaldi, on which
+            it was trained, and an image model has paper.
+        sample_rate: Every file is resampled to this, in Hz. Under a pooled readout it is the playback speed, by
+            default from the data: 2,000 is heard eight times as fast. Otherwise 16,000, and 32,000 for VTUAD.
+        segment_seconds: By default 5, less for short clips, and for detection a little more than an event.
         hop_seconds: From one segment's start to the next. By default a whole segment, and for detection a quarter.
         channel: The channel to use, from 0. By default channels are averaged.
         bands: Mel bands.
-        max_frequency: The top of the highest band, in Hz. By default half the sample rate.
-        fill: What makes up a file that is shorter than a segment: "zeros", or "repeat" for its own sound again.
+        max_frequency: The highest that the run listens to, in Hz. By default the top of what the training files hold.
+        fill: What makes up a clip that is shorter than a segment: "repeat" is its own sound again. Or "zeros".
         subfolders: What a folder inside a class folder holds: one recording, one vessel, or unrelated files.
         group_by: A regular expression. Its match in a file's name is the file's group, which stays on one side.
         group_column: The CSV column that holds the groups, where several could.
-        annotations: For detection, a table or a folder of tables. By default those among the recordings.
+        annotations: For detection, tables or folders of tables. By default those among the recordings.
         label_column: The annotations' column that holds the classes, where several could.
+        all_heard: For detection: someone went through every recording, so one with no table or row has no events.
         skip_unreadable: Leave out, and list, files that cannot be read.
     """
 
     PRESETS = PRESETS
 
     task: Literal["classify", "detect"] = "classify"
-    method: str = _Unchosen("hpt-gated")
+    method: str = AUTO
     budget_minutes: float = 2.0
     backbone: str | None = None
     readout: str | None = None
@@ -108,7 +173,7 @@ class TrainSettings(WithPresets):
     patch_stride: int | None = None
     epochs: int | None = None
     patience: int = 20
-    select: Literal["accuracy", "balanced_accuracy", "loss"] = "accuracy"
+    select: Select = "accuracy"
     batch_size: int | Literal["auto", "paper"] = "auto"
     learning_rate: float | None = None
     weight_decay: float = 0.01
@@ -117,19 +182,20 @@ class TrainSettings(WithPresets):
     seed: int = 0
     normalise: Literal["fixed", "batch"] = "fixed"
     final_norm: bool = True
-    front_end: Literal["paper", "kaldi"] = "paper"
+    front_end: Literal["paper", "kaldi"] | None = None
     sample_rate: int | None = None
     segment_seconds: float | None = None
     hop_seconds: float | None = None
     channel: int | None = None
     bands: int = 128
     max_frequency: float | None = None
-    fill: Literal["zeros", "repeat"] = "zeros"
+    fill: Literal["zeros", "repeat"] = "repeat"
     subfolders: Literal["recording", "vessel", "ignore"] = "recording"
     group_by: str | None = None
     group_column: str | None = None
-    annotations: str | None = None
+    annotations: str | list[str] | None = None
     label_column: str | None = None
+    all_heard: bool = False
     skip_unreadable: bool = False
     split: SplitSettings = field(default_factory=SplitSettings)
     augment: Augmentation = field(default_factory=Augmentation)
@@ -142,19 +208,17 @@ class TrainSettings(WithPresets):
             require_positive(self, "batch_size")
         if not (self.weight_decay >= 0 and self.seed >= 0):
             raise InputError("weight_decay and seed cannot be negative.")
-        is_auto = self.method.strip().lower() == AUTO or (self.task == "detect" and isinstance(self.method, _Unchosen))
-        object.__setattr__(self, "method", AUTO if is_auto else str(self.method))
-        if not is_auto:
+        if self.method.strip().lower() == AUTO:
+            object.__setattr__(self, "method", AUTO)
+        else:
             _check_method(self.method)
-        if self.task != "detect" and (self.annotations or self.label_column):
-            raise InputError("`annotations` and `label_column` are for detection. Add `task` detect.")
+        if self.annotations is not None:
+            object.__setattr__(self, "annotations", one_or_several(paths_of(self.annotations)))
         if self.readout is not None:
             names = [name.strip().lower() for name in self.readout.split("+")]
             if names != [TOKEN] and not set(names) <= set(POOLINGS):
                 raise InputError(f'`readout` is "{self.readout}"; give token, or any of {"+".join(POOLINGS)}.')
             object.__setattr__(self, "readout", "+".join(name for name in (TOKEN, *POOLINGS) if name in names))
-        if self.readout == TOKEN and (is_auto or self.task == "detect"):
-            raise InputError('"auto" and detection read every block, so leave `readout` out, or name its poolings.')
 
 
 def _check_method(text: str) -> None:
@@ -165,7 +229,7 @@ def _check_method(text: str) -> None:
 
 
 def is_pooled(settings: TrainSettings) -> bool:
-    """Whether resolved settings read every block. Runs from before there was a choice have no readout."""
+    """Whether resolved settings read every block."""
     return settings.readout not in (None, TOKEN)
 
 
@@ -173,45 +237,26 @@ def joined_backbones(names: list[tuple[str, int | None]]) -> str:
     return "+".join(f"{source}:{blocks}" if blocks else source for source, blocks in names)
 
 
-def _absolute(backbones: str) -> str:
+def paths_of(given: Paths) -> list[Path]:
+    return [Path(each) for each in ([given] if isinstance(given, str | Path) else given)]
+
+
+def one_or_several(paths: Sequence[Path]) -> str | list[str]:
+    """As a config holds them."""
+    return str(paths[0]) if len(paths) == 1 else list(map(str, paths))
+
+
+def absolute(given: Paths) -> str | list[str]:
     """So that the run can be used from any folder."""
-    return joined_backbones(
-        [
-            (str(Path(source).expanduser().resolve()) if Path(source).expanduser().exists() else source, blocks)
-            for source, blocks in backbone_names(backbones)
-        ]
-    )
-
-
-def resolved_for_corpus(settings: TrainSettings, manifest: Manifest) -> TrainSettings:
-    """Fills in what the kind of corpus decides."""
-    default = SMALL_BACKBONE if manifest.synthetic else AUDIOSET_BACKBONE
-    backbone = settings.backbone or (f"{AUDIO_BACKBONE}:2" if settings.task == "detect" else default)
-    return replace(
-        settings,
-        backbone=_absolute(backbone),
-        patch_stride=settings.patch_stride or (14 if backbone == SMALL_BACKBONE and not settings.backbone else None),
-        epochs=settings.epochs or (10 if manifest.synthetic else 200),
-        sample_rate=settings.sample_rate or manifest.sample_rate or 16000,
-        segment_seconds=settings.segment_seconds or manifest.segment_seconds or 5.0,
-        annotations=settings.annotations and str(Path(settings.annotations).expanduser().resolve()),
-    )
-
-
-def resolved_batch_size(settings: TrainSettings, manifest: Manifest, training_segments: int) -> int:
-    if isinstance(settings.batch_size, int):
-        return settings.batch_size
-    size = manifest.batch_size
-    while settings.batch_size == "auto" and size > 8 and training_segments < 12 * size:
-        size //= 2
-    return size
+    return one_or_several([path.expanduser().resolve() for path in paths_of(given)])
 
 
 def feature_settings(resolved: TrainSettings) -> FeatureSettings:
     values = {name: getattr(resolved, name) for name in FEATURE_NAMES if getattr(resolved, name) is not None}
-    # Under a pooled readout each backbone has its own front end, and this one's short window limits nothing.
     if is_pooled(resolved):
-        values["front_end"] = "kaldi"
+        # Each backbone has its own front end, so the band is cut in the samples. Kaldi's short window limits nothing.
+        values["front_end"], rate = "kaldi", round(2 * values.pop("max_frequency", 0))
+        values["source_rate"] = rate if 0 < rate < values["sample_rate"] else None
     return FeatureSettings(**values)
 
 
@@ -221,6 +266,5 @@ def prediction_settings(resolved: TrainSettings, hop_seconds: float | None, chan
     return replace(feature_settings(resolved), hop_seconds=hop_seconds, channel=channel)
 
 
-def selected_score(settings: TrainSettings) -> str:
-    """The validation score that picks an epoch. Most windows are background, so detection has no use for accuracy."""
-    return "average_precision" if settings.task == "detect" and settings.select != "loss" else settings.select
+def selected_score(resolved: TrainSettings) -> str:
+    return resolved.select

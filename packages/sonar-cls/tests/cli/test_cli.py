@@ -22,7 +22,7 @@ from sonar_cls.cli import main
         (["train", "{tones}", "--split.folds", "9"], "too few to fill 9 folds"),
         (["train", "{tones}", "--backbone", "{tones}"], "config.json"),
         (
-            ["train", "{tones}", "--backbone", "{backbone}", "--segment_seconds", "0.2"],
+            ["train", "{tones}", "--backbone", "{backbone}", "--method", "lora", "--segment_seconds", "0.1"],
             "smaller than the backbone's patch",
         ),
         (["train", "{tones}", "--out", "{run}"], "already holds a finished run"),

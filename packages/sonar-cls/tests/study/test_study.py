@@ -13,13 +13,12 @@ from conftest import write_tone, write_tones
 from corpus_layouts import write_deepship
 from petl_methods.experiment.study.plans import read_plan
 from sonar_cls import InputError, TrainSettings, run_study, train
-from sonar_cls.cli import main
 from sonar_cls.study.running import SHIPPED
 from sonar_cls.study.trials import trials_of
 
 
 def rows_of(path):
-    return list(csv.DictReader(path.read_text(encoding="utf-8").splitlines()))
+    return list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))
 
 
 def write_plan(path, backbone, methods, seeds=(0, 1), **settings):
@@ -46,7 +45,7 @@ def test_a_study_outlives_a_failed_run_and_names_it(study):
     _, out, outcome = study
     assert sorted(path.name for path in outcome.failures) == ["seed-0", "seed-1"]
     assert [row["Method"] for row in rows_of(out / "accuracy.csv")] == ["<b>probe</b>", "full"]
-    assert "broken is left out" in outcome.page.read_text(encoding="utf-8")
+    assert "broken is left out" in outcome.page.read_text(encoding="utf-8-sig")
 
 
 def test_a_sweep_is_chosen_on_validation_and_equal_methods_cannot_be_told_apart(study):
@@ -57,7 +56,7 @@ def test_a_sweep_is_chosen_on_validation_and_equal_methods_cannot_be_told_apart(
 
 
 def test_the_page_stands_alone_and_names_stay_text(study):
-    page = study[2].page.read_text(encoding="utf-8")
+    page = study[2].page.read_text(encoding="utf-8-sig")
     assert "&lt;b&gt;probe&lt;/b&gt;" in page
     assert "<b>" not in page
     assert re.findall(r'(?:src|href)="(.{10})', page) == ["data:image"] * 4
@@ -136,7 +135,7 @@ def test_deepships_two_missing_classes_are_named_in_the_log_and_the_report(backb
         metrics = train(data, tmp_path / "run", TrainSettings(backbone=backbone, segment_seconds=1, epochs=1))
     assert sentence in caplog.messages
     assert sentence in metrics["notes"]
-    assert sentence in run_study(plan, data, tmp_path / "out").page.read_text(encoding="utf-8")
+    assert sentence in run_study(plan, data, tmp_path / "out").page.read_text(encoding="utf-8-sig")
 
 
 def test_a_study_reports_on_runs_that_took_no_steps_and_keeps_their_groups(tones, backbone, tmp_path):
@@ -169,10 +168,3 @@ def test_a_study_of_detectors_gives_the_average_precision_of_their_runs(backbone
     assert 0 < own < 1
     assert first["Test"] == second["Test"] == f"{100 * own:.1f}"
     assert second["Against a"] == "cannot be told apart"
-
-
-@pytest.mark.parametrize(("task", "method"), [("detect", "auto"), ("classify", "hpt-gated")])
-def test_a_printed_config_has_the_method_that_the_task_implies(capsys, task, method):
-    with pytest.raises(SystemExit):
-        main(["train", f"--task={task}", "--print_config"])
-    assert yaml.safe_load(capsys.readouterr().out)["method"] == method

@@ -15,7 +15,7 @@ from sonar_cls import Classifier, Hardware, TrainSettings, train
 from sonar_cls.cli import main
 from sonar_cls.data.corpora.manifest import Entry
 from sonar_cls.training.automatic import choice
-from sonar_cls.training.automatic.ledger import Trial, lead
+from sonar_cls.training.automatic.budget import Trial, lead
 from sonar_cls.training.folds import fair_sample
 from sonar_cls.training.objectives import OneLabel
 from sonar_cls.training.readout_fit import SAMPLE_SIZE

@@ -2,16 +2,16 @@
 
 import csv
 import json
-import re
 from dataclasses import replace
 
 import audiofeat
 import numpy as np
 import pytest
 import soundfile
-from sonar_cls import InputError, SplitSettings, lightning_modules, train
+from sonar_cls import Detector, InputError, SplitSettings, lightning_modules, train
 from sonar_cls.cli import main
 from sonar_cls.cli.terminal import results_text
+from sonar_cls.models.decisions import Decisions
 from sonar_cls.training.automatic import tunings
 
 RATE = 2000
@@ -58,7 +58,7 @@ def test_auto_compares_tunings_where_there_is_no_validation_part(tuning_allowed,
 
 def test_one_event_is_too_few_for_a_tuning_so_auto_tries_none(tuning_allowed, brief, tmp_path):
     data = annotated(tmp_path / "data", [[(0, 1, "call")]])
-    with pytest.raises(InputError, match="too few events"):
+    with pytest.raises(InputError, match="too few labelled sounds"):
         train(data, tmp_path / "tuned", replace(brief, method="lora"))
     metrics = train(data, tmp_path / "run", tuning_allowed)
     assert any("tunings need more events" in sentence for sentence in metrics["auto"]["skipped"])
@@ -69,7 +69,32 @@ def test_a_tuning_learns_a_class_that_is_in_one_recording_only(brief, tmp_path, 
     data = annotated(tmp_path / "data", [CALLS + [(10, 11, "rare")] * (each == holder) for each in range(3)])
     metrics = train(data, tmp_path / "run", replace(brief, method="lora"))
     assert {name: each["events"] for name, each in metrics["validation"]["classes"].items()} == {"call": 2, "rare": 0}
-    assert any("validation part has no event of rare" in each for each in metrics["caveats"])
+    assert "rare" in Decisions.load(tmp_path / "run" / "detector.json").guessed
+
+
+def test_a_class_that_one_training_recording_holds_gets_a_cross_validated_threshold(brief, tmp_path):
+    rare = [(start, start + 1, "rare") for start in range(11, 58, 6)]
+    data = annotated(tmp_path / "data", [CALLS + rare, *[CALLS] * 5], seconds=60)
+    (split := tmp_path / "split.csv").write_text(
+        "name,split\n0.wav,train\n1.wav,train\n2.wav,train\n3.wav,validation\n4.wav,validation\n5.wav,test\n"
+    )
+    metrics = train(data, tmp_path / "run", replace(brief, backbone="none", split=SplitSettings(file=str(split))))
+    assert Decisions.load(tmp_path / "run" / "detector.json").guessed == []
+    assert [metrics["validation"]["classes"]["rare"][count] for count in ("events", "hits")] == [8, 8]
+    assert [event.label for event in Detector(tmp_path / "run").detect(data / "0.wav")].count("rare") == 8
+
+
+def test_a_review_of_the_test_part_is_scored_beside_the_first_labels(brief, tmp_path):
+    data, settings = annotated(tmp_path / "data", [CALLS] * 10), replace(brief, backbone="none")
+    first = train(data, tmp_path / "first", settings)
+    with (tmp_path / "first" / "split.csv").open(newline="", encoding="utf-8-sig") as file:
+        tested = [row["name"] for row in csv.DictReader(file) if row["split"] == "test"]
+    rows = [f"{name},{start},{end},call,rejected" for name in tested for start, end, _ in CALLS[:1]]
+    (data / "review-decisions.csv").write_text("\n".join(["path,start,end,label,decision", *rows]))
+    second = train(data, tmp_path / "second", settings)
+    assert "test_on_first_labels" not in first
+    assert [second[part]["events"] for part in ("test", "test_on_first_labels")] == [len(tested), 2 * len(tested)]
+    assert second["test_on_first_labels"]["average_precision"] == first["test"]["average_precision"] == 1
 
 
 def test_a_class_that_the_test_part_lacks_is_named(brief, tmp_path):
@@ -77,7 +102,7 @@ def test_a_class_that_the_test_part_lacks_is_named(brief, tmp_path):
     (split := tmp_path / "split.csv").write_text("name,split\n0.wav,train\n1.wav,train\n2.wav,test\n")
     metrics = train(data, tmp_path / "run", replace(brief, split=SplitSettings(file=str(split))))
     assert "The test part has no event of rare" in results_text(metrics)
-    assert re.search("Validation (missed every event|has only one or two events) of rare", results_text(metrics))
+    assert "The threshold of rare is a guess" in results_text(metrics)
 
 
 @pytest.mark.parametrize("method", ["auto", "linear"])
@@ -106,7 +131,7 @@ def test_unreadable_files_are_named_before_the_search(brief, tmp_path, monkeypat
     data = annotated(tmp_path / "data", [CALLS] * 4)
     for name in ("1.wav", "2.wav"):
         (data / name).write_text(name * 100)
-    monkeypatch.setattr("sonar_cls.workflows.training.choose", lambda *_: pytest.fail("The search began."))
+    monkeypatch.setattr("sonar_cls.training.automatic.choice.choose", lambda *_, **__: pytest.fail("The search began."))
     with pytest.raises(audiofeat.UnreadableFilesError, match=r"2 files .*1\.wav.*2\.wav"):
         train(data, tmp_path / "run", replace(brief, method="auto"))
 

@@ -9,7 +9,7 @@ import soundfile
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sonar_cls import Classifier, Detector, Event, InputError, SplitSettings, TrainSettings, train
+from sonar_cls import Classifier, Detector, Event, InputError, SplitSettings, train
 from sonar_cls.data.annotations.synthetic_calls import SAMPLE_RATE, call, simulate_calls
 from sonar_cls.data.corpora.manifest import Entry
 from sonar_cls.models.decisions import Decisions
@@ -29,11 +29,6 @@ def detector_run(calls, detecting, tmp_path_factory):
     """On the spectrogram itself, which tells these calls apart better than a backbone of random weights does."""
     train(calls, folder := tmp_path_factory.mktemp("spectrogram"), replace(detecting, backbone="none"))
     return folder
-
-
-def test_detection_defaults_to_auto_and_takes_any_method_that_is_named():
-    assert TrainSettings(task="detect").method == "auto"
-    assert TrainSettings(task="detect", method="hpt-gated").method == "hpt-gated"
 
 
 def test_days_are_kept_whole_and_the_window_comes_from_the_events(detector_run):

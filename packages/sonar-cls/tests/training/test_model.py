@@ -42,7 +42,7 @@ def test_the_papers_presets_train_its_exact_parameter_counts(ast_base, preset, c
     assert trainable == expected
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", [name for name in PRESETS if name.startswith("paper")])
 def test_every_preset_names_a_method_and_has_no_augmentation(preset):
     chosen = TrainSettings.from_preset(preset)
     assert len(petl.parse(chosen.method)) == 1

@@ -14,8 +14,8 @@ from petl_methods.grammar import named_methods
 from petl_methods.readouts import POOLINGS
 from sonar_cls import Augmentation, Classifier, InputError, SplitSettings, TrainSettings, evaluate, settings, train
 from sonar_cls.results.predictions import Predictions
-from sonar_cls.training.objectives import OBJECTIVES
 from sonar_cls.training.readout_fit import calibration
+from sonar_cls.workflows.tasks import TASKS
 
 
 @pytest.fixture(scope="module")
@@ -92,16 +92,13 @@ def test_a_playback_speed_reaches_ultrasound_and_times_stay_the_recordings_own(p
 
 def test_empty_mel_bands_are_named(tones, quick, tmp_path):
     metrics = train(
-        tones, tmp_path, replace(quick, sample_rate=384000, bands=128, segment_seconds=0.05, hop_seconds=2, epochs=1)
+        tones,
+        tmp_path,
+        replace(
+            quick, sample_rate=384000, max_frequency=192000, bands=128, segment_seconds=0.05, hop_seconds=2, epochs=1
+        ),
     )
     assert any("15 of the 128 mel bands" in note for note in metrics["notes"])
-
-
-def test_the_audioset_ast_on_the_papers_front_end_is_told_of_its_own(tones, quick, backbone, tmp_path, monkeypatch):
-    monkeypatch.setattr("sonar_cls.training.preparation.AUDIOSET_BACKBONE", backbone)
-    for front_end in ("paper", "kaldi"):
-        notes = train(tones, tmp_path / front_end, replace(quick, epochs=1, front_end=front_end))["notes"]
-        assert sum("32 ms apart" in note for note in notes) == (front_end == "paper")
 
 
 def test_augmentation_works_above_a_pooled_readout(tones, pooled, tmp_path):
@@ -115,7 +112,7 @@ def test_augmentation_works_above_a_pooled_readout(tones, pooled, tmp_path):
         ({"readout": "token"}, "has a class token"),
         ({"bands": 64}, "`bands` applies only to the token readout"),
         ({"method": "lora", "refit": True}, "A tuning needs its validation part"),
-        ({"segment_seconds": 31}, "takes at most 480,000"),
+        ({"segment_seconds": 31, "sample_rate": 16000}, "takes at most 480,000"),
     ],
 )
 def test_settings_that_would_be_ignored_are_refused(tones, pooled, tmp_path, changes, message):
@@ -129,9 +126,9 @@ def test_a_mistyped_readout_is_refused_by_the_settings():
         TrainSettings(readout="median")
 
 
-@pytest.mark.parametrize("task", OBJECTIVES)
+@pytest.mark.parametrize("task", TASKS)
 def test_calibration_recovers_the_probabilities_that_made_the_labels(task):
-    generator, objective = torch.Generator().manual_seed(0), OBJECTIVES[task]
+    generator, objective = torch.Generator().manual_seed(0), TASKS[task].objective
     logits = 2 * torch.randn(5000, 3, generator=generator)
     truth = objective.probabilities(logits)
     drawn = torch.multinomial(truth, 1, generator=generator) == torch.arange(3)
@@ -156,6 +153,17 @@ def test_training_again_on_more_files_keeps_the_test_set(pooled, tmp_path):
     assert again["split"]["fingerprint"] != afresh["split"]["fingerprint"]
     other_seed = train(data, tmp_path / "run", replace(pooled, split=SplitSettings(seed=5)), overwrite=True)
     assert "earlier split" not in other_seed["split"]["description"]
+
+
+def test_renamed_test_files_stay_in_the_test_and_a_corrected_one_is_also_scored_as_first_labelled(pooled, tmp_path):
+    data = write_tones(tmp_path / "data")
+    train(data, tmp_path / "run", pooled)
+    before = set(Predictions.load(tmp_path / "run" / "test_predictions.npz").names)
+    (data / next(name for name in before if name.startswith("low"))).rename(data / "high" / "second thoughts.wav")
+    for _ in range(2):
+        metrics = train(data, tmp_path / "run", pooled, overwrite=True)
+        assert "18 files kept in place" in metrics["split"]["description"]
+        assert (metrics["test"]["accuracy"], metrics["test_on_first_labels"]["accuracy"]) == (pytest.approx(2 / 3), 1)
 
 
 def test_a_moved_backbone_is_cut_as_in_training(tones, pooled, whisper, tmp_path):

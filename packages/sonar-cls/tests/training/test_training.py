@@ -12,7 +12,8 @@ from conftest import write_tone, write_tones
 from safetensors.torch import load_file
 from sonar_cls import Augmentation, Classifier, Hardware, InputError, TrainSettings, evaluate, train
 from sonar_cls.data.corpora.manifest import Manifest
-from sonar_cls.settings import feature_settings, resolved_batch_size
+from sonar_cls.settings import feature_settings
+from sonar_cls.training.resolving import batch_size_of
 
 
 def rows_of(path):
@@ -149,7 +150,7 @@ def test_a_long_file_gives_nine_overlapping_segments_and_the_manifest_is_saved(t
 )
 def test_the_batch_shrinks_with_little_data_except_in_the_papers_recipe(choice, papers, segments, expected):
     assert (
-        resolved_batch_size(TrainSettings(batch_size=choice), Manifest("csv", "", (), batch_size=papers), segments)
+        batch_size_of(TrainSettings(batch_size=choice), Manifest("csv", "", (), batch_size=papers), segments)
         == expected
     )
 

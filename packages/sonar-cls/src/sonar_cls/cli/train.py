@@ -1,56 +1,50 @@
-"""`sonar-cls train`."""
+"""What `sonar-cls train` takes by default, and what it prints."""
 
-import shlex
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 import audiofeat
-from petl_methods.experiment.files import is_first_process
+from petl_methods.experiment.commands import Command, quoted
 from petl_methods.experiment.study import folder_name
 
-from sonar_cls.models.runs import REPORT, as_config, run_folder
-from sonar_cls.settings import TrainSettings
+from sonar_cls.models.runs import REPORT
+from sonar_cls.settings import Paths, TrainSettings, paths_of
+from sonar_cls.workflows.tasks import TASKS
 
 
-def train(
-    data: str | None = None,
-    *,
-    out: str | None = None,
-    overwrite: bool = False,
-    logger: Literal["tensorboard"] | None = None,
-    settings: TrainSettings,
-) -> None:
-    """Train a classifier or a detector, test it on other recordings, and save the run.
+def simulated(settings: TrainSettings) -> str:
+    """Without it, vessels or calls are simulated."""
+    task = TASKS[settings.task]
+    return str(task.simulate(audiofeat.cache_folder() / f"synthetic-{task.simulated}"))
 
-    Args:
-        data: A corpus folder, a folder of class folders, or a CSV; for detection, a folder of annotated recordings.
-            Without it, vessels or calls are simulated.
-        out: The run folder; by default runs/DATA-METHOD-seedN. An unfinished run there is resumed.
-        overwrite: Replace the run that is there. If the data has changed, its test set is kept.
-        logger: Also log the curves for TensorBoard, in the run's logs folder.
-    """
-    is_simulated = data is None
-    if data is None and settings.task == "detect":
-        from sonar_cls.data.annotations.synthetic_calls import simulate_calls
 
-        data = str(simulate_calls(audiofeat.cache_folder() / "synthetic-calls"))
-    elif data is None:
-        from sonar_cls.data.corpora.synthetic import simulate_vessels
-
-        data = str(simulate_vessels(audiofeat.cache_folder() / "synthetic-vessels"))
+def run_name(data: Paths, settings: TrainSettings) -> str:
+    """By default runs/DATA-METHOD-seedN."""
     fold = f"-fold{settings.split.fold}" if settings.split.folds else ""
-    name = folder_name(f"{Path(data).resolve().stem}-{settings.method}{fold}-seed{settings.seed}")
-    run = run_folder(out or Path("runs") / name)
-    run.check_free(as_config(data, settings), overwrite)
-    from sonar_cls.cli.terminal import results_text
-    from sonar_cls.workflows import training
+    name = f"{paths_of(data)[0].resolve().stem}-{settings.method}{fold}-seed{settings.seed}"
+    return str(Path("runs") / folder_name(name))
 
-    metrics = training.train(data, run.path, settings, overwrite=overwrite, progress=True, logger=logger)
-    if is_first_process(settings.hardware):
-        command = f"sonar-cls {'detect' if settings.task == 'detect' else 'predict'} {shlex.quote(str(run.path))}"
-        print(results_text(metrics))
-        print(f"The run is in {run.path}. Open {run.path / REPORT} to see it and hear its mistakes.")
-        if is_simulated:
-            print(f"To try it on the simulated recordings: {command} {shlex.quote(data)}")
-        else:
-            print(f"To use it on other audio: {command} RECORDINGS")
+
+def show(metrics: Mapping[str, Any], data: Paths, out: str) -> None:
+    from sonar_cls.cli.terminal import results_text
+
+    print(results_text({**metrics, "notes": [], "leaks": []}))  # Those were said before the work began.
+    if first := metrics.get("test_on_first_labels"):
+        score = TASKS[metrics["task"]].objective.score
+        now, before = (f"{each[score] or 0:.1%}" for each in (metrics["test"], first))
+        print(f"Test labels have changed. The {score.replace('_', ' ')} is {now} on them, and {before} on the first.")
+    if chosen := metrics.get("auto", {}).get("settings"):
+        flags = (f"--{name}" if value is True else f"--{name} {quoted(str(value))}" for name, value in chosen.items())
+        print(f"To repeat this choice with no search, add: {' '.join(flags)}")
+    print(f"The run is in {out}. Open {Path(out, REPORT)} to see it and hear its mistakes.")
+    command = f"sonar-cls {TASKS[metrics['task']].command} {quoted(out)}"
+    if metrics["synthetic"]:
+        print(f"To try it on the simulated recordings: {command} {quoted(paths_of(data)[0])}")
+    else:
+        print(f"To use it on other audio: {command} RECORDINGS")
+
+
+_MAIN = ("out", "task", "method", "backbone", "budget_minutes", "group_by", "annotations", "all_heard", "overwrite")
+train = Command("sonar_cls:train", show, main=_MAIN, defaults={"data": simulated, "out": run_name})
+object.__setattr__(train, "__name__", "train")  # Until cli/commands.py names its commands itself.

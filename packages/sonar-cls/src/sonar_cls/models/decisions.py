@@ -10,9 +10,10 @@ from petl_methods import InputError
 from petl_methods.experiment.files import write_json
 
 from sonar_cls.data.corpora.event import Event
+from sonar_cls.models.migrations import migrated_decisions
 from sonar_cls.models.peaks import LOWEST_SCORE, EventShape, find_events
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ALARMS_KEPT = 5000
 
 
@@ -27,6 +28,7 @@ class Decisions:
         thresholds: By class, those of the best F1 in validation.
         false_alarms: By class, the scores of validation's strongest false alarms, highest first.
         hours: How much reviewed audio those came from.
+        guessed: The classes of which validation found too few events to set a threshold by.
     """
 
     window: float
@@ -35,6 +37,7 @@ class Decisions:
     thresholds: dict[str, float] = field(default_factory=dict)
     false_alarms: dict[str, list[float]] = field(default_factory=dict)
     hours: float = 0.0
+    guessed: list[str] = field(default_factory=list)
 
     def events(self, logits: np.ndarray, starts: np.ndarray, end: float) -> list[Event]:
         """Every peak of (windows, classes), however weak, in order of time."""
@@ -63,9 +66,9 @@ class Decisions:
     def load(cls, path: Path) -> "Decisions":
         try:
             stored = json.loads(path.read_bytes())
-            is_newer = stored.pop("format_version") > FORMAT_VERSION
-            if not is_newer:
-                return cls(**stored | {"shapes": {name: EventShape(**each) for name, each in stored["shapes"].items()}})
+            if (version := stored.pop("format_version")) <= FORMAT_VERSION:
+                stored["shapes"] = {name: EventShape(**each) for name, each in stored["shapes"].items()}
+                return cls(**migrated_decisions(stored, version))
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{path} is damaged ({error}). Copy the run again, or train it again.") from error
         raise InputError(f"{path} was written by a newer version. Upgrade sonar-cls.")

@@ -1,6 +1,7 @@
 """The part of a study's report that compares detectors, by the average precision of their events."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from statistics import fmean
 
 from petl_methods.experiment.files import read_table
@@ -17,7 +18,9 @@ from sonar_cls.wording import counted
 _HEADLINE = "average_precision"
 
 
-def detection_sections(results: list[MethodResult], baseline: str, tested: Mapping[str, Entry]) -> list[Section]:
+def detection_sections(
+    results: list[MethodResult], baseline: str, tested: Mapping[str, Entry], out: Path
+) -> tuple[list[Section], dict[str, str]]:
     """`tested` has an entry of each group that any fold tests, so that all methods get the same resamples."""
     stretches = {group: Stretch(entry, group, 0, 0, ()) for group, entry in tested.items()}
     scores = {result.name: _average_precisions(result, stretches) for result in results}
@@ -48,7 +51,7 @@ def detection_sections(results: list[MethodResult], baseline: str, tested: Mappi
             "In percent, but for false alarms. Validation chose the thresholds. Folds are averaged.",
             ReportTable(["Method", *others.values()], other_rows, "scores"),
         ),
-    ]
+    ], {}
 
 
 def _average_precisions(result: MethodResult, stretches: Mapping[str, Stretch]) -> list[Estimate]:

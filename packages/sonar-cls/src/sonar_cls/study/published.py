@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sonar_cls.presets import PRESETS
-from sonar_cls.settings import AUDIOSET_BACKBONE, TOKEN, TrainSettings
+from sonar_cls.settings import AUDIOSET_BACKBONE, TrainSettings, is_pooled
 from sonar_cls.study.trials import is_method
 
 _CORPORA = ("deepship", "shipsear", "vtuad")
@@ -34,7 +34,7 @@ CAPTION = f"Published figures are from arXiv 2504.15214, on this corpus and spli
 
 def published_accuracy(settings: TrainSettings, metrics: Mapping[str, Any]) -> float | None:
     """The paper's figure for a run's method, only if the run is on the paper's own corpus and split."""
-    if not metrics["split"]["is_papers"] or metrics["corpus"] not in _CORPORA or metrics.get("readout", TOKEN) != TOKEN:
+    if not metrics["split"]["is_papers"] or metrics["corpus"] not in _CORPORA or is_pooled(settings):
         return None
     for row, accuracies in _ACCURACY.items():
         if is_method(settings, PRESETS[f"paper-{row}"]["method"]):

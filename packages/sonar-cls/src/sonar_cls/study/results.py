@@ -14,7 +14,7 @@ from sonar_cls.models.runs import PREDICTIONS
 from sonar_cls.results.class_scores import score
 from sonar_cls.results.estimates import Estimate, difference_over_seeds, interval_over_seeds, stacked
 from sonar_cls.results.predictions import Predictions
-from sonar_cls.study.trials import Trial
+from sonar_cls.study.trials import Variant
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class MethodResult:
     """`trials` has one item per fold. Under cross-validation, a seed's test predictions are pooled over the folds."""
 
     name: str
-    trials: list[Trial]
+    trials: list[Variant]
 
     @cached_property
     def runs(self) -> list[RunFolder]:

@@ -9,12 +9,12 @@ import torch.nn.functional as F
 from petl_methods.experiment.hardware import Hardware
 from torch import Tensor
 
-from sonar_cls.data.audits.inputs import read_data, split_data
+from sonar_cls.data.corpora.clips import clips_of
 from sonar_cls.models.model import Model
 from sonar_cls.models.token_network import TokenNetwork
 from sonar_cls.settings import feature_settings
 from sonar_cls.training.inputs import Store
-from sonar_cls.training.segments import clips_of
+from sonar_cls.workflows.tasks import TASKS
 
 SEGMENTS = 32
 
@@ -23,9 +23,9 @@ def similarities(reference: Path, runs: list[Path], hardware: Hardware) -> list[
     """For each run and block, the cosine of its MLP's output with the reference's, averaged over test segments."""
     hardware = replace(hardware, devices=1)
     model = Model(reference, None, None, hardware)
-    manifest = read_data(model.folder.config()["data"], model.settings)
-    split, shape = split_data(manifest, model.settings), feature_settings(model.settings)
-    clips, owners = clips_of(manifest.entries, shape)
+    task = TASKS[model.settings.task]
+    manifest, split = task.divide(task.read(model.folder.config()["data"], model.settings), model.settings.split)
+    clips, owners = clips_of(manifest.entries, feature_settings(model.settings))
     inputs = Store(clips, model.settings, model.placement, progress=False).inputs(model.network)
     tested = np.flatnonzero([split.parts[index] == "test" for index in owners[inputs.clip_index]])
     features = inputs[np.random.default_rng(0).permutation(tested)[:SEGMENTS]]

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from operator import attrgetter
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -14,15 +13,13 @@ from petl_methods.experiment.files import RunFolder
 from petl_methods.experiment.settings import build_settings
 from petl_methods.experiment.study import Candidate, Job, StudyPlan
 
-from sonar_cls.models.runs import as_config, run_folder
-from sonar_cls.settings import AUTO, TrainSettings, selected_score
-
-_DATA_SETTINGS = ("task", "subfolders", "group_by", "group_column", "annotations", "label_column")
-_data_settings = attrgetter(*_DATA_SETTINGS)
+from sonar_cls.models.runs import as_asked, run_folder, stored_settings
+from sonar_cls.settings import AUTO, DATA_NAMES, TrainSettings
+from sonar_cls.workflows.training import train
 
 
 @dataclass(frozen=True)
-class Trial:
+class Variant:
     """One method at one point of its sweep, on one fold: a run per seed."""
 
     method: str
@@ -34,11 +31,11 @@ class Trial:
         """Higher is better: the mean of the score that picks epochs, and then of the loss."""
         scores = [run.metrics()["validation"] for run in self.runs.values()]
         loss = fmean(each["loss"] for each in scores)
-        select = selected_score(self.settings)
+        select = stored_settings(next(iter(self.runs.values()))).select
         return -loss if select == "loss" else fmean(each[select] or 0 for each in scores), -loss
 
 
-def trials_of(plan: StudyPlan, out: Path, overrides: Mapping[str, Any]) -> list[Trial]:
+def trials_of(plan: StudyPlan, out: Path, overrides: Mapping[str, Any]) -> list[Variant]:
     """Every setting is checked here, before anything trains."""
     trials = []
     for method, candidates in plan.methods.items():
@@ -57,10 +54,11 @@ def trials_of(plan: StudyPlan, out: Path, overrides: Mapping[str, Any]) -> list[
                 folder = out / "runs" / candidate.folder / (f"fold-{fold}" if settings.split.folds else "")
                 runs = {seed: run_folder(folder / f"seed-{seed}") for seed in plan.seeds}
                 trials.append(
-                    Trial(method, candidate, replace(settings, split=replace(settings.split, fold=fold)), runs)
+                    Variant(method, candidate, replace(settings, split=replace(settings.split, fold=fold)), runs)
                 )
-    if len({(replace(trial.settings.split, fold=0), *_data_settings(trial.settings)) for trial in trials}) > 1:
-        names = ", ".join(("split", *_DATA_SETTINGS))
+    reads = [[replace(t.settings.split, fold=0), *(getattr(t.settings, name) for name in DATA_NAMES)] for t in trials]
+    if any(each != reads[0] for each in reads):
+        names = ", ".join(("split", *DATA_NAMES))
         raise InputError(f'methods can be compared only on one split. Move these under "settings": {names}.')
     return trials
 
@@ -70,24 +68,18 @@ def is_method(settings: TrainSettings, method: str) -> bool:
     return settings.method != AUTO and petl.parse(settings.method) == petl.parse(method)
 
 
-def jobs_of(trials: list[Trial], seeds: tuple[int, ...], data: str, progress: bool) -> list[Job]:
+def jobs_of(trials: list[Variant], seeds: tuple[int, ...], data: str, progress: bool) -> list[Job]:
     """Seed by seed, so that a study cut short has something to say of every method."""
     jobs = []
     for seed in seeds:
         for trial in trials:
             settings, run = replace(trial.settings, seed=seed), trial.runs[seed]
-            train = partial(_train, data, run.path, settings, progress)
-            jobs.append(Job(run, as_config(data, settings), train, defaults=asdict(TrainSettings())))
+            job = partial(train, data, run.path, settings, progress=progress)
+            jobs.append(Job(run, as_asked(run, data, settings), job, defaults=asdict(TrainSettings())))
     return jobs
 
 
-def _train(data: str, out: Path, settings: TrainSettings, progress: bool) -> None:
-    from sonar_cls.workflows.training import train
-
-    train(data, out, settings, progress=progress)
-
-
-def chosen_trials(trials: list[Trial], method: str) -> list[Trial]:
+def chosen_trials(trials: list[Variant], method: str) -> list[Variant]:
     """A method's best candidate for each fold; empty unless every fold has one with all its seeds finished.
 
     Each fold chooses for itself, since its validation recordings are another fold's test recordings.
@@ -98,5 +90,5 @@ def chosen_trials(trials: list[Trial], method: str) -> list[Trial]:
         whole = [c for c in own if c.settings.split.fold == fold and all(run.is_finished for run in c.runs.values())]
         if not whole:
             return []
-        chosen.append(max(whole, key=Trial.validation_rank))
+        chosen.append(max(whole, key=Variant.validation_rank))
     return chosen

@@ -10,15 +10,15 @@ from sonar_cls.data.splits.stratify import deal
 from sonar_cls.training.segments import Segments
 
 FOLDS = 5
-# A unit with more of a class's events than this leaves too few to learn from while it is held out.
-_LARGEST_SHARE_OF_EVENTS = 0.7
 _STRETCHES_PER_ENTRY = 5
 
 
-def cross_validation(segments: Segments, rows: np.ndarray, seed: int) -> tuple[np.ndarray, str]:
-    """The fold of each of `rows`, and what is held out whole: the largest unit of which the classes have several."""
+def cross_validation(
+    segments: Segments, rows: np.ndarray, seed: int, classes: np.ndarray | slice = slice(None)
+) -> tuple[np.ndarray, str]:
+    """The fold of each of `rows`, and what is held out whole: the largest unit of which most `classes` have several."""
     entries, index = segments.entries, segments.entry_index[rows]
-    holds = (segments.targets[rows] == 1).numpy()
+    holds = (segments.targets[rows] == 1).numpy()[:, classes]
     first, count = np.searchsorted(index, index), np.bincount(index)[index]
     pieces = (np.arange(len(rows)) - first) * _STRETCHES_PER_ENTRY // count
     units = {
@@ -28,12 +28,14 @@ def cross_validation(segments: Segments, rows: np.ndarray, seed: int) -> tuple[n
     }
     if not any(entry.vessel for entry in entries):
         del units["groups"]
-    limit = 0.999 if entries[0].events is None else _LARGEST_SHARE_OF_EVENTS
     for noun, of_row in units.items():
         names, unit = np.unique(of_row, return_inverse=True)
         counts = np.stack([np.bincount(unit, column, len(names)) for column in (*holds.T, ~holds.any(axis=1))], axis=1)
         found = counts[:, :-1][:, counts[:, :-1].any(axis=0)]
-        if np.median(found.max(axis=0) / found.sum(axis=0)) <= limit or noun == "stretches of time":
+        if (
+            np.median(found.max(axis=0) / found.sum(axis=0)) <= segments.objective.largest_share
+            or noun == "stretches of time"
+        ):
             break
     held = {
         str(name): Counter({str(column): int(row[column]) for column in np.flatnonzero(row)})
@@ -42,6 +44,12 @@ def cross_validation(segments: Segments, rows: np.ndarray, seed: int) -> tuple[n
     folds = min(FOLDS, len(names))
     dealt = deal(held, [1 / folds] * folds, seed)
     return np.unique([dealt[str(name)] for name in names], return_inverse=True)[1][unit], noun
+
+
+def confined_classes(segments: Segments, rows: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """The indices of the classes that one fold holds all of, so that the model that scores it has heard none."""
+    holds = (segments.targets[rows] == 1).numpy()
+    return np.flatnonzero([len(np.unique(folds[column])) == 1 for column in holds.T])
 
 
 class TooFewEventsError(InputError):
@@ -55,8 +63,8 @@ def validation_fold(segments: Segments, rows: np.ndarray, folds: np.ndarray) -> 
         if holds[folds == fold].any() and holds[folds != fold].any(axis=0).all():
             return np.asarray(folds == fold)
     raise TooFewEventsError(
-        "there are too few events to validate a tuning on some and train it on the rest. "
-        "Mark more, or use `method` linear."
+        "there are too few labelled sounds to validate a tuning on some and train it on the rest. "
+        "Add more, or leave `method` out."
     )
 
 

@@ -6,11 +6,13 @@ from typing import Protocol
 import numpy as np
 import torch
 import torch.nn.functional as F
+from petl_methods import InputError
 from torch import Tensor
 from torchmetrics.functional.classification import multiclass_stat_scores
 
 from sonar_cls.data.corpora.manifest import Entry
 from sonar_cls.results.window_scores import average_precisions, window_targets
+from sonar_cls.settings import AUDIO_BACKBONE, AUDIOSET_BACKBONE, Select
 
 
 class Objective(Protocol):
@@ -18,11 +20,22 @@ class Objective(Protocol):
 
     Attributes:
         score: The validation score that stands for "accuracy".
-        shares_scale: Whether calibration must scale all classes alike, because their logits are compared.
+        is_exclusive: Whether classes rule each other out, so that their logits are compared and need no threshold.
+        backbone: The default of a method that is named.
+        poolings: The default pooled readout.
+        hops: How many segments start within the length of one.
+        largest_share: A group with more of a class than this leaves too little to learn from while it is held out.
     """
 
     score: str
-    shares_scale: bool
+    is_exclusive: bool
+    backbone: str
+    poolings: str
+    hops: int
+    largest_share: float
+
+    def selected(self, asked: Select) -> Select:
+        """The validation score that picks an epoch."""
 
     def targets(self, entry: Entry, classes: Sequence[str], starts: np.ndarray, seconds: float) -> np.ndarray:
         """For the segments of one entry, which last `seconds` from each of the sorted `starts`."""
@@ -44,7 +57,16 @@ class Objective(Protocol):
 
 class OneLabel:
     score = "accuracy"
-    shares_scale = True
+    is_exclusive = True
+    backbone = AUDIOSET_BACKBONE
+    poolings = "mean+deviation"
+    hops = 1
+    largest_share = 0.999
+
+    def selected(self, asked: Select) -> Select:
+        if asked == "average_precision":
+            raise InputError("`select` average_precision is for detection. Choose accuracy, balanced_accuracy or loss.")
+        return asked
 
     def targets(self, entry: Entry, classes: Sequence[str], starts: np.ndarray, seconds: float) -> np.ndarray:
         return np.tile(np.array([name == entry.label for name in classes], np.float32), (len(starts), 1))
@@ -69,7 +91,14 @@ class OneLabel:
 
 class SeveralLabels:
     score = "average_precision"
-    shares_scale = False
+    is_exclusive = False
+    backbone = f"{AUDIO_BACKBONE}:2"
+    poolings = "mean+deviation+maximum"  # A brief event hardly moves a window's mean.
+    hops = 4
+    largest_share = 0.7
+
+    def selected(self, asked: Select) -> Select:
+        return "loss" if asked == "loss" else "average_precision"  # Most windows are background, so accuracy is no use.
 
     def targets(self, entry: Entry, classes: Sequence[str], starts: np.ndarray, seconds: float) -> np.ndarray:
         return window_targets(entry, classes, starts, seconds)

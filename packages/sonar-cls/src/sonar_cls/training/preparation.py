@@ -1,7 +1,9 @@
 """Everything that comes before the first training step: the network, its inputs, its start and its recipe."""
 
 import logging
+from collections import Counter
 from dataclasses import dataclass, replace
+from functools import partial
 
 import audiofeat
 import numpy as np
@@ -10,6 +12,7 @@ import torch
 from petl_methods.experiment.training import Placement, Recipe
 from torch import Tensor
 
+from sonar_cls.data.corpora.clips import clips_of
 from sonar_cls.data.corpora.manifest import Manifest
 from sonar_cls.data.splits.splitting import Split
 from sonar_cls.models.networks import (
@@ -17,29 +20,29 @@ from sonar_cls.models.networks import (
     batch_size,
     build_network,
     is_frozen,
-    load_backbones,
-    resolved_for_backbones,
 )
 from sonar_cls.models.pooled_network import PooledNetwork
 from sonar_cls.models.token_network import FixedNorm, TokenNetwork
 from sonar_cls.settings import (
-    AUDIOSET_BACKBONE,
     TrainSettings,
     feature_settings,
     is_pooled,
-    resolved_batch_size,
-    selected_score,
 )
-from sonar_cls.training.folds import cross_validation, validation_fold
+from sonar_cls.training.folds import confined_classes, cross_validation, validation_fold
 from sonar_cls.training.inputs import PooledEmbeddings, Store
 from sonar_cls.training.labelling import Inputs, Labelling
-from sonar_cls.training.objectives import OBJECTIVES
+from sonar_cls.training.objectives import Objective
 from sonar_cls.training.readout_fit import fit_readout
-from sonar_cls.training.segments import Segments, clips_of
+from sonar_cls.training.resolving import recipe_of, resolved, with_backbones
+from sonar_cls.training.segments import Segments
+from sonar_cls.training.thresholds import FEWEST_EVENTS
 from sonar_cls.training.unreviewed import unreviewed_embeddings
+from sonar_cls.wording import some
 
 logger = logging.getLogger(__name__)
 _STATISTICS_BATCH = 32
+# A few are usual: the AudioSet AST was trained with one.
+_EMPTY_SHARE = 0.1
 _ADAPTIVE_START_SEGMENTS = 32
 
 
@@ -48,12 +51,12 @@ class Prepared:
     """A run that is ready to train, with every automatic choice of `settings` filled in.
 
     Attributes:
-        held_out: If the model is already fitted and takes no steps, its logits for `task.rows["validation"]`.
+        held_out: If the model is already fitted and takes no steps, its logits for `labelling.rows["validation"]`.
         notes: Sentences about the model and the segments, for the results.
     """
 
     settings: TrainSettings
-    task: Labelling
+    labelling: Labelling
     recipe: Recipe
     held_out: Tensor | None
     notes: list[str]
@@ -63,24 +66,25 @@ def prepare(
     manifest: Manifest,
     split: Split,
     settings: TrainSettings,
+    objective: Objective,
     progress: bool,
     *,
     is_trial: bool = False,
     holds_out: bool = False,
 ) -> Prepared:
-    """`settings` are already resolved for the corpus. A trial, being one of many, does not describe itself.
+    """`settings` name a method. A trial, being one of many, does not describe itself.
 
     With `holds_out`, even a frozen readout learns nothing from the validation rows, and is not cross-validated.
     """
     settings = replace(settings, refit=False) if holds_out else settings
-    backbones = load_backbones(str(settings.backbone), settings.patch_stride)
-    settings = resolved_for_backbones(settings, backbones)
+    settings, backbones, notes = with_backbones(settings, manifest, objective)
+    settings = resolved(settings, manifest, split, objective, backbones)
     torch.manual_seed(settings.seed)
     network, shape = build_network(backbones, len(manifest.classes), settings), feature_settings(settings)
     with torch.no_grad(), torch.random.fork_rng(devices=[]):
         network.eval()(network.prepare(torch.zeros(1, shape.segment_samples)))  # Refuses a bad length before any work.
     network.train()
-    notes = _front_end_notes(network, settings)
+    notes += _front_end_notes(network, settings)
     if not is_trial:
         logger.info("%s", _what_it_hears(settings, backbones))
         for note in notes:
@@ -89,14 +93,16 @@ def prepare(
     clips, owners = clips_of(manifest.entries, shape)
     store = Store(clips, settings, Placement.of(settings.hardware), progress)
     start = _pooled_start if isinstance(network, PooledNetwork) else _token_start
-    unread = Segments.none_yet(manifest.entries, split.groups, manifest.classes, OBJECTIVES[settings.task])
+    unread = Segments.none_yet(manifest.entries, split.groups, manifest.classes, objective)
     begun = start(network, _Data(store, unread, owners, split, holds_out))  # type: ignore[arg-type]
-    recipe = _recipe(settings, manifest, int(begun.segments.is_usable[begun.rows["train"]].sum()))
+    recipe = recipe_of(settings, manifest, int(begun.segments.is_usable[begun.rows["train"]].sum()))
     settings = replace(
         settings, batch_size=recipe.batch_size, learning_rate=recipe.learning_rate, penalty=begun.penalty
     )
-    task = Labelling(network, begun.inputs, begun.segments, begun.rows, settings)
-    return Prepared(settings, task, recipe, begun.held_out, [*notes, *begun.segments.notes, *begun.notes])
+    for note in () if is_trial else (*begun.segments.notes, *begun.notes):
+        logger.info("%s", note)
+    labelling = Labelling(network, begun.inputs, begun.segments, begun.rows, settings)
+    return Prepared(settings, labelling, recipe, begun.held_out, [*notes, *begun.segments.notes, *begun.notes])
 
 
 @dataclass(frozen=True)
@@ -127,6 +133,7 @@ def _token_start(network: TokenNetwork, data: _Data) -> _Start:
     needs_features = isinstance(network.normalise, FixedNorm) or not is_frozen(settings)
     inputs = data.store.inputs(network) if needs_features else data.store.token_embeddings(network)
     segments, rows = data.segments(inputs)
+    notes = _hold_out_a_fold(segments, rows, settings.split.seed)
     if isinstance(network.normalise, FixedNorm):
         starts = range(0, len(rows["train"]), _STATISTICS_BATCH)
         network.normalise.fit(inputs[rows["train"][start : start + _STATISTICS_BATCH]] for start in starts)
@@ -134,7 +141,27 @@ def _token_start(network: TokenNetwork, data: _Data) -> _Start:
     network.skip_unused_tokens()
     if needs_features and is_frozen(settings):
         inputs = data.store.token_embeddings(network)
-    return _Start(inputs, segments, rows)
+    return _Start(inputs, segments, rows, notes=notes)
+
+
+def _hold_out_a_fold(segments: Segments, rows: dict[str, np.ndarray], seed: int) -> tuple[str, ...]:
+    """Where the split has no validation part, moves some rows there, and says so."""
+    if len(rows["validation"]):
+        return ()
+    learning = rows["train"]
+    folds, unit = cross_validation(segments, learning, seed)
+    held = validation_fold(segments, learning, folds)
+    rows["train"], rows["validation"] = learning[~held], learning[held]
+    return (f"Validation is one of {folds.max() + 1} folds of the {unit}.",)
+
+
+def _is_validated(segments: Segments, rows: np.ndarray) -> bool:
+    """Whether these rows are enough to validate on: for a threshold, that takes some events of every class."""
+    found = Counter(
+        label for index in np.unique(segments.entry_index[rows]) for label in segments.entries[index].labels
+    )
+    needed = 0 if segments.objective.is_exclusive else FEWEST_EVENTS
+    return len(rows) > 0 and all(found[label] >= needed for label in segments.classes)
 
 
 def _pooled_start(network: PooledNetwork, data: _Data) -> _Start:
@@ -152,15 +179,12 @@ def _pooled_start(network: PooledNetwork, data: _Data) -> _Start:
     _attach(network, inputs, rows["train"], settings)
 
     folds, unit = cross_validation(segments, learning, settings.split.seed)
-    notes: tuple[str, ...] = ()
-    if settings.refit or (is_fitted and not data.holds_out and not len(rows["validation"])):
+    notes: tuple[str, ...]
+    if settings.refit or (is_fitted and not data.holds_out and not _is_validated(segments, rows["validation"])):
         rows["validation"], validation = learning, None
         notes = (f"Validation is {folds.max() + 1}-fold cross-validation over {unit}; the model learns from them all.",)
     else:
-        if not len(rows["validation"]):
-            held = validation_fold(segments, learning, folds)
-            rows["train"], rows["validation"] = learning[~held], learning[held]
-            notes = (f"Validation is one of {folds.max() + 1} folds of the {unit}.",)
+        notes = _hold_out_a_fold(segments, rows, settings.split.seed)
         validation = np.isin(learning, rows["validation"])
     if embeddings is None:
         table, size = (
@@ -171,9 +195,20 @@ def _pooled_start(network: PooledNetwork, data: _Data) -> _Start:
             for batch in (learning[start : start + size] for start in range(0, len(learning), size)):
                 table[batch] = network.embed(inputs[batch].to(placement.device)).cpu()
     vectors = table.__getitem__ if embeddings is None else embeddings.__getitem__
-    head, penalty, held_out = fit_readout(
-        vectors, segments, learning, folds, validation, settings.penalty, settings.class_weights, unreviewed
-    )
+    fit = partial(fit_readout, vectors, segments, learning, balanced=settings.class_weights, unlabelled=unreviewed)
+    head, penalty, held_out = fit(folds, validation, settings.penalty)
+    needs_thresholds = validation is None and not segments.objective.is_exclusive
+    if needs_thresholds and len(confined := confined_classes(segments, learning, folds)):
+        # Each class is fitted and calibrated on its own, so these can be taken from a fit over smaller units.
+        finer, small_unit = cross_validation(segments, learning, settings.split.seed, confined)
+        other, _, logits = fit(finer, None, penalty)
+        head.weight.data[:, confined], head.bias.data[confined] = (
+            other.weight.data[:, confined],
+            other.bias.data[confined],
+        )
+        held_out[:, confined] = logits[:, confined]
+        names = some((segments.classes[index] for index in confined), 10)
+        notes += (f"For {names}, with every event in one fold, it is over {small_unit}.",) * (small_unit != unit)
     network.head.load_state_dict(head.state_dict())
     return _Start(inputs, segments, rows, penalty, held_out if is_fitted else None, notes)
 
@@ -187,22 +222,6 @@ def _attach(network: Network, inputs: Inputs, training_rows: np.ndarray, setting
         network(inputs[sample])
 
     petl.attach(network.cpu(), settings.method, train=network.trained_whole, example=run_example)
-
-
-def _recipe(settings: TrainSettings, manifest: Manifest, items: int) -> Recipe:
-    trains_backbone = any(isinstance(method, petl.Full | petl.Freeze) for method in petl.parse(settings.method))
-    assert settings.epochs is not None
-    return Recipe(
-        epochs=settings.epochs,
-        batch_size=resolved_batch_size(settings, manifest, items),
-        learning_rate=settings.learning_rate or (1e-5 if trains_backbone else 3e-4 if is_pooled(settings) else 1e-3),
-        weight_decay=settings.weight_decay,
-        schedule=settings.schedule,
-        warmup=0.05 if settings.schedule == "cosine" else 0.0,
-        select=selected_score(settings),
-        patience=settings.patience,
-        seed=settings.seed,
-    )
 
 
 def _what_it_hears(settings: TrainSettings, backbones: list[audiofeat.Backbone]) -> str:
@@ -219,16 +238,9 @@ def _front_end_notes(network: Network, settings: TrainSettings) -> list[str]:
         return [
             f"The front end of {settings.backbone} removes the level, so it cannot count. Whisper's keeps it."
         ] * is_lost
-    notes = []
-    # Kaldi's own 128 bands at 16 kHz have one, and the AudioSet AST was trained with it.
-    if (empty := network.prepare.empty_bands) > (settings.front_end == "kaldi"):
-        notes.append(
-            f"At {settings.sample_rate:,} Hz, {empty} of the {settings.bands} mel bands are too narrow to hold "
-            "anything. Lower `bands`, or use `method` auto, which slows the sound down instead."
-        )
-    if settings.backbone == AUDIOSET_BACKBONE and settings.front_end == "paper":
-        notes.append(
-            "As in the HPT paper, the AudioSet AST is given frames 32 ms apart with a deviation of 1, though it was "
-            "trained on 10 ms and 0.5. `front_end` kaldi gives it its own."
-        )
-    return notes
+    if (empty := network.prepare.empty_bands) <= _EMPTY_SHARE * settings.bands:
+        return []
+    return [
+        f"At {settings.sample_rate:,} Hz, {empty} of the {settings.bands} mel bands are too narrow to hold anything. "
+        "Lower `bands`, or leave `method` out, and the sound is slowed down instead."
+    ]

@@ -25,8 +25,8 @@ _SHIFT_DEVIATION = {True: 0.5, False: 10.0}
 def calibration(scores: Tensor, targets: Tensor, weights: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
     """The (classes,) scale and shift that make held-out ridge scores the likeliest logits."""
     scores, targets, classes = scores.double(), targets.double(), scores.shape[1]
-    centre = scores.mean().expand(classes) if objective.shares_scale else scores.mean(dim=0)
-    spread = (scores - centre).square().mean(dim=None if objective.shares_scale else 0).sqrt().clamp(min=1e-9)
+    centre = scores.mean().expand(classes) if objective.is_exclusive else scores.mean(dim=0)
+    spread = (scores - centre).square().mean(dim=None if objective.is_exclusive else 0).sqrt().clamp(min=1e-9)
     log_scale = torch.full(spread.shape, _USUAL_LOG_SCALE, dtype=torch.float64, requires_grad=True)
     shift, equal = torch.zeros(classes, dtype=torch.float64, requires_grad=True), torch.ones(classes)
     optimizer = torch.optim.LBFGS([log_scale, shift], max_iter=200, line_search_fn="strong_wolfe", history_size=20)
@@ -36,7 +36,7 @@ def calibration(scores: Tensor, targets: Tensor, weights: Tensor, objective: Obj
         optimizer.zero_grad()
         total = objective.losses(standard * log_scale.exp() + shift, targets, equal) @ weights.double()
         total = total + ((log_scale - _USUAL_LOG_SCALE) / _LOG_SCALE_DEVIATION).square().sum() / 2
-        total = total + (shift / _SHIFT_DEVIATION[objective.shares_scale]).square().sum() / 2
+        total = total + (shift / _SHIFT_DEVIATION[objective.is_exclusive]).square().sum() / 2
         (total := total / weights.sum().sqrt()).backward()
         return total
 

@@ -25,18 +25,27 @@ _FEW_GROUPS = 20
 
 
 @dataclass(frozen=True)
-class Results:
+class Scored:
     """The parts' entries in metrics.json, sentences on how far to trust them, and what writes the other files."""
 
     validation: dict[str, Any]
     test: dict[str, Any] | None
+    test_on_first_labels: dict[str, Any] | None
     caveats: list[str]
     write: Callable[[Path], None]
 
 
-def classification_results(
-    segments: Segments, rows: dict[str, np.ndarray], logits: dict[str, Tensor], settings: TrainSettings
-) -> Results:
+# Of the segments, each part's rows and logits, the settings, and the segments as first labelled if the test's differ.
+Scorer = Callable[[Segments, dict[str, np.ndarray], dict[str, Tensor], TrainSettings, Segments | None], Scored]
+
+
+def score_classifier(
+    segments: Segments,
+    rows: dict[str, np.ndarray],
+    logits: dict[str, Tensor],
+    settings: TrainSettings,
+    first: Segments | None,
+) -> Scored:
     validation, test = (
         segments.predictions(rows[part], segments.objective.probabilities(logits[part]).numpy())
         for part in ("validation", "test")
@@ -53,12 +62,17 @@ def classification_results(
         test.save(folder / PREDICTIONS)
         test.write_csv(folder / "test_predictions.csv")
 
-    return Results(scores.report(validation), scores.report(test), caveats, write)
+    at_first = None if first is None else scores.report(first.predictions(rows["test"], test.probabilities))
+    return Scored(scores.report(validation), scores.report(test), at_first, caveats, write)
 
 
-def detection_results(
-    segments: Segments, rows: dict[str, np.ndarray], logits: dict[str, Tensor], settings: TrainSettings
-) -> Results:
+def score_detection(
+    segments: Segments,
+    rows: dict[str, np.ndarray],
+    logits: dict[str, Tensor],
+    settings: TrainSettings,
+    first: Segments | None,
+) -> Scored:
     shape, classes = feature_settings(settings), segments.classes
     learnt = [segments.entries[index] for index in np.unique(segments.entry_index[rows["train"]])]
     events = [event for entry in learnt for event in entry.events or () if event.status == "present"]
@@ -73,7 +87,11 @@ def detection_results(
         | {"windows": window_report(logits[part], segments.targets[rows[part]], classes)}
         for part in parts
     }
-    caveats = list(_class_caveats(reports))
+    at_first = None
+    if first is not None:
+        heard = list(_stretches(first.subset(rows["test"]), logits["test"], decisions))
+        at_first = event_report(heard, match(heard, classes), decisions.thresholds)
+    caveats = list(_class_caveats(decisions, reports.get("test")))
     if "test" in reports and (groups := reports["test"]["groups"]) < scores.MIN_GROUPS:
         caveats.append(
             f"The test part has only {counted(groups, 'independent source')}, too few for intervals. Other days or "
@@ -93,22 +111,17 @@ def detection_results(
         for part in parts:
             write_matches(folder / f"{part}_events.csv", matches[part])
 
-    return Results(reports["validation"], reports.get("test"), caveats, write)
+    return Scored(reports["validation"], reports.get("test"), at_first, caveats, write)
 
 
-def _class_caveats(reports: dict[str, dict[str, Any]]) -> Iterator[str]:
-    by_class = reports["validation"]["classes"]
-    if missed := [label for label, each in by_class.items() if each["events"] and not each["curve"]]:
+def _class_caveats(decisions: Decisions, test: dict[str, Any] | None) -> Iterator[str]:
+    if decisions.guessed:
         yield (
-            f"Validation missed every event of {some(missed, 10)}, so the threshold is a guess of 0.5. An event is "
-            "scored by a model that has not heard it, so mark several of each class, in different recordings."
+            f"The threshold of {some(decisions.guessed, 10)} is a guess, since validation found too few of its events. "
+            "Mark several of each class, in different recordings."
         )
-    if scarce := [label for label, each in by_class.items() if each["curve"] and each["events"] <= 2]:
-        yield f"Validation has only one or two events of {some(scarce, 10)}, too few to set a threshold by. Mark more."
-    for part, report in reports.items():
-        if absent := [label for label, each in report["classes"].items() if not each["events"]]:
-            guess = ", and the threshold is a guess of 0.5" * (part == "validation")
-            yield f"The {part} part has no event of {some(absent, 10)}, so its scores say nothing of them{guess}."
+    if test and (absent := [label for label, each in test["classes"].items() if not each["events"]]):
+        yield f"The test part has no event of {some(absent, 10)}, so its scores say nothing of them."
 
 
 def write_matches(path: Path, matches: Sequence[Match]) -> None:
@@ -135,7 +148,3 @@ def _stretches(segments: Segments, logits: Tensor, decisions: Decisions) -> Iter
             margin = (decisions.window - decisions.hop) / 2
             start = entry.start if first < entry.start + decisions.hop / 2 else first + margin
             yield Stretch(entry, segments.groups[index], start, end if end == last else end - margin, found)
-
-
-# By `TrainSettings.task`.
-RESULTS = {"classify": classification_results, "detect": detection_results}

@@ -12,6 +12,8 @@ import torch
 from petl_methods import InputError
 from torch import Tensor
 
+from sonar_cls.data.corpora.clips import clips_of as clips_of
+from sonar_cls.data.corpora.clips import surroundings
 from sonar_cls.data.corpora.manifest import PARTS, Entry
 from sonar_cls.data.splits.splitting import Split
 from sonar_cls.results.predictions import Predictions
@@ -19,27 +21,6 @@ from sonar_cls.training.objectives import Objective
 from sonar_cls.wording import counted, some
 
 Stored = audiofeat.Features | audiofeat.Vectors
-
-
-def clips_of(entries: Sequence[Entry], shape: audiofeat.FeatureSettings) -> tuple[list[audiofeat.Clip], np.ndarray]:
-    """What is read, and the entry of each clip. Of a recording that was not reviewed, only the marked windows are."""
-    clips = [
-        (audiofeat.Clip(entry.path, *span), index)
-        for index, entry in enumerate(entries)
-        for span in ([(entry.start, entry.end)] if entry.is_reviewed else _marked_spans(entry, shape))
-    ]
-    return [clip for clip, _ in clips], np.array([index for _, index in clips], np.int64)
-
-
-def _marked_spans(entry: Entry, shape: audiofeat.FeatureSettings) -> list[tuple[float, float]]:
-    hop, spans = shape.hop_samples / shape.sample_rate, list[tuple[float, float]]()
-    for event in sorted(entry.events or (), key=lambda event: event.start):
-        start = max(0, math.floor((event.start - shape.segment_seconds) / hop)) * hop
-        if spans and start <= spans[-1][1]:
-            spans[-1] = (spans[-1][0], max(spans[-1][1], event.end + shape.segment_seconds))
-        else:
-            spans.append((start, event.end + shape.segment_seconds))
-    return spans
 
 
 @dataclass(frozen=True)
@@ -94,10 +75,11 @@ class Segments:
 
     def as_clips(self) -> list[audiofeat.Clip]:
         """One for each segment, so that no other audio is read."""
-        entries = (self.entries[index] for index in self.entry_index)
+        bounds = surroundings(self.entries)
         return [
-            audiofeat.Clip(entry.path, start, min(entry.span[1], start + self.seconds))
-            for entry, start in zip(entries, self.starts.tolist(), strict=True)
+            audiofeat.Clip(entry.path, start, min(entry.span[1], start + self.seconds), bounds.get(index))
+            for index, start in zip(self.entry_index.tolist(), self.starts.tolist(), strict=True)
+            for entry in [self.entries[index]]
         ]
 
     def by_entry(self) -> Iterator[tuple[int, slice]]:
@@ -124,8 +106,6 @@ class Segments:
 
     def require_counterexamples(self) -> None:
         """A detector that is shown only events fires everywhere, and scores 100% on them."""
-        if all(entry.events is None for entry in self.entries):
-            return
         is_lacked = (self.targets[self.is_usable] == 0).any(dim=0).tolist()
         if everywhere := [name for name, lacked in zip(self.classes, is_lacked, strict=True) if not lacked]:
             raise InputError(

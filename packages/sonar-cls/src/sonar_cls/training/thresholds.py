@@ -1,5 +1,6 @@
 """A detector's thresholds, from how its scores fared on audio that it had not learnt from."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,16 +11,21 @@ from sonar_cls.models.peaks import LOWEST_SCORE
 from sonar_cls.results.event_scores import ranked
 from sonar_cls.results.matching import Match, Stretch
 
+FEWEST_EVENTS = 3
+
 
 def validated(decisions: Decisions, stretches: Sequence[Stretch], matches: Sequence[Match]) -> Decisions:
-    thresholds, false_alarms = {}, {}
+    thresholds, false_alarms, guessed = {}, {}, []
     for label in decisions.shapes:
         own = [each for each in matches if each.event.label == label]
         thresholds[label] = _best_threshold(own)
+        outcomes = Counter(each.outcome for each in own)
+        if not outcomes["hit"] or outcomes["hit"] + outcomes["missed"] < FEWEST_EVENTS:
+            guessed.append(label)
         alarms = (each for each in own if each.outcome == "false alarm" and each.stretch.entry.is_reviewed)
         false_alarms[label] = sorted((each.event.score or 0.0 for each in alarms), reverse=True)[:ALARMS_KEPT]
     hours = sum(stretch.hours for stretch in stretches)
-    return replace(decisions, thresholds=thresholds, false_alarms=false_alarms, hours=hours)
+    return replace(decisions, thresholds=thresholds, false_alarms=false_alarms, hours=hours, guessed=guessed)
 
 
 def _best_threshold(matches: Sequence[Match]) -> float:

@@ -9,33 +9,26 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import petl_methods as petl
 from petl_methods.experiment.files import RunFolder, is_first_process, write_json
-from petl_methods.experiment.settings import build_settings
-from petl_methods.experiment.training import Placement
 
-from sonar_cls.data.audits.cautions import warnings_for
-from sonar_cls.data.audits.inputs import read_data, split_data
 from sonar_cls.data.corpora.manifest import Manifest
 from sonar_cls.data.splits.splitting import Split, is_paper_split, save_split
-from sonar_cls.models.runs import CHOICE, SPLIT, WEIGHTS, as_config, run_folder
-from sonar_cls.pages.report import write_report
-from sonar_cls.settings import AUTO, TrainSettings, resolved_for_corpus
-from sonar_cls.training.automatic.choice import choose
-from sonar_cls.training.preparation import Prepared, prepare
-from sonar_cls.training.retraining import keeping_earlier_split
-from sonar_cls.training.scales import with_detection_scale
-from sonar_cls.training.scoring import RESULTS
-from sonar_cls.training.segments import require_headers
+from sonar_cls.models.runs import CHOICE, SPLIT, WEIGHTS, as_asked, as_config, run_folder, stored_settings
+from sonar_cls.settings import AUTO, TUNING, Paths, TrainSettings
+from sonar_cls.workflows.retraining import keeping_earlier_split, split_to_resume
+from sonar_cls.workflows.tasks import TASKS, Task
 
 if TYPE_CHECKING:
     from lightning.pytorch import Callback
     from lightning.pytorch.loggers import Logger
     from petl_methods.experiment.training import TaskData, TaskModule
 
+    from sonar_cls.training.preparation import Prepared
+
 log = logging.getLogger(__name__)
 
 
 def train(
-    data: str | Path,
+    data: Paths,
     out: str | Path,
     settings: TrainSettings | None = None,
     *,
@@ -44,37 +37,51 @@ def train(
     logger: "Literal['tensorboard'] | Logger | None" = None,
     callbacks: "Sequence[Callback]" = (),
 ) -> dict[str, Any]:
-    """Trains on `data`, tests the best epoch, and returns the contents of `out`/metrics.json.
+    """Train a classifier or a detector, test it on other recordings, and save the run.
 
     Args:
-        data: A corpus folder, a folder of class folders, or a CSV. For detection, a folder of annotated recordings.
-        out: The run folder. An unfinished run there with the same settings is resumed.
+        data: Folders of class folders, CSVs or known corpora. For detection, annotated recordings.
+        out: The run folder. An unfinished run there is resumed.
         settings: How to train.
-        overwrite: Replace the run that is in `out`. If the data has changed, its test set is kept.
+        overwrite: Replace the run that is there. If the data has changed, its test set is kept.
         progress: Show progress bars.
-        logger: Also log the curves to TensorBoard, in `out`/logs, or to a Lightning logger.
-        callbacks: Lightning's. A frozen, pooled readout takes no steps, so it calls neither these nor a logger.
+        logger: Also log the curves for TensorBoard, in the run's logs folder; or, in Python, to a Lightning logger.
+        callbacks: Lightning's. With these or a logger, "auto" ends in a tuning, since a frozen model takes no steps.
+
+    Returns:
+        The contents of the run's metrics.json.
     """
     settings = settings or TrainSettings()
-    run, asked = run_folder(out), as_config(data, settings)
+    task, run = TASKS[settings.task], run_folder(out)
+    asked = as_config(data, settings) if overwrite else as_asked(run, data, settings)
     run.check_free(asked, overwrite)
-    placement, progress = Placement.of(settings.hardware), progress and is_first_process(settings.hardware)
-    manifest = read_data(data, settings)
-    settings = keeping_earlier_split(manifest, settings, run)
-    split = split_data(manifest, settings)
-    for note in (*manifest.notes, split.description, *split.notes):
+    progress, manifest = progress and is_first_process(settings.hardware), task.read(data, settings)
+    choice = None
+    if not overwrite and run.is_started and run.resume_file.exists():
+        # It goes on with what was chosen for it, whatever would be chosen now.
+        choice = run.read_json(CHOICE) if (run.path / CHOICE).exists() else None
+        settings = replace(stored_settings(run), hardware=settings.hardware)
+        manifest, split = split_to_resume(task, manifest, settings, run)
+    else:
+        settings = keeping_earlier_split(task, manifest, settings, run)
+        manifest, split = task.divide(manifest, settings.split)
+    for note in (*manifest.notes, *split.notes):
         log.info("%s", note)
+    for leak in (leaks := task.cautions(manifest, split, {}).warnings):
+        log.warning("%s", leak)
+
+    from sonar_cls.pages.report import write_report
+    from sonar_cls.training.preparation import prepare
 
     began = time.perf_counter()
-    settings, choice = _earlier_choice(run, settings, overwrite) or _resolved(manifest, split, settings, progress)
-    leaks = warnings_for(manifest, split, settings)
-    for leak in leaks:
-        log.warning("%s", leak)
-    prepared = prepare(manifest, split, settings, progress)
-    settings, task, summary = prepared.settings, prepared.task, petl.summary(prepared.task.model)
+    if settings.method == AUTO:
+        settings, choice = _chosen(task, manifest, split, settings, progress, in_steps=bool(logger or callbacks))
+    prepared = prepare(manifest, split, settings, task.objective, progress)
+    settings, labelling, summary = prepared.settings, prepared.labelling, petl.summary(prepared.labelling.model)
+    placement, segments = labelling.placement, labelling.segments
     log.info("%s, on %s.", str(summary).partition("\n")[0], placement.describe())
 
-    inputs = {"split": split.fingerprint, "segments": len(task.segments)}
+    inputs = {"split": split.fingerprint, "segments": len(segments)}
     with run.claimed(asked, as_config(data, settings), inputs, overwrite):
         if is_first_process(settings.hardware):
             save_split(run.path / SPLIT, manifest, split)
@@ -85,9 +92,10 @@ def train(
             "peak_memory_bytes": placement.peak_memory_bytes(),
             "hardware": placement.describe(),
         }
-        logits = {"validation": task.logits("validation") if prepared.held_out is None else prepared.held_out}
-        logits["test"] = task.logits("test")
-        results = RESULTS[settings.task](task.segments, task.rows, logits, settings)
+        logits = {"validation": labelling.logits("validation") if prepared.held_out is None else prepared.held_out}
+        logits["test"] = labelling.logits("test")
+        first = replace(segments, entries=split.first) if split.first else None
+        results = task.scorer(segments, labelling.rows, logits, settings, first)
         metrics = {
             "task": settings.task,
             "method": "+".join(map(str, summary.methods)),
@@ -101,28 +109,29 @@ def train(
                 "description": split.description,
                 "fingerprint": split.fingerprint,
                 "is_papers": is_paper_split(manifest, split),
-                "segments": {part: len(each) for part, each in task.segments.rows_by_part(split).items()},
+                "segments": {part: len(each) for part, each in segments.rows_by_part(split).items()},
             },
             "notes": [*manifest.notes, *split.notes, *prepared.notes],
             "caveats": results.caveats,
-            "leaks": leaks,
+            "leaks": list(leaks),
             "trainable_parameters": summary.trainable_parameters,
             "total_parameters": summary.total_parameters,
             **cost,
             **({"auto": choice} if choice else {}),
-            "validation": {"loss": task.scores(logits["validation"], task.rows["validation"])["loss"]}
+            "validation": {"loss": labelling.scores(logits["validation"], labelling.rows["validation"])["loss"]}
             | results.validation,
             "test": results.test,
+            **({"test_on_first_labels": results.test_on_first_labels} if first else {}),
         }
         if is_first_process(settings.hardware):
-            petl.save(task.model, run.path / WEIGHTS)
+            petl.save(labelling.model, run.path / WEIGHTS)
             results.write(run.path)
             write_report(run.path, manifest, settings, metrics)
             run.finish(metrics)
     return metrics
 
 
-def lightning_modules(data: str | Path, settings: TrainSettings | None = None) -> "tuple[TaskModule, TaskData]":
+def lightning_modules(data: Paths, settings: TrainSettings | None = None) -> "tuple[TaskModule, TaskData]":
     """What `train` would fit, as a LightningModule and a LightningDataModule for a Trainer of your own.
 
     The validation data is always held out, even where `train` would refit a frozen readout to it.
@@ -133,40 +142,35 @@ def lightning_modules(data: str | Path, settings: TrainSettings | None = None) -
     """
     from petl_methods.experiment.training import TaskData, TaskModule
 
+    from sonar_cls.training.preparation import prepare
+
     settings = settings or TrainSettings()
-    manifest = read_data(data, settings)
-    split = split_data(manifest, settings)
-    prepared = prepare(manifest, split, _resolved(manifest, split, settings, False)[0], False, holds_out=True)
-    return TaskModule(prepared.task, prepared.recipe), TaskData(prepared.task, prepared.recipe)
-
-
-def _resolved(
-    manifest: Manifest, split: Split, settings: TrainSettings, progress: bool
-) -> tuple[TrainSettings, dict[str, Any] | None]:
-    """The settings with what the data decides filled in, and the account of an automatic choice."""
-    choice = None
+    task = TASKS[settings.task]
+    manifest, split = task.divide(task.read(data, settings), settings.split)
     if settings.method == AUTO:
-        if not settings.skip_unreadable:
-            require_headers(manifest.entries)
-        settings, choice = choose(manifest, split, settings, progress)
-    if settings.task == "detect":
-        settings = with_detection_scale(manifest, split, settings)
-    return resolved_for_corpus(settings, manifest), choice
+        settings, _ = _chosen(task, manifest, split, settings, False, in_steps=True)
+    prepared = prepare(manifest, split, settings, task.objective, False, holds_out=True)
+    return TaskModule(prepared.labelling, prepared.recipe), TaskData(prepared.labelling, prepared.recipe)
 
 
-def _earlier_choice(
-    run: RunFolder, settings: TrainSettings, overwrite: bool
-) -> tuple[TrainSettings, dict[str, Any] | None] | None:
-    """A run that is resumed goes on with what was chosen for it, whatever would be chosen now."""
-    if overwrite or not (run.is_started and run.resume_file.exists()):
-        return None
-    config = {"level": "keep"} | {key: value for key, value in run.config().items() if key not in ("data", "hardware")}
-    choice = run.read_json(CHOICE) if settings.method == AUTO else None
-    return replace(build_settings(TrainSettings, config), hardware=settings.hardware), choice
+def _chosen(
+    task: Task, manifest: Manifest, split: Split, settings: TrainSettings, progress: bool, *, in_steps: bool
+) -> tuple[TrainSettings, dict[str, Any] | None]:
+    """The settings with a method in place of "auto", and the account of its search."""
+    from sonar_cls.training.automatic.choice import choose
+    from sonar_cls.training.resolving import token_settings
+    from sonar_cls.training.segments import require_headers
+
+    if given := token_settings(settings):
+        log.info("`%s` is for the token readout, which auto does not try, so `method` is %s.", given[0], TUNING)
+        return replace(settings, method=TUNING), None
+    if not settings.skip_unreadable:
+        require_headers(manifest.entries)
+    return choose(manifest, split, settings, task.objective, progress, in_steps=in_steps)
 
 
 def _fit(
-    prepared: Prepared,
+    prepared: "Prepared",
     run: RunFolder,
     progress: bool,
     logger: "Literal['tensorboard'] | Logger | None",
@@ -179,8 +183,8 @@ def _fit(
         return None
     from petl_methods.experiment.training import fit  # Lightning is slow to import.
 
-    task, hardware = prepared.task, prepared.settings.hardware
-    trained = fit(task, prepared.recipe, hardware, run.resume_file, progress, logger=logger, callbacks=callbacks)
+    labelling, hardware = prepared.labelling, prepared.settings.hardware
+    trained = fit(labelling, prepared.recipe, hardware, run.resume_file, progress, logger=logger, callbacks=callbacks)
     if is_first_process(hardware):
         trained.write_curves(run.path)
-    return trained.cost(task.placement)
+    return trained.cost(labelling.placement)

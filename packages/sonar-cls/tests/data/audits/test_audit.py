@@ -6,14 +6,18 @@ import numpy as np
 import pytest
 import sonar_cls
 from corpus_layouts import SHARED, needs_shared, write_long_sound, write_sound, write_sounds
+from sonar_cls import SplitSettings
 from sonar_cls.cli import main
-from sonar_cls.data.audits import measuring
-from sonar_cls.data.audits.findings import audit_manifest as audit
-from sonar_cls.data.audits.levels import measure
+from sonar_cls.data.audits.cautions import clip_cautions
+from sonar_cls.data.audits.measuring import audit_manifest
 from sonar_cls.data.corpora import read_corpus
-from sonar_cls.data.splits.splitting import SplitSettings, make_split
+from sonar_cls.data.splits.splitting import make_split
 
 NOISE = np.random.default_rng(0).normal(size=8000)
+
+
+def audit(manifest, split=None):
+    return audit_manifest(manifest, split, clip_cautions, None, False)
 
 
 def test_balance_formats_duplicates_and_leaks_are_reported(tmp_path):
@@ -116,10 +120,10 @@ def test_a_file_that_was_cut_short_is_listed(tmp_path, suffix, subtype):
     assert audit(read_corpus(tmp_path)).ends_early == (f"a/cut.{suffix}",)
 
 
-@pytest.mark.parametrize("rate", [16000, 192000])
-def test_sound_above_the_default_band_is_pointed_out(tmp_path, rate):
-    write_sound(tmp_path / "bat" / "a.wav", rate=rate)
-    assert ("raise --sample_rate" in audit(read_corpus(tmp_path)).as_text()) == (rate > 16000)
+def test_clips_shorter_than_a_segment_are_counted(tmp_path):
+    for seconds in (0.5, 0.9, 1.5):
+        write_sound(tmp_path / "a" / f"{seconds}.wav", seconds)
+    assert "Shorter than a segment of 1 s: 2 of 3 clips." in sonar_cls.audit(tmp_path, segment_seconds=1).notes
 
 
 @pytest.mark.parametrize("own_recordings", [False, True])
@@ -132,17 +136,6 @@ def test_one_annotated_file_is_counted_as_one_file(tmp_path, own_recordings):
     assert found.total.recordings == (15 if own_recordings else 1)
     assert ("5 / 5 / 5 stretches of 1 file" in found.as_text()) == own_recordings
     assert ("Train and test both have stretches of 1 file" in found.as_text()) == own_recordings
-
-
-def test_rows_with_no_end_are_measured_to_the_end_from_one_reading(tmp_path, monkeypatch):
-    write_sound(tmp_path / "x.wav", samples=np.concatenate([NOISE * 0, NOISE / 10, NOISE * 0]))
-    (tmp_path / "data.csv").write_text("path,label,start\n" + "".join(f"x.wav,a,{n}\n" for n in range(3)))
-    spans = []
-    monkeypatch.setattr(measuring, "measure", lambda entry: spans.append(entry.span) or measure(entry))
-    found = sonar_cls.audit(tmp_path / "data.csv")
-    assert (found.total.seconds, found.silent, found.ends_early) == (3, ("x.wav (0 to 1 s)", "x.wav (from 2 s)"), ())
-    assert spans == [(0, 1), (1, 2), (2, float("inf"))]
-    assert "(2) end where the next row" in found.notes[0]
 
 
 def test_repaired_and_cancelling_files_are_listed(tmp_path):

@@ -4,9 +4,10 @@ import sys
 import pytest
 from corpus_layouts import by_name, write_sounds
 from petl_methods.errors import InputError
+from sonar_cls import SplitSettings
 from sonar_cls.data import corpora
 from sonar_cls.data.corpora import read_corpus
-from sonar_cls.data.splits.splitting import SplitSettings, make_split, save_split
+from sonar_cls.data.splits.splitting import make_split, save_split
 
 NAMES = ["01/x/1.wav", "01/x/day/2.wav", "NA/3.WAV"]
 
@@ -26,10 +27,27 @@ def test_subfolders_are_recordings_vessels_or_nothing(tmp_path, subfolders, reco
     assert [entry.vessel for entry in manifest.entries] == vessels
 
 
-def test_a_subfolder_name_in_two_classes_is_pointed_out(tmp_path):
+def test_a_vessel_folder_in_two_classes_is_one_vessel(tmp_path):
     write_sounds(tmp_path, "a/x/1.wav", "b/x/1.wav")
-    assert "several classes (x) are taken as different recordings" in " ".join(read_corpus(tmp_path).notes)
     assert "each taken as one vessel: x" in " ".join(read_corpus(tmp_path, subfolders="vessel").notes)
+
+
+def test_several_corpora_are_one_whose_files_of_one_name_stay_apart(tmp_path):
+    write_sounds(tmp_path, "may/a/1.wav", "may/b/1.wav", "june/a/1.wav", "more/x.wav")
+    (tmp_path / "more" / "data.csv").write_text("path,label\nx.wav,c\n")
+    manifest = read_corpus([tmp_path / "may", tmp_path / "june", tmp_path / "more" / "data.csv", tmp_path / "may"])
+    assert by_name(manifest, "label") == {
+        "june/a/1.wav": "a",
+        "may/a/1.wav": "a",
+        "may/b/1.wav": "b",
+        "more/x.wav": "c",
+    }
+    assert (manifest.root, len({entry.recording for entry in manifest.entries})) == (str(tmp_path), 4)
+
+
+def test_several_class_folders_are_their_classes(tmp_path):
+    write_sounds(tmp_path, "ferry/1.wav", "tug/1.wav", "unwanted/1.wav")
+    assert read_corpus([tmp_path / "ferry", tmp_path / "tug"]).classes == ("ferry", "tug")
 
 
 def test_loose_files_and_empty_classes_are_named(tmp_path):

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 from corpus_layouts import write_deepship, write_folders, write_shipsear, write_sound, write_vtuad
+from sonar_cls import SplitSettings
 from sonar_cls.data.corpora import CORPORA, read_corpus
 from sonar_cls.data.splits.leakage import find_leaks
-from sonar_cls.data.splits.splitting import SplitSettings, is_paper_split, make_split, save_split
+from sonar_cls.data.splits.splitting import is_paper_split, make_split, save_split
 
 
 def write_simulated(root):

@@ -3,10 +3,11 @@ import shutil
 import pytest
 from corpus_layouts import SHARED, by_name, needs_shared, paper_rows, write_deepship, write_long_sound, write_sounds
 from petl_methods.errors import InputError
+from sonar_cls import SplitSettings
 from sonar_cls.data.corpora import read_corpus
 from sonar_cls.data.corpora.deepship import read_metafile
 from sonar_cls.data.splits.leakage import find_leaks, recordings_of_trained_groups
-from sonar_cls.data.splits.splitting import SplitSettings, is_paper_split, make_split
+from sonar_cls.data.splits.splitting import is_paper_split, make_split
 
 PAPER_SPLIT = SplitSettings(file=str(SHARED / "paper-splits" / "deepship.csv"))
 

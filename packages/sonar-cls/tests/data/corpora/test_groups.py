@@ -76,9 +76,23 @@ def test_a_vessel_column_is_read_as_if_no_other_group_column_were_there(table):
 def test_a_table_with_one_site_is_split_by_recording_and_says_so(table):
     without = make_split(read_corpus(table(remark=str)), SplitSettings())
     split = make_split(read_corpus(data := table(site=lambda n: "reef")), SplitSettings())
-    assert (split.fingerprint, "too few sites" in split.notes[0]) == (without.fingerprint, True)
+    assert (split.fingerprint, "One site can be on both sides" in split.notes[0]) == (without.fingerprint, True)
     with pytest.raises(InputError, match='class "a" has 1 site'):
         make_split(read_corpus(data, group_column="site"), SplitSettings())
+
+
+@pytest.mark.parametrize("folds", [None, 2])
+def test_of_two_sites_one_is_tested_whole_and_the_other_is_trained_on(table, folds):
+    split = make_split(read_corpus(table(site=lambda n: "reef" if n < 6 else "bay")), SplitSettings(folds=folds))
+    assert sorted({*zip(split.parts, split.groups, strict=True)}) in (
+        [("test", "bay"), ("train", "reef")],
+        [("test", "reef"), ("train", "bay")],
+    )
+
+
+def test_a_class_that_only_one_site_has_is_refused(table):
+    with pytest.raises(InputError, match='class "a" has 1 site, too few to fill train and test'):
+        make_split(read_corpus(table(site=lambda n: n if n % 2 else "reef")), SplitSettings())
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,9 @@ import unicodedata
 
 import pytest
 from corpus_layouts import SHARED, needs_shared, paper_rows, write_shipsear, write_sounds
+from sonar_cls import SplitSettings
 from sonar_cls.data.corpora import read_corpus
-from sonar_cls.data.splits.splitting import SplitSettings, is_paper_split, make_split
+from sonar_cls.data.splits.splitting import is_paper_split, make_split
 
 
 @pytest.mark.parametrize("sorted_by_class", [False, True])

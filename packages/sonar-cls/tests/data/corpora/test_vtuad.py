@@ -1,9 +1,10 @@
 import pytest
 from corpus_layouts import SCENARIOS, VTUAD_CLASSES, write_vtuad
 from petl_methods.errors import InputError
+from sonar_cls import SplitSettings
 from sonar_cls.data.corpora import read_corpus
 from sonar_cls.data.splits.leakage import find_leaks
-from sonar_cls.data.splits.splitting import SplitSettings, is_paper_split, make_split, save_split
+from sonar_cls.data.splits.splitting import is_paper_split, make_split, save_split
 
 OWN = SplitSettings(by="corpus")
 

@@ -98,7 +98,7 @@ def test_a_new_class_reaches_every_part(tmp_path):
 
 def test_the_logic_takes_plain_names_and_groups():
     files = [("1.wav", "monday"), ("2.wav", "monday"), ("3.wav", "friday"), ("4.wav", "friday"), ("5.wav", "sunday")]
-    kept = keep_parts(files, {"1.wav": "test", "3.wav": "train", "4.wav": "test", "9.wav": "train"})
+    kept = keep_parts(files, {"1.wav": "test", "3.wav": "train", "4.wav": "test", "9.wav": "train"}, {})
     assert (kept.parts, kept.gone) == ({"monday": "test"}, {"9.wav": "train"})
 
 

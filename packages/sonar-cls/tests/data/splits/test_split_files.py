@@ -3,8 +3,9 @@ from dataclasses import replace
 
 import pytest
 from petl_methods.errors import InputError
+from sonar_cls import SplitSettings
 from sonar_cls.data.corpora.manifest import Entry, Manifest
-from sonar_cls.data.splits.splitting import SplitSettings, make_split, save_split
+from sonar_cls.data.splits.splitting import make_split, save_split
 
 PARTS = ("train", "validation", "test") * 2
 CORPUS = Manifest(
@@ -65,7 +66,7 @@ def test_a_saved_split_keeps_stretches_left_out_rows_and_formula_like_names(tmp_
     split = make_split(manifest, SplitSettings())
     save_split(path := tmp_path / "split.csv", manifest, split)
     with path.open(newline="") as file:
-        assert list(csv.reader(file))[:2] == [
+        assert [row[:8] for row in csv.reader(file)][:2] == [
             ["name", "label", "recording", "vessel", "start", "end", "split", "format_version"],
             ["'=a.wav", "'@a", "a", "", "0.0", "0.1", "train", "1"],
         ]

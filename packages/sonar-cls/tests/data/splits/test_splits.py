@@ -8,8 +8,9 @@ from corpus_layouts import manifest_of, write_sounds
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from petl_methods.errors import InputError
+from sonar_cls import SplitSettings
 from sonar_cls.data.corpora import read_corpus
-from sonar_cls.data.splits.splitting import SplitSettings, make_split
+from sonar_cls.data.splits.splitting import make_split
 
 PARTS = {"train", "validation", "test"}
 quick = settings(derandomize=True, deadline=None, max_examples=60)

@@ -28,16 +28,12 @@ class Facts:
     sample_rate: int
     channels: int
     seconds: float
-    file_seconds: float
     level_db: float
 
 
-def sample_facts(manifest: Manifest, split: Split | None, measured: Mapping[Entry, Levels]) -> list[Facts]:
+def sample_facts(manifest: Manifest, split: Split, measured: Mapping[Entry, Levels]) -> list[Facts]:
     """Of the readable entries of a sample, which is all of a small corpus. What is in `measured` is not read again."""
-    entries = manifest.entries
-    parts = split.parts if split else ("train",) * len(entries)
-    groups = split.groups if split else tuple(entry.recording for entry in entries)
-    facts = []
+    entries, parts, groups, facts = manifest.entries, split.parts, split.groups, []
     for index in _sample(manifest, parts, groups):
         entry = entries[index]
         try:
@@ -49,11 +45,7 @@ def sample_facts(manifest: Manifest, split: Split | None, measured: Mapping[Entr
             level = (measured.get(entry) or measure(entry)).level_db
         except audiofeat.AudioError:
             continue  # Training and the audit name the file, together with every other unreadable one.
-        facts.append(
-            Facts(
-                entry.label, groups[index], parts[index], info.sample_rate, info.channels, seconds, info.seconds, level
-            )
-        )
+        facts.append(Facts(entry.label, groups[index], parts[index], info.sample_rate, info.channels, seconds, level))
     return facts
 
 

@@ -1,12 +1,9 @@
 """A folder for each class, optionally inside `train`, `validation` and `test`."""
 
-from collections import Counter
-
 from petl_methods import InputError
 
 from sonar_cls.data.corpora.layout import Corpus, Listing, left_out_notes, missing_class_notes
 from sonar_cls.data.corpora.manifest import PART_SPELLINGS, Entry, Manifest, portable
-from sonar_cls.wording import some
 
 
 def read(listing: Listing) -> Manifest:
@@ -35,23 +32,11 @@ def read(listing: Listing) -> Manifest:
     if not presplit:
         beside = [portable(path.name) for path in listing.root.iterdir() if path.is_dir()]
         notes += missing_class_notes((name for name in beside if not name.startswith((".", "__", "@", "$"))), entries)
-    if listing.subfolders == "recording":
-        notes += _subfolder_notes(entries)
+    if listing.subfolders == "recording" and any(entry.recording != entry.name for entry in entries):
+        notes.append("Each subfolder of a class is taken as one recording.")
     elif listing.subfolders == "vessel" and not any(entry.vessel for entry in entries):
         raise InputError(f"The class folders in {listing.root} have no subfolders to take as vessels.")
     return Manifest("folders", str(listing.root), tuple(entries), tuple(notes))
-
-
-def _subfolder_notes(entries: list[Entry]) -> list[str]:
-    subfolders = {entry.recording for entry in entries if entry.recording != entry.name}
-    notes = ["Each subfolder of a class is taken as one recording."] if subfolders else []
-    uses = Counter(subfolder.partition("/")[2] for subfolder in subfolders)
-    if shared := sorted(name for name, count in uses.items() if count > 1):
-        notes.append(
-            f"Subfolders of one name in several classes ({some(shared)}) are taken as different recordings. "
-            "If they were cut from one, --subfolders vessel keeps them together."
-        )
-    return notes
 
 
 CORPUS = Corpus("folders", lambda listing: True, read)

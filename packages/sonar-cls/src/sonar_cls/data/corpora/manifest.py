@@ -8,7 +8,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from sonar_cls.data.corpora.duplicates import identical_files
 from sonar_cls.data.corpora.event import Event
 
 MAX_ENTRIES = 1_000_000
@@ -110,11 +109,6 @@ class Manifest:
     def classes(self) -> tuple[str, ...]:
         """The labels that have audio, sorted."""
         return tuple(sorted({label for entry in self.entries for label in entry.labels}))
-
-    @cached_property
-    def identical(self) -> list[list[int]]:
-        """The indices of the entries of each set of byte-identical files. Finding them opens files, so it is kept."""
-        return identical_files(self)
 
 
 def portable(name: str) -> str:

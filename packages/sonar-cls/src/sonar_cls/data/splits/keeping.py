@@ -3,13 +3,14 @@
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from petl_methods import InputError
 from petl_methods.experiment.files import read_table
 
 from sonar_cls.data.corpora.columns import read_part
+from sonar_cls.data.corpora.duplicates import content_digest
 from sonar_cls.data.corpora.manifest import MAX_ENTRIES, PARTS, Entry, Manifest
 from sonar_cls.data.corpora.times import read_times
 from sonar_cls.data.splits.split_files import RUN_SPLIT, check_version
@@ -51,26 +52,23 @@ class Kept:
         return f"{counted(stayed, 'file')} kept in place{moved}, {where or 'none added'}"
 
 
-def keep_parts(files: Sequence[tuple[str, str]], earlier: Mapping[str, str]) -> Kept:
-    """Gives each group the part that its files had.
-
-    A file is known by its name, or by the end of it if it has moved to another folder or format. A group whose files
-    were in several parts gets none, since keeping them would leak.
+def keep_parts(files: Sequence[tuple[str, str]], earlier: Mapping[str, str], renamed: Mapping[str, str]) -> Kept:
+    """Gives each group the part that its files had. One whose files were in several gets none, since that would leak.
 
     Args:
         files: Each file's name, with "/" between folders, and its group.
         earlier: The part of each file of the earlier split, by name.
+        renamed: The earlier name of each file that has another now.
     """
-    names = {name for name, _ in files}
-    renamed = _renamed(names - earlier.keys(), earlier.keys() - names)
-    had = {name: earlier[renamed.get(name, name)] for name in names if name in earlier or name in renamed}
+    names, renamed = {name for name, _ in files}, {now: then for now, then in renamed.items() if then in earlier}
+    had = {name: earlier[renamed.get(name, name)] for name in names if renamed.get(name, name) in earlier}
     # A name that is only alike does not outvote one that is the same.
     votes: dict[str, dict[bool, set[str]]] = defaultdict(lambda: defaultdict(set))
     for name, group in files:
         if name in had:
             votes[group][name in renamed].add(had[name])
     parts = {group: min(found) for group, each in votes.items() if len(found := each[min(each)]) == 1}
-    present = names | set(renamed.values())
+    present = {renamed.get(name, name) for name in names}
     return Kept(parts, had, {name: part for name, part in earlier.items() if name not in present})
 
 
@@ -105,11 +103,14 @@ class EarlierSplit:
             raise InputError(f"{path} has a header but no rows.")
         self._stretches: dict[str, list[tuple[float, float | None, str]]] = defaultdict(list)
         self._group_parts: dict[str, set[str]] = defaultdict(set)
+        self._contents = {row["name"]: row.get("content") for row in table.rows}
+        self._first_labels: dict[tuple[str, float], str | None] = {}
         spans = read_times(path, table.rows, table.lines).spans
         for row, line, span in zip(table.rows, table.lines, spans, strict=True):
             check_version(row.get("format_version", "").strip(), where := f"{path}, line {line}")
             if part := read_part(row["split"], where):
                 self._stretches[row["name"]].append((*span, part))
+                self._first_labels[row["name"], span[0]] = row.get("first_label") or row.get("label")
                 self._group_parts[row.get("vessel", "").casefold()].add(part)
         for stretches in self._stretches.values():
             stretches.sort(key=lambda stretch: stretch[0])
@@ -120,15 +121,14 @@ class EarlierSplit:
 
     def kept(self, manifest: Manifest, groups: Sequence[str], by_group: bool) -> tuple[list[str], Kept]:
         """The name by which each entry is known to `Kept`, and what is kept of `groups`, one for each entry."""
-        now = {entry.name for entry in manifest.entries}
-        renamed = _renamed(now - self._stretches.keys(), self._stretches.keys() - now)
+        renamed = self._earlier_names(manifest)
         names = [self._known_as(entry, renamed.get(entry.name, entry.name)) for entry in manifest.entries]
         earlier = {
             _piece(name, start) if name in self._divided else name: part
             for name, stretches in self._stretches.items()
             for start, _, part in stretches
         }
-        kept = keep_parts(list(zip(names, groups, strict=True)), earlier)
+        kept = keep_parts(list(zip(names, groups, strict=True)), earlier, renamed)
         if by_group:
             # A vessel stays where it was even if all of its files have been replaced.
             settled = {group for name, group in zip(names, groups, strict=True) if name in kept.earlier}
@@ -140,6 +140,25 @@ class EarlierSplit:
                 ):
                     kept.parts.setdefault(group, min(had))
         return names, kept
+
+    def first_labelled(self, manifest: Manifest) -> tuple[Entry, ...]:
+        """The entries, each with the class that it had when it was first split, if that is still a class."""
+        renamed = self._earlier_names(manifest)
+        labels = (self._first_labels.get((renamed.get(e.name, e.name), e.start)) for e in manifest.entries)
+        return tuple(
+            replace(entry, label=label) if label and label in manifest.classes else entry
+            for entry, label in zip(manifest.entries, labels, strict=True)
+        )
+
+    def _earlier_names(self, manifest: Manifest) -> dict[str, str]:
+        """Of the files that had another: by their samples or, failing that, by the end of their names."""
+        now = {entry.name: content_digest(entry.path) for entry in manifest.entries}
+        named = {content: name for name, content in self._contents.items() if content}
+        renamed = {
+            name: named[each] for name, each in now.items() if each in named and self._contents.get(name) != each
+        }
+        new, gone = now.keys() - self._stretches.keys(), self._stretches.keys() - now.keys()
+        return _renamed(new - renamed.keys(), gone - set(renamed.values())) | renamed
 
     def _known_as(self, entry: Entry, earlier_name: str) -> str:
         """Where one file was in several parts, a stretch is the earlier one that it overlaps most."""

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from sonar_cls.data.corpora.duplicates import overlapping_stretches
+from sonar_cls.data.corpora.duplicates import identical_files, overlapping_stretches
 from sonar_cls.data.corpora.manifest import PARTS, Manifest
 from sonar_cls.data.splits.splitting import Split
 from sonar_cls.wording import counted, some
@@ -21,7 +21,7 @@ class Leak:
     """One thing that is in more than one part.
 
     Attributes:
-        kind: "recording", "identical" (files with the same bytes), "overlap" (stretches of one file), or the word for
+        kind: "recording", "identical" (files with the same samples), "overlap" (stretches of one file), or the word for
             the corpus's groups, such as "vessel".
         name: The recording, the group, or the first of the files.
         members: By part, the group's recordings, or else the files.
@@ -41,14 +41,14 @@ class Leak:
 
 
 def find_leaks(manifest: Manifest, split: Split) -> tuple[Leak, ...]:
-    """Every recording, group, set of identical files and overlap that crosses parts. No audio is decoded."""
+    """Every recording, group, set of identical files and overlap that crosses parts."""
     entries, noun = manifest.entries, manifest.group_noun
     candidates: dict[tuple[str, str], list[int]] = defaultdict(list)
     for index, entry in enumerate(entries):
         candidates["recording", entry.recording].append(index)
         if entry.vessel is not None:
             candidates[noun, entry.vessel].append(index)
-    for indices in manifest.identical:
+    for indices in identical_files(manifest):
         candidates["identical", min(entries[index].name for index in indices)] = indices
     for first, second in overlapping_stretches(manifest, split.parts):
         if entries[first].recording != entries[second].recording:

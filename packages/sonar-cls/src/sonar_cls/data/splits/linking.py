@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from sonar_cls.data.corpora.duplicates import chained_stretches
+from sonar_cls.data.corpora.duplicates import chained_stretches, identical_files
 from sonar_cls.data.corpora.manifest import Manifest
 
 
@@ -22,7 +22,7 @@ def linked(manifest: Manifest, by_group: bool) -> list[str]:
     for index, entry in enumerate(manifest.entries):
         if by_group and entry.vessel:
             of_group[entry.vessel].append(index)
-    links: list[Iterable[int]] = [*of_group.values(), *manifest.identical]
+    links: list[Iterable[int]] = [*of_group.values(), *identical_files(manifest)]
     for indices in [*links, *chained_stretches(manifest)]:
         leaders = {find(recordings[index]) for index in indices}
         leader.update(dict.fromkeys(leaders, min(leaders)))

@@ -12,6 +12,7 @@ from petl_methods.experiment.files import FileNames, read_table, write_table
 
 from sonar_cls.data.corpora import corpus_of
 from sonar_cls.data.corpora.columns import SPELLINGS, find_columns, read_part
+from sonar_cls.data.corpora.duplicates import content_digest
 from sonar_cls.data.corpora.groups import identity
 from sonar_cls.data.corpora.manifest import MAX_ENTRIES, Entry, Manifest, portable
 from sonar_cls.data.corpora.times import read_times, to_microseconds
@@ -19,7 +20,7 @@ from sonar_cls.wording import counted, some
 
 FORMAT_VERSION = 1
 RUN_SPLIT = "split.csv"
-_COLUMNS = ("name", "label", "recording", "vessel", "start", "end", "split", "format_version")
+_COLUMNS = ("name", "label", "recording", "vessel", "start", "end", "split", "format_version", "content", "first_label")
 _SPELLINGS = (
     SPELLINGS | {"path": (*SPELLINGS["path"], "name")} | {c: (c,) for c in ("file_stem", "folder", "format_version")}
 )
@@ -27,10 +28,21 @@ _SPELLINGS = (
 _MATCHED_BY = ("path", "file_stem", "recording", "vessel")
 
 
-def write_split_file(path: str | Path, manifest: Manifest, parts: Sequence[str | None]) -> None:
+def write_split_file(path: str | Path, manifest: Manifest, parts: Sequence[str | None], first: Sequence[Entry]) -> None:
     rows = (
-        (entry.name, entry.label, entry.recording, entry.vessel, entry.start, entry.end, part, FORMAT_VERSION)
-        for entry, part in zip(manifest.entries, parts, strict=True)
+        (
+            e.name,
+            e.label,
+            e.recording,
+            e.vessel,
+            e.start,
+            e.end,
+            part,
+            FORMAT_VERSION,
+            content_digest(e.path),
+            was.label,
+        )
+        for e, part, was in zip(manifest.entries, parts, first, strict=True)
     )
     write_table(path, _COLUMNS, rows)
 

@@ -1,69 +1,19 @@
 """Dividing a corpus into train, validation and test so that no source is in two of them."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, get_args
 
 from petl_methods import InputError
 
 from sonar_cls.data.corpora import corpus_of
-from sonar_cls.data.corpora.manifest import PARTS, Manifest, digest
-from sonar_cls.data.splits.dealing import Dealer, TooFewGroupsError
+from sonar_cls.data.corpora.manifest import PARTS, Entry, Manifest, digest
+from sonar_cls.data.splits.dealing import Dealer
 from sonar_cls.data.splits.keeping import EarlierSplit
 from sonar_cls.data.splits.split_files import RUN_SPLIT, read_split_file, write_split_file
+from sonar_cls.settings import SplitSettings
 from sonar_cls.wording import counted, some
-
-SplitBy = Literal["auto", "group", "vessel", "recording", "corpus"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class SplitSettings:
-    """How the data is divided into train, validation and test.
-
-    Args:
-        by: What stays on one side. "group" and "vessel" are the same. "corpus" keeps the data's own split. "auto"
-            keeps the split that a CSV or your folders give, else splits by group where known, else by recording.
-        file: A CSV that gives the split instead, such as a paper's, or an earlier run's split.csv.
-        validation: The share of each class to validate on.
-        test: The share of each class to test on. Not used with folds.
-        folds: The number of folds for grouped cross-validation, which suits small corpora.
-        fold: The fold to test on, from 0.
-        seed: Another seed gives another split. It is separate from the seed of training.
-        keep: An earlier run's folder or its split.csv. Its groups stay in their parts, and only new ones are dealt.
-    """
-
-    by: SplitBy = "auto"
-    file: str | None = None
-    validation: float = 0.15
-    test: float = 0.2
-    folds: int | None = None
-    fold: int = 0
-    seed: int = 0
-    keep: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.by not in get_args(SplitBy):
-            raise InputError(f"split.by is {self.by!r}; choose auto, group, vessel, recording or corpus.")
-        if self.keep is not None:
-            object.__setattr__(self, "keep", str(self.keep))
-            if self.folds or self.file is not None or self.by == "corpus":
-                raise InputError("split.keep cannot go with split.folds, split.file or split.by corpus.")
-        if self.folds is None:
-            if self.fold:
-                raise InputError(f"split.fold is {self.fold}, but there are no folds. Set split.folds too.")
-        elif self.folds < 2:
-            raise InputError(f"split.folds is {self.folds}; give 2 or more.")
-        elif not 0 <= self.fold < self.folds:
-            raise InputError(f"split.fold is {self.fold}; with {self.folds} folds, give 0 to {self.folds - 1}.")
-        elif self.file is not None or self.by == "corpus":
-            raise InputError("split.folds makes new splits, so it cannot go with split.file or split.by corpus.")
-        test = 1 / self.folds if self.folds else self.test
-        if not (self.validation > 0 and test > 0 and self.validation + test < 1):
-            raise InputError(
-                f"split.validation ({self.validation:g}) and split.test ({test:g}) are shares: "
-                "each must be above 0, and their sum below 1."
-            )
 
 
 @dataclass(frozen=True)
@@ -77,6 +27,7 @@ class Split:
         description: The sentence that every result states.
         notes: Sentences about whatever was left out or assumed.
         fingerprint: A hash of the entries' names, times, labels and parts, the same wherever the corpus is kept.
+        first: The entries with the labels that they had before a review or a correction, if the test's differ.
     """
 
     parts: tuple[str | None, ...]
@@ -85,6 +36,7 @@ class Split:
     description: str
     notes: tuple[str, ...]
     fingerprint: str
+    first: tuple[Entry, ...] | None = None
 
 
 def make_split(manifest: Manifest, settings: SplitSettings) -> Split:
@@ -100,17 +52,31 @@ def make_split(manifest: Manifest, settings: SplitSettings) -> Split:
             f"No {settings.by}s are known in {manifest.root}. Add a {settings.by} column to the CSV, set `group_by`, "
             "use `subfolders` vessel, or split by recording."
         )
-    by_group = has_groups and settings.by != "recording"
-    make = _given_split if settings.file is not None or _uses_own(manifest, settings) else _new_split
-    try:
-        return make(manifest, settings, by_group)
-    except TooFewGroupsError:
-        # A table may have a site or a day with no thought of splitting by it.
-        if not (by_group and manifest.group_columns and settings.by == "auto"):
-            raise
-    split = make(manifest, settings, False)
-    note = f"There are too few {manifest.group_noun}s to give every part every class, so recordings were dealt instead."
-    return replace(split, notes=(note, *split.notes))
+    # A table of one site or day says no more of its sources than a table without that column.
+    is_one = settings.by == "auto" and manifest.group_columns and len({entry.vessel for entry in manifest.entries}) == 1
+    dealer = Dealer(manifest, has_groups and settings.by != "recording" and not is_one, settings)
+    make = _given_split if settings.file is not None or uses_own(manifest, settings) else _new_split
+    return make(manifest, settings, dealer)
+
+
+def fingerprint(manifest: Manifest, parts: Sequence[str | None]) -> str:
+    return digest(
+        (
+            entry.name,
+            *entry.span,
+            entry.label or [(e.start, e.end, e.label, e.status) for e in entry.events or ()],
+            part,
+        )
+        for entry, part in zip(manifest.entries, parts, strict=True)
+    )
+
+
+def if_test_differs(
+    first: Sequence[Entry], manifest: Manifest, parts: Sequence[str | None]
+) -> tuple[Entry, ...] | None:
+    """For `Split.first`."""
+    tested = (pair for *pair, part in zip(first, manifest.entries, parts, strict=True) if part == "test")
+    return tuple(first) if any(before != now for before, now in tested) else None
 
 
 def groups_of(manifest: Manifest) -> tuple[str, ...]:
@@ -124,7 +90,7 @@ def groups_of(manifest: Manifest) -> tuple[str, ...]:
 
 def save_split(path: str | Path, manifest: Manifest, split: Split) -> None:
     """Write the manifest with each entry's part, as a CSV that `SplitSettings.file` accepts."""
-    write_split_file(path, manifest, split.parts)
+    write_split_file(path, manifest, split.parts, split.first or manifest.entries)
 
 
 def is_paper_split(manifest: Manifest, split: Split) -> bool:
@@ -135,17 +101,17 @@ def is_paper_split(manifest: Manifest, split: Split) -> bool:
 
 def can_keep(manifest: Manifest, settings: SplitSettings, earlier: str | Path) -> bool:
     """Whether `earlier`, a run's folder, has a split of some of these files that `settings` leave room to keep."""
-    if settings.folds or settings.file is not None or _uses_own(manifest, settings):
+    if settings.folds or settings.file is not None or uses_own(manifest, settings):
         return False
     return (Path(earlier) / RUN_SPLIT).is_file() and EarlierSplit(earlier).shares_files_with(manifest)
 
 
-def _uses_own(manifest: Manifest, settings: SplitSettings) -> bool:
+def uses_own(manifest: Manifest, settings: SplitSettings) -> bool:
     is_preferred = settings.by == "auto" and not settings.folds and not corpus_of(manifest).own_split_is_by_clip
     return settings.by == "corpus" or (is_preferred and any(entry.split for entry in manifest.entries))
 
 
-def _given_split(manifest: Manifest, settings: SplitSettings, by_group: bool) -> Split:
+def _given_split(manifest: Manifest, settings: SplitSettings, dealer: Dealer) -> Split:
     notes: list[str] = []
     if settings.file is not None:
         kind, how = "file", f"Split as in {Path(settings.file).name}"
@@ -162,48 +128,47 @@ def _given_split(manifest: Manifest, settings: SplitSettings, by_group: bool) ->
     if settings.keep is not None:
         notes.append("split.keep was not used, since the data gives its own split.")
     if "validation" not in parts:
-        dealer = Dealer(manifest, by_group, settings.seed)
-        how += f", with validation taken from training by {dealer.unit} (seed {settings.seed})"
         dealer.take_validation(parts, settings.validation)
+        how += f", with validation taken from training by {dealer.unit} (seed {settings.seed})" * (
+            "validation" in parts
+        )
     return _described(manifest, parts, kind, how, notes)
 
 
-def _new_split(manifest: Manifest, settings: SplitSettings, by_group: bool) -> Split:
+def _new_split(manifest: Manifest, settings: SplitSettings, dealer: Dealer) -> Split:
     if len(manifest.group_columns) > 1 and settings.by != "recording":
         raise InputError(
             f"Any of the columns {some(manifest.group_columns, 5)} could say which files belong together. "
             "Choose one with `group_column`, or set `split.by` to recording."
         )
-    dealer, notes = Dealer(manifest, by_group, settings.seed), []
-    shares = [1 - settings.validation - settings.test, settings.validation, settings.test]
+    notes, first = [], manifest.entries
     how = f"Split by {dealer.unit} (seed {settings.seed})"
     if settings.folds:
         how = f"Split by {dealer.unit} (fold {settings.fold} of folds 0 to {settings.folds - 1}, seed {settings.seed})"
-        parts = dealer.by_folds(settings.folds, settings.fold, settings.validation)
+        parts = dealer.by_folds(settings.folds)
     elif settings.keep is None:
-        parts = dealer.by_shares(shares)
+        parts = dealer.by_shares({})
     else:
         earlier = EarlierSplit(settings.keep)
-        names, kept = earlier.kept(manifest, dealer.groups, by_group)
+        names, kept = earlier.kept(manifest, dealer.groups, dealer.by_group)
         if not kept.earlier:
             raise InputError(f"split.keep: {earlier.path} lists none of these files. Give a run of this data.")
-        parts = dealer.by_shares(shares, kept.parts)
-        now = dict(zip(names, parts, strict=True))
+        parts = dealer.by_shares(kept.parts)
+        now, first = dict(zip(names, parts, strict=True)), earlier.first_labelled(manifest)
         how = f"Split by {dealer.unit}, following an earlier split ({kept.summary(now)})"
         notes += kept.notes(now) + _check_given(manifest, parts, "With split.keep", ["Leave it out to split afresh."])
         if "validation" not in parts:
             dealer.take_validation(parts, settings.validation)
-    if not by_group:
+    if not dealer.by_group:
         is_known = any(entry.vessel for entry in manifest.entries)
         source = f"One {manifest.group_noun}" if is_known else "One vessel, animal or site"
         notes.append(f"{source} can be on both sides of a split by recording, so scores may be optimistic.")
-    return _described(manifest, parts, dealer.unit, how, notes)
+    return replace(_described(manifest, parts, dealer.unit, how, notes), first=if_test_differs(first, manifest, parts))
 
 
 def _described(manifest: Manifest, parts: list[str | None], kind: str, how: str, notes: list[str]) -> Split:
-    rows = ((entry.name, *entry.span, entry.label, part) for entry, part in zip(manifest.entries, parts, strict=True))
     description = f"{how}: {_sizes(manifest, parts, kind)}."
-    return Split(tuple(parts), groups_of(manifest), kind, description, tuple(notes), digest(rows))
+    return Split(tuple(parts), groups_of(manifest), kind, description, tuple(notes), fingerprint(manifest, parts))
 
 
 def _check_given(manifest: Manifest, parts: list[str | None], how: str, causes: list[str]) -> list[str]:

@@ -9,92 +9,99 @@ from petl_methods.experiment.training import Placement
 
 from sonar_cls.data.corpora.manifest import Manifest
 from sonar_cls.data.splits.splitting import Split
-from sonar_cls.models.networks import refuse_token_settings
 from sonar_cls.settings import (
     AUDIO_BACKBONE,
     AUDIOSET_BACKBONE,
-    NO_BACKBONE,
     SMALL_BACKBONE,
+    SMALL_PATCH_STRIDE,
+    Augmentation,
     TrainSettings,
     joined_backbones,
 )
-from sonar_cls.training.automatic.frozen import Candidates, FrozenSearch, UnreadableSampleError
-from sonar_cls.training.automatic.ledger import OPERATIONS_PER_MINUTE, Ledger, Trial, lead
-from sonar_cls.training.automatic.sample import Sample
-from sonar_cls.training.automatic.tunings import CLEAR_LEAD, best_tuning
-from sonar_cls.training.objectives import OBJECTIVES
+from sonar_cls.training.automatic.budget import OPERATIONS_PER_MINUTE, Budget, Trial, lead
+from sonar_cls.training.automatic.frozen import Backbones, FrozenSearch, UnreadableSampleError
+from sonar_cls.training.automatic.trial_segments import TrialSegments
+from sonar_cls.training.automatic.tunings import CLEAR_LEAD, best_tuning, usual_tuning
+from sonar_cls.training.objectives import Objective
 from sonar_cls.training.readout_fit import SAMPLE_SIZE
-from sonar_cls.training.scales import Scale, hop_of, scale_of
+from sonar_cls.training.scales import Windowing, windowing_of
 from sonar_cls.training.segments import Segments
 from sonar_cls.wording import counted
 
 logger = logging.getLogger(__name__)
 
 _BACKBONES = {"cpu": (AUDIO_BACKBONE, SMALL_BACKBONE), "cuda": (AUDIO_BACKBONE, AUDIOSET_BACKBONE, SMALL_BACKBONE)}
-# DINOv2's patches then do not overlap, which halves their number.
-_CPU_PATCH_STRIDE = 14
+_CHOSEN = (
+    *("method", "backbone", "patch_stride", "readout", "level", "penalty", "refit", "sample_rate", "segment_seconds"),
+    *("hop_seconds", "max_frequency", "epochs", "learning_rate", "select"),
+)
 _SMALLEST_SAMPLE = 200
 _LOSS_GIVEN_UP = 0.05
 _FEW_SOURCES, _FEWEST_SOURCES_TO_ECONOMISE = 20, 5
 
 
 def choose(
-    manifest: Manifest, split: Split, settings: TrainSettings, progress: bool
+    manifest: Manifest, split: Split, settings: TrainSettings, objective: Objective, progress: bool, *, in_steps: bool
 ) -> tuple[TrainSettings, dict[str, Any]]:
-    """The settings that were chosen, and an account of what was tried. No test file is opened."""
-    refuse_token_settings(settings)
+    """The settings that were chosen, and an account of what was tried. No test file is opened.
+
+    With `in_steps`, or with augmentation, the choice is a tuning: a frozen model takes no steps.
+    """
     device = Placement.of(settings.hardware).device.type
-    ledger = Ledger(settings.budget_minutes * OPERATIONS_PER_MINUTE[device], OPERATIONS_PER_MINUTE[device])
+    budget = Budget(settings.budget_minutes * OPERATIONS_PER_MINUTE[device], OPERATIONS_PER_MINUTE[device])
     if settings.backbone is None and device == "cpu":
-        settings = replace(settings, patch_stride=settings.patch_stride or _CPU_PATCH_STRIDE)
-    candidates, scale = _candidates(settings, device, ledger), scale_of(manifest, split, settings)
-    settings = replace(settings, segment_seconds=scale.seconds)
-    objective = OBJECTIVES[settings.task]
+        settings = replace(settings, patch_stride=settings.patch_stride or SMALL_PATCH_STRIDE)
+    candidates = _candidates(settings, device, budget)
+    windowing = windowing_of(manifest, split, settings, objective, [candidates.backbones[candidates.names[0]]])
+    settings = replace(settings, segment_seconds=windowing.seconds, max_frequency=windowing.top)
     planned = Segments.none_yet(manifest.entries, split.groups, manifest.classes, objective).as_planned(
         [part in ("train", "validation") for part in split.parts],
-        scale.lengths,
-        scale.seconds,
-        hop_of(settings, scale.seconds),
+        windowing.lengths,
+        windowing.seconds,
+        windowing.hop,
     )
     planned.require_counterexamples()
-    sample = Sample.of(planned, _sample_size(candidates, scale, ledger), settings.split.seed)
+    sample = TrialSegments.of(planned, _sample_size(candidates, windowing, budget), settings.split.seed)
     basis = (
         f"{sample.folds.max() + 1}-fold cross-validation over {sample.held_out}, on {len(sample.segments):,} of "
-        f"{counted(len(planned), 'segment')} of {scale.seconds:g} s"
+        f"{counted(len(planned), 'segment')} of {windowing.seconds:g} s"
     )
     logger.info(
         "Trying models by %s. Each line has %s, and the loss that decides.", basis, objective.score.replace("_", " ")
     )
+    plain = replace(settings, augment=Augmentation())
     try:
-        trials = FrozenSearch(sample, candidates, _frozen(settings), ledger, progress).run(scale.rates)
+        trials = FrozenSearch(sample, candidates, plain, budget, progress).run(windowing.rates)
     except UnreadableSampleError as error:
         sample = sample.without(error.positions)
-        trials = FrozenSearch(sample, candidates, _frozen(settings), ledger, progress).run(scale.rates)
+        trials = FrozenSearch(sample, candidates, plain, budget, progress).run(windowing.rates)
 
     sources = len({sample.segments.groups[index] for index in sample.segments.entry_index})
-    chosen, reason = _best_frozen(trials, sample, sources)
-    hop = (
-        hop_of(settings, scale.seconds, chosen.settings.sample_rate)
-        if settings.task == "detect"
-        else settings.hop_seconds
+    tunable = [trial for trial in trials if candidates.are_tunable(trial)]
+    must_step = in_steps or settings != plain
+    chosen, reason = _best_frozen(tunable if must_step and tunable else trials, sample, sources)
+    can_tune, frozen = candidates.are_tunable(chosen), chosen.settings
+    frozen = replace(
+        windowing.applied(frozen, frozen.sample_rate or 0), augment=settings.augment, refit=settings == plain
     )
-    chosen = replace(chosen, settings=replace(chosen.settings, hop_seconds=hop))
-    if chosen.settings.backbone != NO_BACKBONE:
-        tunable = replace(chosen, settings=replace(chosen.settings, augment=settings.augment))
-        if tuning := best_tuning(manifest, split, tunable, len(planned), ledger, progress):
-            chosen, reason = _with_tuning(chosen, reason, *tuning)
+    chosen = replace(chosen, settings=frozen)
+    if can_tune and must_step:
+        chosen = usual_tuning(chosen)
+        reason += " It is tuned, since augmentation, loggers, callbacks and Trainers all need steps of training."
+    elif can_tune and (tuning := best_tuning(manifest, split, objective, chosen, len(planned), budget, progress)):
+        chosen, reason = _with_tuning(chosen, reason, *tuning)
     if sources < _FEW_SOURCES:
         reason += f" With {counted(sources, 'independent source')} to judge by, another model may well do better."
-    if settings.augment != chosen.settings.augment:
-        reason += " A frozen model takes no augmentation."
-    logger.info("Chose %s. %s", chosen, reason)
-    for sentence in ledger.skipped:
+    for sentence in budget.skipped:
         logger.info("Not tried: %s.", sentence)
+    repeating = {
+        name: value for name in _CHOSEN if (value := getattr(chosen.settings, name)) != getattr(TrainSettings, name)
+    }
     account = {"chosen": str(chosen), "reason": reason, "basis": basis, "score": objective.score}
-    return chosen.settings, account | {"tried": ledger.rows, "skipped": ledger.skipped}
+    return chosen.settings, account | {"settings": repeating, "tried": budget.rows, "skipped": budget.skipped}
 
 
-def _best_frozen(trials: list[Trial], sample: Sample, sources: int) -> tuple[Trial, str]:
+def _best_frozen(trials: list[Trial], sample: TrialSegments, sources: int) -> tuple[Trial, str]:
     best, usual = min(trials, key=lambda trial: trial.loss), trials[0]
     as_good = [trial for trial in trials if lead(best, trial, sample.units) <= 1]
     # A tie within one day or vessel says nothing of the next, which is where depth and pretraining pay.
@@ -111,17 +118,13 @@ def _best_frozen(trials: list[Trial], sample: Sample, sources: int) -> tuple[Tri
     return chosen, f"It cannot be told apart from the one with the lowest loss ({best}), and costs {share:.1%} as much."
 
 
-def _frozen(settings: TrainSettings) -> TrainSettings:
-    return replace(settings, augment=TrainSettings().augment)
-
-
 def _with_tuning(frozen: Trial, reason: str, tuning: Trial, margin: float) -> tuple[Trial, str]:
     if margin > CLEAR_LEAD:
         return tuning, f"On validation it leads the best frozen model by {margin:.1f} standard errors."
     return frozen, f"{reason} No tuning was clearly better on validation."
 
 
-def _candidates(settings: TrainSettings, device: str, ledger: Ledger) -> Candidates:
+def _candidates(settings: TrainSettings, device: str, budget: Budget) -> Backbones:
     """A default backbone that cannot be had is named and passed over, unless none can."""
     names = audiofeat.backbone_names(settings.backbone or "+".join(_BACKBONES[device]))
     backbones, errors = {}, []
@@ -135,18 +138,20 @@ def _candidates(settings: TrainSettings, device: str, ledger: Ledger) -> Candida
             if settings.backbone or len(errors) == len(names):
                 raise errors[0] from None
             logger.warning("Going on without %s: %s", name, error)
-            ledger.skipped.append(f"{name} could not be loaded")
-    return Candidates(backbones, {name: blocks for name, blocks in names if blocks})
+            budget.skipped.append(f"{name} could not be loaded")
+    return Backbones(backbones, {name: blocks for name, blocks in names if blocks})
 
 
-def _sample_size(candidates: Candidates, scale: Scale, ledger: Ledger) -> int:
+def _sample_size(candidates: Backbones, windowing: Windowing, budget: Budget) -> int:
     """As many segments as leave room for every speed, a second level, and each backbone at half its depth."""
 
     def cost(name: str, rate: int) -> float:
-        samples = round(rate * scale.seconds)
+        samples = round(rate * windowing.seconds)
         fits = candidates.fits(name, samples)
         return candidates.cut(name, candidates.depths(name)[1]).operations(samples) if fits else 0.0
 
     first = candidates.names[0]
-    each = sum(cost(first, rate) for rate in scale.rates) + sum(cost(name, scale.rates[0]) for name in candidates.names)
-    return int(min(SAMPLE_SIZE, max(_SMALLEST_SAMPLE, 0.7 * ledger.left / max(each, 1))))
+    each = sum(cost(first, rate) for rate in windowing.rates) + sum(
+        cost(name, windowing.rates[0]) for name in candidates.names
+    )
+    return int(min(SAMPLE_SIZE, max(_SMALLEST_SAMPLE, 0.7 * budget.left / max(each, 1))))

@@ -14,10 +14,9 @@ from petl_methods import InputError
 from petl_methods.experiment.training import Placement
 from torch import Tensor
 
-from sonar_cls.models.networks import default_poolings
 from sonar_cls.settings import NO_BACKBONE, POOLINGS, TrainSettings, joined_backbones
-from sonar_cls.training.automatic.ledger import Ledger, Trial, lead
-from sonar_cls.training.automatic.sample import Sample
+from sonar_cls.training.automatic.budget import Budget, Trial, lead
+from sonar_cls.training.automatic.trial_segments import TrialSegments
 from sonar_cls.training.inputs import Store, some_poolings
 from sonar_cls.training.readout_fit import PENALTIES, cross_validated
 
@@ -28,7 +27,7 @@ _PLAINLY_WORSE = 3  # standard errors
 Depths = Sequence[tuple[str, int]]
 
 
-class Candidates:
+class Backbones:
     """The backbones to try, whole, by name. `fixed` has the depth of those that the user cut."""
 
     def __init__(self, backbones: dict[str, audiofeat.Backbone], fixed: dict[str, int]) -> None:
@@ -47,6 +46,10 @@ class Candidates:
         cut._modules = dict(whole._modules) | {"layers": whole.layers[:blocks]}
         return cut
 
+    def are_tunable(self, trial: Trial) -> bool:
+        names = audiofeat.backbone_names(str(trial.settings.backbone))
+        return all(self.backbones[name].is_tunable for name, _ in names)
+
     def fits(self, name: str, samples: int) -> bool:
         fewest, most = self.backbones[name].lengths
         return fewest <= samples <= most
@@ -56,9 +59,9 @@ class FrozenSearch:
     """Stage by stage, each from the best of the last. What the settings give is not searched."""
 
     def __init__(
-        self, sample: Sample, candidates: Candidates, settings: TrainSettings, ledger: Ledger, progress: bool
+        self, sample: TrialSegments, candidates: Backbones, settings: TrainSettings, budget: Budget, progress: bool
     ) -> None:
-        self.sample, self.candidates, self.settings, self.ledger = sample, candidates, settings, ledger
+        self.sample, self.candidates, self.settings, self.budget = sample, candidates, settings, budget
         self.progress, self.trials = progress, list[Trial]()
         self._embedded: dict[tuple[str, int | None, str | None], tuple[int, Tensor]] = {}
 
@@ -66,10 +69,10 @@ class FrozenSearch:
         first, *others = self.candidates.names
         probe = [(first, self.candidates.depths(first)[1])]
         start = replace(self.settings, method="linear", refit=True, level=self.settings.level or "ignore")
-        start = replace(start, readout=self.settings.readout or default_poolings(self.settings))
+        start = replace(start, readout=self.settings.readout or self.sample.segments.objective.poolings)
         speeds = self._speeds(probe, start, rates)
         if not speeds:
-            raise InputError(f"no backbone could be tried: {self.ledger.skipped[-1]}. Change segment_seconds.")
+            raise InputError(f"no backbone could be tried: {self.budget.skipped[-1]}. Change segment_seconds.")
         best = self._best(speeds)
         if self.settings.level is None:
             best = self._best([best, self._try(probe, replace(best.settings, level="flatten"))])
@@ -117,27 +120,29 @@ class FrozenSearch:
         return [(name, blocks or 1) for name, blocks in audiofeat.backbone_names(str(trial.settings.backbone))]
 
     def _try(self, depths: Depths, settings: TrainSettings) -> Trial | None:
-        names = joined_backbones([(name, None if name == NO_BACKBONE else blocks) for name, blocks in depths])
+        whole = self.candidates.backbones
+        names = joined_backbones([(name, blocks if whole[name].is_tunable else None) for name, blocks in depths])
         settings = replace(settings, backbone=names, penalty=self.settings.penalty)
         samples, count = round(self.sample.segments.seconds * (settings.sample_rate or 0)), len(self.sample.segments)
         what = f"{names} at {settings.sample_rate:,} Hz, level {settings.level},"
         if not all(self.candidates.fits(name, samples) for name, _ in depths):
-            self.ledger.skipped.append(f"{what} cannot take a segment of {samples:,} samples")
+            self.budget.skipped.append(f"{what} cannot take a segment of {samples:,} samples")
             return None
         costs = {(name, blocks): self.candidates.cut(name, blocks).operations(samples) for name, blocks in depths}
         new = sum(cost for (name, blocks), cost in costs.items() if self._blocks_at_hand(name, settings) < blocks)
         total = count * new + 2 * len(PENALTIES) * count**3
         # The first and the baseline are always tried, so that there is something to choose and to compare it with.
-        if self.trials and names != NO_BACKBONE and not self.ledger.affords(total, what):
+        if self.trials and names != NO_BACKBONE and not self.budget.affords(total, what):
             return None
-        self.ledger.left -= total
+        self.budget.left -= total
         vectors = torch.cat([self._vectors(name, blocks, settings) for name, blocks in depths], dim=1)
         sample = self.sample
         result = cross_validated(vectors, sample.segments, sample.folds, sample.stands_for, settings.penalty)
         objective = sample.segments.objective
         score = objective.scores(result.logits, sample.segments.targets)[objective.score]
-        trial = Trial(replace(settings, penalty=result.penalty), result.losses, score, sum(costs.values()))
-        self.trials.append(self.ledger.record(trial, "cross-validation"))
+        speed = whole[depths[0][0]].sample_rate / (settings.sample_rate or 1)
+        trial = Trial(replace(settings, penalty=result.penalty), result.losses, score, sum(costs.values()), speed)
+        self.trials.append(self.budget.record(trial, "cross-validation"))
         return trial
 
     def _blocks_at_hand(self, name: str, settings: TrainSettings) -> int:

@@ -9,16 +9,17 @@ import numpy as np
 
 from sonar_cls.data.corpora.manifest import Manifest
 from sonar_cls.data.splits.splitting import Split
-from sonar_cls.settings import TrainSettings, resolved_for_corpus
-from sonar_cls.training.automatic.ledger import Ledger, Trial, lead
-from sonar_cls.training.automatic.sample import independent_units
+from sonar_cls.settings import TUNING, TrainSettings
+from sonar_cls.training.automatic.budget import Budget, Trial, lead
+from sonar_cls.training.automatic.trial_segments import independent_units
 from sonar_cls.training.folds import TooFewEventsError
+from sonar_cls.training.objectives import Objective
 from sonar_cls.training.preparation import prepare
 
 logger = logging.getLogger(__name__)
 
 _EPOCHS = 6
-_FIRST = (("lora", 3e-4), ("hpt-gated", 3e-3))
+_FIRST = {"lora": 3e-4, TUNING: 3e-3}
 _HPT_FORMS = ("hpt-gated:bins=8", "hpt-gated:bins=32", "hpt-gated:placement=sequential", "hpt-gated:shared=false")
 # A forward and a backward pass, with the weights' gradients mostly not needed.
 _PASSES = 3
@@ -29,8 +30,14 @@ CLEAR_LEAD = 2.0
 PERFECT = 1.0
 
 
+def usual_tuning(frozen: Trial) -> Trial:
+    settings = frozen.settings
+    rate, epochs = settings.learning_rate or _FIRST[TUNING], settings.epochs or _EPOCHS
+    return replace(frozen, settings=replace(settings, method=TUNING, refit=False, learning_rate=rate, epochs=epochs))
+
+
 def best_tuning(
-    manifest: Manifest, split: Split, frozen: Trial, segments: int, ledger: Ledger, progress: bool
+    manifest: Manifest, split: Split, objective: Objective, frozen: Trial, segments: int, budget: Budget, progress: bool
 ) -> tuple[Trial, float] | None:
     """The tuning with the lowest validation loss, and its lead over `frozen`. None if none can be tried.
 
@@ -40,29 +47,29 @@ def best_tuning(
     assert settings.epochs is not None
     cost = _PASSES * settings.epochs * segments * frozen.operations + _START_OPERATIONS
     # The run that would follow must fit too.
-    if not ledger.affords((len(_FIRST) + 1) * cost, "tunings"):
+    if not budget.affords((len(_FIRST) + 1) * cost, "tunings"):
         return None
-    ledger.left -= cost
+    budget.left -= cost
     logger.info("The frozen choice again, and any tunings of it, judged on validation alone:")
     try:
-        untuned, units = _trial(manifest, split, settings, frozen.operations, ledger, progress)
+        untuned, units = _trial(manifest, split, objective, replace(frozen, settings=settings), budget, progress)
     except TooFewEventsError:
-        ledger.skipped.append("tunings need more events, to be validated on some and trained on the rest")
+        budget.skipped.append("tunings need more events, to be validated on some and trained on the rest")
         return None
     if untuned.score >= PERFECT:
-        ledger.skipped.append("tunings could not do better than a frozen model that makes no mistake on validation")
+        budget.skipped.append("tunings could not do better than a frozen model that makes no mistake on validation")
         return None
     trials: list[Trial] = []
 
     def best_of(forms: list[tuple[str, float]]) -> TrainSettings:
         for method, rate in forms:
-            if ledger.affords(cost, f"{method} at {rate:g}"):
-                ledger.left -= cost
+            if budget.affords(cost, f"{method} at {rate:g}"):
+                budget.left -= cost
                 tuned = replace(settings, method=method, learning_rate=settings.learning_rate or rate)
-                trials.append(_trial(manifest, split, tuned, frozen.operations, ledger, progress)[0])
+                trials.append(_trial(manifest, split, objective, replace(frozen, settings=tuned), budget, progress)[0])
         return min(trials, key=lambda trial: trial.loss).settings
 
-    best = best_of(list(_FIRST))
+    best = best_of(list(_FIRST.items()))
     if settings.learning_rate is None:
         best = best_of([(best.method, float(f"{(best.learning_rate or 0) * factor:.1g}")) for factor in (0.3, 3)])
     hpt = min((trial for trial in trials if trial.settings.method.startswith("hpt")), key=lambda trial: trial.loss)
@@ -73,22 +80,23 @@ def best_tuning(
 
 
 def _trial(
-    manifest: Manifest, split: Split, settings: TrainSettings, operations: float, ledger: Ledger, progress: bool
+    manifest: Manifest, split: Split, objective: Objective, untried: Trial, budget: Budget, progress: bool
 ) -> tuple[Trial, np.ndarray]:
     from petl_methods.experiment.training import fit  # Lightning is slow to import.
 
-    settings = replace(settings, select="loss")
+    settings = replace(untried.settings, select="loss")
     alone = replace(settings, hardware=replace(settings.hardware, devices=1, nodes=1))
     # Trials are compared segment by segment, so the frozen one must hold out just what a tuning does.
-    prepared = prepare(manifest, split, resolved_for_corpus(alone, manifest), progress, is_trial=True, holds_out=True)
-    task = prepared.task
-    rows = task.rows["validation"]
+    prepared = prepare(manifest, split, alone, objective, progress, is_trial=True, holds_out=True)
+    labelling = prepared.labelling
+    rows = labelling.rows["validation"]
     if prepared.held_out is None:
         with _no_epoch_lines():
-            fit(task, prepared.recipe, alone.hardware, None, progress)
-    logits = task.logits("validation") if prepared.held_out is None else prepared.held_out
-    trial = Trial(settings, task.losses(logits, rows), task.scores(logits, rows)[task.objective.score], operations)
-    return ledger.record(trial, "validation"), independent_units(task.segments.subset(rows))
+            fit(labelling, prepared.recipe, alone.hardware, None, progress)
+    logits = labelling.logits("validation") if prepared.held_out is None else prepared.held_out
+    score = labelling.scores(logits, rows)[objective.score]
+    trial = replace(untried, settings=settings, losses=labelling.losses(logits, rows), score=score)
+    return budget.record(trial, "validation"), independent_units(labelling.segments.subset(rows))
 
 
 @contextmanager

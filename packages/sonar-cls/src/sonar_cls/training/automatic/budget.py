@@ -9,7 +9,6 @@ import numpy as np
 from torch import Tensor
 
 from sonar_cls.settings import NO_BACKBONE, TrainSettings
-from sonar_cls.training.scales import OWN_RATE
 
 logger = logging.getLogger(__name__)
 
@@ -26,12 +25,14 @@ class Trial:
         losses: (segments,) whose mean is its loss.
         score: Its accuracy, or for detection its average precision per window.
         operations: What it costs per segment.
+        speed: How many times as fast as it was recorded its first backbone hears the sound.
     """
 
     settings: TrainSettings
     losses: Tensor
     score: float
     operations: float
+    speed: float = 1.0
 
     @property
     def loss(self) -> float:
@@ -39,9 +40,8 @@ class Trial:
 
     def __str__(self) -> str:
         settings = self.settings
-        speed = f"{OWN_RATE / (settings.sample_rate or OWN_RATE):.3g}x speed"
         backbone = "no backbone" if settings.backbone == NO_BACKBONE else settings.backbone
-        model = f"{backbone} at {speed}, {settings.readout}, level {settings.level}"
+        model = f"{backbone} at {self.speed:.3g}x speed, {settings.readout}, level {settings.level}"
         return model if settings.method == "linear" else f"{settings.method} at {settings.learning_rate:g} on {model}"
 
 
@@ -53,7 +53,7 @@ def lead(better: Trial, other: Trial, units: np.ndarray) -> float:
 
 
 @dataclass
-class Ledger:
+class Budget:
     """`left` is in operations. `skipped` has a sentence for each thing that was not tried."""
 
     left: float

@@ -13,7 +13,7 @@ _SEGMENTS_PER_STRETCH = 4
 
 
 @dataclass(frozen=True)
-class Sample:
+class TrialSegments:
     """Each attribute has an item per segment.
 
     Attributes:
@@ -28,15 +28,15 @@ class Sample:
     stands_for: np.ndarray
 
     @classmethod
-    def of(cls, planned: Segments, size: int, seed: int) -> "Sample":
+    def of(cls, planned: Segments, size: int, seed: int) -> "TrialSegments":
         everything = np.arange(len(planned))
         folds, held_out = cross_validation(planned, everything, seed)
         picked, stands_for = fair_sample(planned, everything, size)
         return cls(planned.subset(picked), folds[picked], held_out, stands_for)
 
-    def without(self, positions: list[int]) -> "Sample":
+    def without(self, positions: list[int]) -> "TrialSegments":
         kept = np.delete(np.arange(len(self.segments)), positions)
-        return Sample(self.segments.subset(kept), self.folds[kept], self.held_out, self.stands_for[kept])
+        return TrialSegments(self.segments.subset(kept), self.folds[kept], self.held_out, self.stands_for[kept])
 
     @property
     def clips(self) -> list[audiofeat.Clip]:

@@ -5,17 +5,14 @@ import uuid
 from collections import defaultdict
 
 import pytest
-from corpus_layouts import SHARED, needs_shared, write_sounds
+from corpus_layouts import SHARED, by_name, needs_shared, write_sounds
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sonar_cls import SplitSettings, TrainSettings, audit
+from sonar_cls import InputError, SplitSettings, audit
 from sonar_cls.cli import main
-from sonar_cls.data.audits.cautions import warnings_for
-from sonar_cls.data.audits.stems import find_shared_stems
 from sonar_cls.data.corpora import read_corpus
-from sonar_cls.data.corpora.groups import compile_group_by, grouped_by
 from sonar_cls.data.corpora.manifest import Entry, Manifest
-from sonar_cls.data.splits.splitting import make_split
+from sonar_cls.workflows.tasks import TASKS
 
 CLASSES = ("humpback_whale", "orca", "seal")
 BASE_36 = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -57,8 +54,11 @@ def named(labels):
     return Manifest("folders", "/nowhere", tuple(entries))
 
 
-def stems_of(manifest):
-    return find_shared_stems(manifest, make_split(manifest, SplitSettings()), SplitSettings())
+def groups_found(manifest):
+    """Each file's group in the default split, none of which may be in two parts."""
+    grouped, split = TASKS["classify"].divide(manifest, SplitSettings())
+    assert len(set(zip(split.groups, split.parts, strict=True))) == len(set(split.groups))
+    return {entry.name: entry.vessel for entry in grouped.entries}
 
 
 def partition(groups):
@@ -71,49 +71,47 @@ def partition(groups):
 @pytest.mark.parametrize("style", NAMED_AFTER_A_SOURCE)
 @settings(derandomize=True, deadline=None, max_examples=8)
 @given(st.lists(st.integers(3, 20), min_size=15, max_size=24))
-def test_the_offered_pattern_recovers_the_sources(style, cuts):
+def test_the_default_split_keeps_the_sources_in_the_names_whole(style, cuts):
     source_of = {}
     for source, count in enumerate(cuts):
         label = CLASSES[source % 3]
         source_of |= {f"{label}/{NAMED_AFTER_A_SOURCE[style](label, source, n + 1)}.wav": source for n in range(count)}
     manifest = named({name: name.partition("/")[0] for name in source_of})
-    grouped = grouped_by(manifest, compile_group_by(stems_of(manifest).group_by))
-    assert partition({entry.name: entry.vessel for entry in grouped.entries}) == partition(source_of)
-    assert stems_of(grouped) is None
+    assert partition(groups_found(manifest)) == partition(source_of)
 
 
 @pytest.mark.parametrize("style", NAMED_AFTER_NOTHING)
 @pytest.mark.parametrize("files", [6, 12, 25, 130, 450])
-def test_names_that_only_count_or_identify_raise_no_alarm(style, files):
+def test_names_that_only_count_or_identify_make_no_groups(style, files):
     draw = random.Random(0)
     labels = {
         f"{label}/{NAMED_AFTER_NOTHING[style](label, n + 1, index * files + n + 1, draw)}.wav": label
         for index, label in enumerate(CLASSES)
         for n in range(files)
     }
-    assert stems_of(named(labels)) is None
+    assert set(groups_found(named(labels)).values()) == {None}
 
 
 def test_a_recording_that_holds_several_classes_is_one_group():
     manifest = named({f"{c}/{c}_rec{r}_{n}.wav": c for c in CLASSES for r in range(6) for n in range(4)})
-    grouped = grouped_by(manifest, compile_group_by(stems_of(manifest).group_by))
-    assert {entry.vessel for entry in grouped.entries} == {f"rec{r}" for r in range(6)}
+    assert set(groups_found(manifest).values()) == {f"rec{r}" for r in range(6)}
 
 
-def test_stems_too_few_to_split_by_are_named_without_an_option():
-    found = stems_of(named({f"{c}/{c}_rec{r}_{n}.wav": c for c in CLASSES for r in range(2) for n in range(9)}))
-    assert (found.option, found.test_files_shared) == (None, found.test_files)
-    assert "too few to split by" in found.describe()
+def test_of_two_tapes_a_class_one_is_tested_and_with_only_one_there_is_no_split():
+    labels = {f"{c}/{c}{r}_{n}.wav": c for c in CLASSES for r in range(2) for n in range(9)}
+    assert len(set(groups_found(named(labels)).values())) == 6
+    with pytest.raises(InputError, match=r'share a stem .* class "seal" has 1 group, too few .* split by recording'):
+        groups_found(named({name: label for name, label in labels.items() if "seal1" not in name}))
 
 
 @pytest.mark.parametrize("style", ["tape and padded number", "class, recording, number", "SoundTrap", "copies"])
-@pytest.mark.parametrize("given_split", [[], ["--split.by", "recording"]])
-def test_the_printed_option_is_one_that_the_command_takes(tmp_path, capsys, style, given_split):
+def test_a_split_by_recording_is_left_alone_and_told_of_an_option_that_works(tmp_path, capsys, style):
+    given_split = ["--split.by", "recording"]
     name = NAMED_AFTER_A_SOURCE[style]
     write_sounds(tmp_path, *(f"{'ab'[s % 2]}/{name('ab'[s % 2], s, n)}.wav" for s in range(8) for n in range(1, 6)))
     main(["audit", str(tmp_path), *given_split])
     text = capsys.readouterr().out
-    assert "8 of 8 test files share" in text
+    assert "8 of 8 test files has the" in text
     assert "none" not in text.replace(str(tmp_path), "")
     option = text[text.rindex("--group_by") :].splitlines()[0]
     main(["audit", str(tmp_path), *given_split, "--json", "true", *shlex.split(option)])
@@ -122,12 +120,23 @@ def test_the_printed_option_is_one_that_the_command_takes(tmp_path, capsys, styl
     assert (found["leaks"], found["shared_stems"], found["unchecked"]) == ([], None, [])
 
 
-def test_a_run_gets_the_audits_own_warning(tmp_path):
-    write_sounds(tmp_path, *(f"{c}/{c}_{c}{r}_{n}.wav" for c in "ab" for r in range(4) for n in range(5)))
-    manifest = read_corpus(tmp_path)
-    (warning,) = warnings_for(manifest, make_split(manifest, SplitSettings()), TrainSettings())
-    assert (warning,) == audit(tmp_path).warnings
-    assert warning.endswith("--group_by '^(.+)_'")
+def test_train_and_test_folders_that_share_tapes_are_split_again_unless_asked_for(tmp_path):
+    parts = ("train", "train", "train", "test")
+    write_sounds(
+        tmp_path, *(f"{part}/{c}/{c}{r}_{n}.wav" for c in "ab" for r in range(5) for n, part in enumerate(parts))
+    )
+    found, asked = audit(tmp_path), audit(tmp_path, split=SplitSettings(by="corpus"))
+    assert (found.split.kind, found.total.vessels, found.warnings) == ("group", 10, ())
+    assert any("own split is not used, since 10 of its 10 test files" in note for note in found.notes)
+    assert (asked.split.kind, asked.shared_stems.test_files_shared) == ("corpus", 10)
+
+
+def test_a_detector_s_clips_are_grouped_by_their_tapes_too(tmp_path):
+    write_sounds(
+        tmp_path, *(f"{c}/{c[0]}{r}_{n}.wav" for c in ("orca", "background") for r in range(6) for n in range(4))
+    )
+    found = audit(tmp_path, task="detect")
+    assert (found.split.kind, found.total.vessels, found.leaks) == ("group", 12, ())
 
 
 def test_sources_that_are_not_known_are_called_unchecked(tmp_path):
@@ -138,8 +147,5 @@ def test_sources_that_are_not_known_are_called_unchecked(tmp_path):
 
 @needs_shared
 def test_esc10_is_grouped_by_its_freesound_sources_and_not_its_folds():
-    pattern = stems_of(read_corpus(SHARED / "esc10")).group_by
-    manifest = read_corpus(SHARED / "esc10", group_by=pattern)
-    sources = {entry.name: entry.name.rpartition("/")[2].split("-")[1] for entry in manifest.entries}
-    assert partition({entry.name: entry.vessel for entry in manifest.entries}) == partition(sources)
-    assert stems_of(manifest) is None
+    groups = groups_found(named(by_name(read_corpus(SHARED / "esc10"), "label")))
+    assert partition(groups) == partition({name: name.rpartition("/")[2].split("-")[1] for name in groups})

@@ -1,0 +1,82 @@
+"""What differs between classifying and detecting. Each workflow looks its task up once, and hands the pieces down."""
+
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from sonar_cls.data.annotations.synthetic_calls import simulate_calls
+from sonar_cls.data.audits.cautions import clip_cautions, event_cautions
+from sonar_cls.data.audits.measuring import FindCautions
+from sonar_cls.data.corpora.manifest import Manifest
+from sonar_cls.data.corpora.synthetic import simulate_vessels
+from sonar_cls.data.reading import read_annotated, read_labelled
+from sonar_cls.data.splits.mending import Splitter, mended_split
+from sonar_cls.data.splits.recordings import split_recordings
+from sonar_cls.data.splits.splitting import Split, make_split
+from sonar_cls.settings import Paths, SplitSettings, TrainSettings
+
+if TYPE_CHECKING:
+    from sonar_cls.training.objectives import Objective
+    from sonar_cls.training.scoring import Scorer
+
+
+@dataclass(frozen=True)
+class Task:
+    """The pieces that need torch are given by name, so that an audit or a command's help need not wait for it.
+
+    Attributes:
+        read: From the user's data to a manifest.
+        split: Divides a manifest just as the settings say.
+        cautions: Finds what would make its scores mislead.
+        simulate: Writes synthetic data to a folder.
+        simulated: What that data holds, in a word.
+        command: The one that puts a finished run to use.
+    """
+
+    read: Callable[[Paths, TrainSettings], Manifest]
+    split: Splitter
+    cautions: FindCautions
+    simulate: Callable[[Path], Path]
+    simulated: str
+    command: str
+    objective_name: str
+    scorer_name: str
+
+    def divide(self, manifest: Manifest, settings: SplitSettings) -> tuple[Manifest, Split]:
+        """The manifest with the groups that its names show, and the split that a run gets."""
+        return mended_split(manifest, settings, self.split)
+
+    @property
+    def objective(self) -> "Objective":
+        return cast("Objective", pkgutil.resolve_name(self.objective_name)())
+
+    @property
+    def scorer(self) -> "Scorer":
+        return cast("Scorer", pkgutil.resolve_name(self.scorer_name))
+
+
+# By `TrainSettings.task`.
+TASKS = {
+    "classify": Task(
+        read=read_labelled,
+        split=make_split,
+        cautions=clip_cautions,
+        simulate=simulate_vessels,
+        simulated="vessels",
+        command="predict",
+        objective_name="sonar_cls.training.objectives:OneLabel",
+        scorer_name="sonar_cls.training.scoring:score_classifier",
+    ),
+    "detect": Task(
+        read=read_annotated,
+        split=split_recordings,
+        cautions=event_cautions,
+        simulate=simulate_calls,
+        simulated="calls",
+        command="detect",
+        objective_name="sonar_cls.training.objectives:SeveralLabels",
+        scorer_name="sonar_cls.training.scoring:score_detection",
+    ),
+}

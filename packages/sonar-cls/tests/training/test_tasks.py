@@ -1,0 +1,56 @@
+"""What every task in the registry must do."""
+
+import subprocess
+import sys
+from dataclasses import replace
+from typing import get_args, get_type_hints
+
+import pytest
+import torch
+from sonar_cls import InputError, TrainSettings, audit, train
+from sonar_cls.cli.commands import COMMANDS
+from sonar_cls.data.splits.leakage import find_leaks
+from sonar_cls.study.page import COMPARISONS
+from sonar_cls.workflows.tasks import TASKS
+
+DATA = {"classify": "tones", "detect": "calls"}
+
+
+def test_the_settings_and_the_studies_know_the_tasks_that_there_are():
+    assert set(get_args(get_type_hints(TrainSettings)["task"])) == TASKS.keys() == COMPARISONS.keys()
+    assert {task.command for task in TASKS.values()} <= COMMANDS.keys()
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_a_task_trains_on_the_split_that_its_audit_shows_and_reports_its_score(name, request, detecting, tmp_path):
+    task, data = TASKS[name], request.getfixturevalue(DATA[name])
+    settings = replace(detecting, task=name, backbone="none")
+    manifest, split = task.divide(task.read(data, settings), settings.split)
+    assert (set(split.parts), find_leaks(manifest, split)) == ({"train", "validation", "test"}, ())
+    metrics = train([data], tmp_path, settings)
+    assert metrics["split"]["fingerprint"] == audit(data, task=name).split.fingerprint
+    assert min(metrics[part][task.objective.score] for part in ("validation", "test")) > 0.9
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_a_tasks_objective_is_best_where_the_logits_are_right(name):
+    objective, targets = TASKS[name].objective, torch.eye(3)
+    right, wrong = 20 * targets - 10, 20 * targets.roll(1, 0) - 10
+    assert (
+        objective.losses(right, targets, torch.ones(3)).max()
+        < 1e-3
+        < objective.losses(wrong, targets, torch.ones(3)).min()
+    )
+    assert objective.scores(right, targets)[objective.score] == 1
+    torch.testing.assert_close(objective.probabilities(right), targets, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize(("name", "option"), [("classify", {"all_heard": True}), ("detect", {"subfolders": "vessel"})])
+def test_an_option_of_another_task_is_refused(name, option, request):
+    with pytest.raises(InputError, match=f"`{next(iter(option))}` is for"):
+        audit(request.getfixturevalue(DATA[name]), task=name, **option)
+
+
+def test_naming_train_and_auditing_import_no_torch(tones):
+    code = f"import sys, sonar_cls; sonar_cls.train; sonar_cls.audit({str(tones)!r}); sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
