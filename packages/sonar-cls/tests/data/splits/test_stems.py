@@ -6,7 +6,7 @@ from collections import defaultdict
 
 import pytest
 from corpus_layouts import SHARED, by_name, needs_shared, write_sounds
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from sonar_cls import InputError, SplitSettings, audit
 from sonar_cls.cli import main
@@ -70,6 +70,7 @@ def partition(groups):
 
 @pytest.mark.parametrize("style", NAMED_AFTER_A_SOURCE)
 @settings(derandomize=True, deadline=None, max_examples=8)
+@example([3] * 9 + [8] + [11] * 5)  # In base 36, just over half of these cuts end in a letter.
 @given(st.lists(st.integers(3, 20), min_size=15, max_size=24))
 def test_the_default_split_keeps_the_sources_in_the_names_whole(style, cuts):
     source_of = {}

@@ -52,13 +52,17 @@ class SharedStems:
 
 @dataclass(frozen=True)
 class Grouping:
-    """What a pattern makes of the sampled files. A cell is the files of one class in one group."""
+    """What a pattern makes of the sampled files. A cell is the files of one class in one group.
+
+    A file that it does not match counts among the `groups`, so that a pattern is not the widest for fitting few.
+    """
 
     pattern: str
     kind: str
     groups: int
     cells: frozenset[frozenset[int]]
     is_pure: bool
+    divides_every_class: bool
 
     @property
     def is_telling(self) -> bool:
@@ -90,7 +94,8 @@ def likeliest_groupings(manifest: Manifest) -> Iterator[Grouping]:
     stems = [each for each in tried(stem_patterns(names), "stem") if all(each.cells != day.cells for day in dates)]
     wider = sorted(tried(without_class_patterns(names), "stem"), key=lambda each: each.groups)
     # A stem that stays within a class is a source, and the widest such stem leaks least.
-    for grouping in sorted((each for each in dates + stems if each.is_pure), key=lambda each: each.groups):
+    pure = (each for each in dates + stems if each.is_pure)
+    for grouping in sorted(pure, key=lambda each: (not each.divides_every_class, each.groups)):
         alike = (each for each in wider if each.cells == grouping.cells and each.groups < grouping.groups)
         yield from (replace(each, is_pure=True) for each in alike)
         yield grouping
@@ -117,7 +122,8 @@ def _grouping(pattern: str, kind: str, names: list[str], labels: list[str]) -> G
     for (group, _), cell in cells.items():
         largest[group] = max(largest[group], len(cell))
     is_pure = largest.total() >= _PURE_SHARE * sum(sizes)
-    return Grouping(pattern, kind, len(largest), frozenset(map(frozenset, cells.values())), is_pure)
+    groups, divides = len(largest) + len(names) - sum(sizes), min(groups_of_class.values()) > 1
+    return Grouping(pattern, kind, groups, frozenset(map(frozenset, cells.values())), is_pure, divides)
 
 
 def _crossing(manifest: Manifest, split: Split, grouping: Grouping) -> SharedStems | None:
