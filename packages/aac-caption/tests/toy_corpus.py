@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from aac_caption.settings import AdaptSettings, Architecture, Decoding, TrainSettings
-from aac_caption.training.train_and_adapt import train
+from aac_caption.workflows.training import train
 from audiofeat import EncoderSettings
 
 SOUNDS = {"dog": "a dog barks", "bird": "a bird sings", "car": "a car passes", "rain": "rain falls"}

@@ -4,7 +4,6 @@ from .corpora.domains import load_domain as load_domain
 from .corpora.manifest import CaptionedClip as CaptionedClip
 from .corpora.manifest import Manifest as Manifest
 from .inference.captioner import Captioner as Captioner
-from .inference.timelines import TimedCaption as TimedCaption
 from .metrics.accumulating import CaptionMetric as CaptionMetric
 from .metrics.accumulating import CaptionMetrics as CaptionMetrics
 from .metrics.fetching import fetch_tools as fetch_tools
@@ -15,6 +14,7 @@ from .metrics.scoring import unavailable_metrics as unavailable_metrics
 from .model.caption_model import ScoredCaption as ScoredCaption
 from .model.tokenizer import build_tokenizer as build_tokenizer
 from .model.tokenizer import load_tokenizer as load_tokenizer
+from .results.timelines import TimedCaption as TimedCaption
 from .settings import AdaptSettings as AdaptSettings
 from .settings import Architecture as Architecture
 from .settings import Decoding as Decoding
@@ -23,6 +23,6 @@ from .settings import InputError as InputError
 from .settings import TrainSettings as TrainSettings
 from .study.running import StudyOutcome as StudyOutcome
 from .study.running import run_study as run_study
-from .training.train_and_adapt import adapt as adapt
-from .training.train_and_adapt import lightning_modules as lightning_modules
-from .training.train_and_adapt import train as train
+from .training.starts import lightning_modules as lightning_modules
+from .workflows.training import adapt as adapt
+from .workflows.training import train as train

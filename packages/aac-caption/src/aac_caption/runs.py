@@ -1,23 +1,31 @@
 """Where a captioning run lives, and what it records of how it was asked for. Imports nothing heavy."""
 
-import json
-from collections.abc import Callable, Mapping
-from dataclasses import asdict
+import logging
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
-from audiofeat import backbone_names
+from audiofeat import absolute_backbones
 from petl_methods import InputError
-from petl_methods.experiment.files import RunFolder
+from petl_methods.experiment.files import RunFolder, is_first_process, write_json
 from petl_methods.experiment.settings import build_settings, flatten
 from petl_methods.experiment.study import folder_name
 
-from aac_caption.presets import RELEASED_SMALL
+from aac_caption.corpora import audio_files
+from aac_caption.metrics.scoring import unavailable_metrics
+from aac_caption.migrations import upgraded_config
 from aac_caption.settings import FitSettings
 
+logger = logging.getLogger(__name__)
 SettingsT = TypeVar("SettingsT", bound=FitSettings)
 TEST_CAPTIONS = "test_captions.csv"
 TUNINGS = "tunings"
+# A folder that happens to have one of these names must not change what the word means.
+_WORDS = ("animals", "vehicles", "passt", "passt-30s", "precomputed")
+PAGE = "listen.html"
+_TRAINING_CLIPS = "training_clips.json"
+_TRAINING_CLIPS_VERSION = 1
 
 
 def run_folder(path: str | Path) -> RunFolder:
@@ -42,19 +50,41 @@ def reads_embeddings(run: RunFolder) -> bool:
     return bool(flatten(run.read_json("model.json")).get("encoder.folder"))
 
 
+def is_corpus_of(run: RunFolder, data: str | Path) -> bool:
+    return bool(run.config().get("data") == str(Path(data).expanduser().resolve()))
+
+
+def audio_folder_of(run: RunFolder, data: str | Path) -> str | None:
+    """The audio folder that `run` was given, if `data` is its corpus or has no audio beside it."""
+    folder = run.config().get("audio")
+    return folder if folder and Path(folder).is_dir() and (is_corpus_of(run, data) or not audio_files(data)) else None
+
+
+def training_digests(run: RunFolder) -> set[str] | None:
+    """Those of the clips that the run has trained on, if it has kept them."""
+    if not (run.path / _TRAINING_CLIPS).is_file():
+        return None
+    record = run.read_json(_TRAINING_CLIPS)
+    if record.get("format_version") != _TRAINING_CLIPS_VERSION or "digests" not in record:
+        raise InputError(f"{run.path / _TRAINING_CLIPS} is damaged, or of a newer version. Copy it again, or upgrade.")
+    return set(record["digests"])
+
+
+def write_training_digests(run: RunFolder, digests: set[str]) -> None:
+    write_json(run.path / _TRAINING_CLIPS, {"format_version": _TRAINING_CLIPS_VERSION, "digests": sorted(digests)})
+
+
 def absolute(name: str | Path) -> str:
     """A file or folder as it is found from anywhere. Any other name, such as a hub model's, stays as it is."""
     path = Path(name).expanduser()
-    # A folder that happens to be called "animals" or "passt" must not change what the word means.
-    is_word = str(name).lower() in ("animals", "vehicles", "passt", "passt-30s", "precomputed")
+    is_word = str(name).lower() in _WORDS
     return str(path.resolve()) if not is_word and len(path.name) < 256 and path.exists() else str(name)
 
 
 def absolute_encoder(name: str | Path) -> str:
     """`absolute` of each of the backbones that are joined in an encoder's name."""
-    if absolute(name) != str(name):
-        return absolute(name)
-    return "+".join(absolute(source) + (f":{blocks}" if blocks else "") for source, blocks in backbone_names(name))
+    is_single = absolute(name) != str(name) or str(name).lower() in _WORDS
+    return absolute(name) if is_single else absolute_backbones(str(name))
 
 
 def as_config(settings: FitSettings, **paths: str | Path) -> dict[str, Any]:
@@ -62,32 +92,30 @@ def as_config(settings: FitSettings, **paths: str | Path) -> dict[str, Any]:
     return {name: str(Path(path).expanduser().resolve()) for name, path in paths.items()} | _anchored(asdict(settings))
 
 
-def settings_for(
-    folder: RunFolder, settings: SettingsT, paths: Mapping[str, str | Path], overwrite: bool = False
-) -> tuple[SettingsT, dict[str, Any]]:
-    """The settings to train with in `folder`, and what it should record as asked for.
+@dataclass(frozen=True)
+class Request(Generic[SettingsT]):
+    """A run that has been asked for. `asked` is what its folder records: the settings as given, and the `paths`."""
 
-    The command that started a run of release 0.1 still means that run, though the presets have changed since.
-    """
-    asked = as_config(settings, **paths)
-    if overwrite or not (folder.is_finished or folder.resume_file.exists()):
-        return settings, asked
-    if "min_steps" in (stored := folder.record()["asked"]):
-        return settings, asked
-    before, now = flatten(stored), flatten(json.loads(json.dumps(asked)))
-    small, released = flatten(settings.PRESETS["small"]), RELEASED_SMALL[type(settings).__name__]
-    then = now | {
-        key: released[key]
-        for key in released
-        if now[key] == small.get(key) and before.get(key, released[key]) == released[key]
-    }
-    defaults = flatten(json.loads(json.dumps(as_config(type(settings)()))))
-    if any(
-        value != before.get(key, defaults.get(key)) for key, value in then.items() if not key.startswith("hardware.")
-    ):
-        return settings, asked
-    values = {key: value for key, value in then.items() if key not in paths}
-    return build_settings(type(settings), values, {"min_steps": 0}), stored | {"hardware": asked["hardware"]}
+    folder: RunFolder
+    settings: SettingsT
+    asked: dict[str, Any]
+    paths: dict[str, str | Path]
+    overwrite: bool
+    progress: bool
+
+    @classmethod
+    def checked(
+        cls, out: str | Path, settings: SettingsT, paths: dict[str, str | Path], overwrite: bool, progress: bool
+    ) -> "Request[SettingsT]":
+        """Refuses, before any slow work, a folder that cannot be used. An unfinished run keeps its own settings."""
+        folder, asked = run_folder(out), as_config(settings, **paths)
+        for name, reason in unavailable_metrics(settings.metrics).items():
+            logger.warning("%s will be left out of the scores. %s", name, reason)
+        folder.check_free(asked, overwrite)
+        if folder.resume_file.exists() and not overwrite:
+            own = {key: value for key, value in upgraded_config(folder.config()).items() if key not in paths}
+            settings = replace(build_settings(type(settings), own), hardware=settings.hardware)
+        return cls(folder, settings, asked, paths, overwrite, progress and is_first_process(settings.hardware))
 
 
 def _anchored(value: Any) -> Any:

@@ -10,11 +10,39 @@ from petl_methods import InputError
 from petl_methods.experiment.hardware import Hardware
 from petl_methods.experiment.settings import WithPresets, build_settings, require_positive
 
-from aac_caption.presets import ADAPT_PRESETS, TRAIN_PRESETS
-
+WINDOW_SECONDS = (0.1, 600)
 MAX_BEAMS = 64
 MAX_DRAWS = 128
 MAX_CAPTION_TOKENS = 256
+
+_THESIS = {
+    "epochs": 20,
+    "batch_size": 8,
+    "learning_rate": 1e-5,
+    "weight_decay": 0.01,
+    "schedule": "constant",
+    "label_smoothing": 0.0,
+    "mixup": 0.0,
+    "masking": 0.0,
+    "select": "loss",
+    "validate_every": 1000,
+}
+_THESIS_MODEL = {"width": 768, "encoder_layers": 4, "decoder_layers": 4, "heads": 12, "standardise": False}
+
+_SMALL = {"batch_size": 40, "label_smoothing": 0.1, "mixup": 0.0, "masking": 0.0}
+_SMALL_MODEL = {"width": 192, "decoder_layers": 2, "init": "scaled"}
+
+TRAIN_PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "thesis": _THESIS | {"encoder": {"output": "scene"}, "model": _THESIS_MODEL, "decoding": {"min_tokens": 5}},
+    "small": _SMALL
+    | {"epochs": 6, "learning_rate": 1e-3, "weight_decay": 0.1, "model": _SMALL_MODEL, "decoding": {"draws": 64}},
+}
+ADAPT_PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "thesis": _THESIS | {"method": "full"},
+    "small": _SMALL | {"epochs": 2},
+}
 
 
 def _require_share(settings: object, *names: str) -> None:
@@ -58,7 +86,7 @@ class Decoding:
 
     Args:
         beams: 1 is greedy.
-        min_tokens: A caption has at least this many. `train` lowers the default if most captions are shorter.
+        min_tokens: A caption has at least this many. By default 5, or as many as the shortest training caption.
         max_tokens: A caption is cut off at this many.
         no_repeat: No run of this many tokens occurs twice in a caption. 0 allows any.
         length_penalty: A caption's log-probability is divided by its length to this power. Higher favours longer.
@@ -67,7 +95,7 @@ class Decoding:
     """
 
     beams: int = 4
-    min_tokens: int = 5
+    min_tokens: int | None = None
     max_tokens: int = 62
     no_repeat: int = 3
     length_penalty: float = 1.0
@@ -78,7 +106,7 @@ class Decoding:
             raise InputError(f"beams must be from 1 to {MAX_BEAMS}, not {self.beams}.")
         if not 0 <= self.draws <= MAX_DRAWS:
             raise InputError(f"draws must be from 0 to {MAX_DRAWS}, not {self.draws}.")
-        if not 1 <= self.min_tokens <= self.max_tokens <= MAX_CAPTION_TOKENS:
+        if not 1 <= (1 if self.min_tokens is None else self.min_tokens) <= self.max_tokens <= MAX_CAPTION_TOKENS:
             raise InputError(f"decoding needs 1 <= min_tokens <= max_tokens <= {MAX_CAPTION_TOKENS}.")
         if self.no_repeat < 0 or not -10 <= self.length_penalty <= 10:
             raise InputError("no_repeat cannot be negative, and length_penalty must be from -10 to 10.")
@@ -86,7 +114,7 @@ class Decoding:
 
 def check_decoding(changes: Mapping[str, Any]) -> None:
     """Refuses changes that would suit no run's search, before a run is loaded."""
-    build_settings(Decoding, {"min_tokens": 1, "max_tokens": MAX_CAPTION_TOKENS}, changes)
+    build_settings(Decoding, {"max_tokens": MAX_CAPTION_TOKENS}, changes)
 
 
 def check_n_best(count: int) -> None:
@@ -99,7 +127,7 @@ class FitSettings(WithPresets):
     """What training and adaptation have in common.
 
     Args:
-        audio: The folder of the corpus's audio, if it is not beside the captions. adapt remembers the run's.
+        audio: The folder of the corpora's audio, if it is not beside the captions. adapt remembers the run's.
         domain: animals, vehicles, a file of keywords, or a list like water=rain,river. The test scores are then also
             given inside and outside it.
         train_on: The clips to train and validate on. By default the domain's, or all with a domain token.

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from aac_caption.cli import main
-from aac_caption.demo.running import run_demo
-from aac_caption.demo.scenes import make_scenes
+from aac_caption.cli import COMMANDS, main
+from aac_caption.corpora.scenes import make_scenes
 from aac_caption.inference.captioner import Captioner
-from aac_caption.model.caption_model import CaptionModel
+from aac_caption.model.caption_model import CaptionModel, ScoredCaption
+from aac_caption.workflows.demo import demo as run_demo
 from audiofeat.testing import write_tiny_backbone, write_tiny_passt
 from petl_methods.errors import InputError
 
@@ -45,7 +45,7 @@ def noise(path, seconds, rate=16000):
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
-    return folder, run_demo(folder, str(write_tiny_backbone(folder / "backbone")), 48)
+    return folder, run_demo(out=folder, encoder=str(write_tiny_backbone(folder / "backbone")), scenes=48)
 
 
 def test_the_demo_labels_its_scenes_as_synthetic_and_can_be_repeated(demo, capsys):
@@ -62,8 +62,11 @@ def test_files_of_any_length_are_captioned_and_a_broken_one_loses_nothing(demo, 
     for name, seconds, rate in [(" a.wav", 0.02, 8000), ("night/=b.flac", 65, 22050), ("z.wav", 2, 44100)]:
         noise(tmp_path / "in" / name, seconds, rate)
     (tmp_path / "in/broken.wav").write_text("no audio")
+    (tmp_path / "in/site").symlink_to(tmp_path / "unplugged")
     arguments = ["caption", demo[0] / "generic", tmp_path / "in", "--tuning", "animals", "--out", tmp_path / "out.csv"]
-    assert fails(capsys, *arguments) == "error: 1 of 4 files could not be read."
+    assert fails(capsys, *arguments) == "error: 2 of 5 files could not be read."
+    assert rows_of(tmp_path / "out.csv")[-2][0:3:2] == ["night/=b.flac", "65.0"]
+    fails(capsys, *arguments, "--window_seconds", 0, "--overwrite")
     header, *rows = rows_of(tmp_path / "out.csv")
     assert header == ["file_name", "caption_predicted"]
     assert [name for name, _ in rows] == [" a.wav", "night/=b.flac", "z.wav"]
@@ -130,7 +133,7 @@ def test_a_run_on_precomputed_embeddings_captions_without_its_training_folder(to
     ("name", "content", "message"),
     [
         ("model.safetensors", "cut short", "is damaged"),
-        ("model.json", '{"format_version": 3}', "Upgrade"),
+        ("model.json", '{"format_version": 4}', "Upgrade"),
         ("model.json", '{"format_version": 1}', "is damaged"),
     ],
 )
@@ -142,15 +145,15 @@ def test_a_damaged_or_newer_run_is_one_clear_line(toy, generic, tmp_path, capsys
 
 def test_help_and_a_mistyped_option_or_method_import_nothing_heavy(generic):
     script = (
-        "import sys, contextlib\nfrom aac_caption.cli import main\n"
-        "for name in ('train', 'adapt', 'caption', 'evaluate', 'study', 'demo'):\n"
-        "    with contextlib.suppress(SystemExit): main([name, '--help'])\n"
+        "import sys, contextlib\nfrom aac_caption.cli import COMMANDS, main\n"
+        "for name in COMMANDS:\n"
+        "    with contextlib.suppress(SystemExit): main([name, '--help_all'])\n"
         "run = sys.argv[1]\n"
         "for line in (['adapt', run, 'x', '--method=lorra'], ['train', 'x', '--metrics=ciderr'],\n"
         "             ['train', 'x', '--epoch_s=1'],\n"
         "             ['caption', run, 'x', '--decoding.beems=2'], ['evaluate', run, 'x', '--metrics=ciderr']):\n"
         "    with contextlib.suppress(SystemExit): main(line)\n"
-        "assert not {'torch', 'transformers', 'lightning', 'datasets', 'scipy'} & set(sys.modules)"
+        "assert not {'torch', 'transformers', 'lightning', 'datasets'} & set(sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", script, generic], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -158,18 +161,25 @@ def test_help_and_a_mistyped_option_or_method_import_nothing_heavy(generic):
     assert " ".join(done.stdout.split()).count("Captions per step") == 2
 
 
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_commands_help_fits_one_screen(capsys, name):
+    with pytest.raises(SystemExit, match="0"):
+        run(name, "--help")
+    assert len(capsys.readouterr().out.splitlines()) <= 24
+
+
 def test_an_interrupted_table_of_captions_goes_on_where_it_stopped(toy, generic, tmp_path, monkeypatch):
     command = ["caption", str(generic), *map(str, toy.test_files), "--out"]
     main([*command, str(tmp_path / "whole.csv")])
-    stream, asked = Captioner.stream, []
+    stream, asked = Captioner._stream_ranked, []
 
-    def interrupted_once(self, paths):
+    def interrupted_once(self, paths, count):
         asked.append(len(paths))
-        yield from islice(stream(self, paths), 5 if len(asked) == 1 else None)
+        yield from islice(stream(self, paths, count), 5 if len(asked) == 1 else None)
         if len(asked) == 1:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Captioner, "stream", interrupted_once)
+    monkeypatch.setattr(Captioner, "_stream_ranked", interrupted_once)
     with pytest.raises(SystemExit, match="130"):
         main([*command, str(tmp_path / "out.csv")])
     main([*command, str(tmp_path / "out.csv")])
@@ -205,11 +215,11 @@ def test_no_output_replaces_an_input_even_with_overwrite(toy, generic, tmp_path,
 
 
 def test_an_interrupted_job_is_not_dropped_by_another_with_the_same_out(toy, generic, tmp_path, monkeypatch, capsys):
-    def interrupted(self, paths):
-        yield "a dog barks"
+    def interrupted(self, paths, count):
+        yield [ScoredCaption("a dog barks", 0)]
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Captioner, "stream", interrupted)
+    monkeypatch.setattr(Captioner, "_stream_ranked", interrupted)
     out = ["--out", tmp_path / "out.csv"]
     with pytest.raises(SystemExit, match="130"):
         run("caption", generic, *toy.test_files[:2], *out)

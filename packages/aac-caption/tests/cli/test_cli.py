@@ -157,3 +157,17 @@ def test_keywords_that_the_terminal_cannot_show_are_escaped(write_csv):
 def test_fetch_says_what_is_ready_and_fails_if_something_is_not(run):
     assert "ready: rouge_l\nunavailable: meteor." in run("fetch", "--check", "--metrics", "rouge_l,meteor", status=1)
     assert "unavailable" not in run("fetch", "--metrics", "fast")
+
+
+def test_intervals_resample_groups_so_that_more_cuts_of_the_same_tapes_do_not_narrow_them(write_csv, capsys):
+    def interval(cuts):
+        names = [(f"{tape}-{cut}.wav", tape) for tape in range(6) for cut in range(cuts)]
+        truth = write_csv("a.csv", ("file_name", "caption", "group"), *((name, "rain", tape) for name, tape in names))
+        said = write_csv(
+            "b.csv", ("file_name", "caption"), *((name, ["rain", "wind"][tape % 2]) for name, tape in names)
+        )
+        main(["score", str(said), f"--references={truth}", "--metrics=rouge_l", "--json"])
+        return json.loads(capsys.readouterr().out)["intervals"]["rouge_l"]
+
+    # Of six tapes that are right by a toss, 1 to 5 are in 97% of the draws.
+    assert interval(1) == interval(20) == pytest.approx([1 / 6, 5 / 6])

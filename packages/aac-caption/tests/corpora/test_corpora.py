@@ -185,3 +185,31 @@ def test_held_out_clips_depend_on_the_seed_and_not_on_the_order_of_rows(write_cs
         return {clip.name for clip in manifest.split("val")}
 
     assert held(rows, 0) == held(rows[::-1], 0) != held(rows, 1)
+
+
+@pytest.mark.parametrize("sizes", [[4] * 10, [1] * 5 + [35], [30, 10], [3, 1, 4, 1, 5, 9, 2, 6, 5, 4]])
+def test_held_out_clips_share_no_group_with_training(write_csv, sizes):
+    rows = [
+        (f"{tape}-{take}.wav", "a dog barks", f"tape {tape}") for tape, size in enumerate(sizes) for take in range(size)
+    ]
+    corpus = read_corpus(write_csv("a.csv", ("file_name", "caption", "Group"), *rows), audio=False).hold_out()
+    train, held = ({clip.name.partition("-")[0] for clip in corpus.split(name)} for name in ("train", "validation"))
+    assert train.isdisjoint(held)
+    assert 4 <= len(corpus.split("validation")) <= 10
+
+
+def test_one_group_cannot_be_parted(write_csv):
+    table = write_csv("a.csv", ("file_name", "caption", "group"), *((f"{n}.wav", "rain", "x") for n in range(20)))
+    with pytest.raises(InputError, match="in 1 group"):
+        read_corpus(table, audio=False).hold_out()
+
+
+@pytest.mark.parametrize(("name", "link"), [("b.wav", "b.wav"), ("site/b.wav", "site"), ("b.wav", "train")])
+def test_clips_behind_a_link_to_a_drive_that_is_not_there_are_not_left_out(write_csv, tmp_path, name, link):
+    table = write_csv("a.csv", ("file_name", "caption"), ("a.wav", "rain"), (name, "wind"))
+    (tmp_path / "a.wav").touch()
+    (tmp_path / "unrelated").symlink_to(tmp_path / "unplugged")
+    assert read_corpus(table).missing_audio() == {"train": 1}
+    (tmp_path / link).symlink_to(tmp_path / "unplugged")
+    with pytest.raises(InputError, match=f"{link} is a link to .*unplugged, which is not there"):
+        read_corpus(table)

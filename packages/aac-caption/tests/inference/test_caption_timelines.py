@@ -4,6 +4,7 @@ import csv
 import re
 import shutil
 import tracemalloc
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -22,7 +23,7 @@ from aac_caption import (
     train,
 )
 from aac_caption.cli import main
-from aac_caption.inference.timelines import clock
+from aac_caption.results.timelines import clock
 from aac_caption.runs import run_folder
 from audiofeat import AudioError, EncoderSettings
 from audiofeat.encoders.waveform import touching_windows
@@ -74,8 +75,8 @@ def tones(tmp_path_factory):
 
 
 def test_a_runs_notes_name_audio_in_two_splits_and_a_file_cut_short(tones):
-    assert "1 of 2 test clips have audio identical" in tones.notes
-    assert "'14.flac' is '0.wav' of train" in tones.notes
+    assert "1 of 12 train clips are copies" in tones.notes
+    assert "'0.wav' is '14.flac' of test" in tones.notes
     assert "3.wav" in tones.notes
 
 
@@ -87,7 +88,7 @@ def test_caption_says_that_a_file_is_cut_short(tones, capsys):
 
 def test_adapt_and_evaluate_remember_where_the_audio_is(tones, tmp_path):
     subset = shutil.copy(tones.folder / "tones.csv", tmp_path / "subset.csv")
-    assert adapt(tones.run, subset, tmp_path / "tuned", AdaptSettings(epochs=1))["clips"]["train"] == 12
+    assert adapt(tones.run, subset, tmp_path / "tuned", AdaptSettings(epochs=1))["clips"]["train"] == 11
     assert run_folder(tmp_path / "tuned").config()["audio"] == str(tones.folder / "elsewhere")
     assert tones.captioner.evaluate(tones.folder / "tones.csv")[0] == {"14.flac": HUM, "15.wav": WHISTLE}
 
@@ -152,10 +153,9 @@ def test_a_run_on_precomputed_embeddings_takes_them_as_an_array_and_has_no_timel
         ),
     ],
 )
-def test_windows_give_each_sound_its_time_with_repeats_joined(tones, tmp_path, capsys, name, text):
+def test_windows_give_each_sound_its_time_with_repeats_joined(tones, tmp_path, name, text):
     command("caption", tones.run, tones.long, "--window_seconds", 1, "--out", tmp_path / name)
     assert (tmp_path / name).read_text(encoding="utf-8-sig") == text
-    assert "lasts" not in capsys.readouterr().err
 
 
 def test_the_page_of_a_long_recording_has_a_card_for_each_caption(tones, tmp_path):
@@ -164,20 +164,64 @@ def test_the_page_of_a_long_recording_has_a_card_for_each_caption(tones, tmp_pat
     assert re.findall(r"data-view='\[([\d.]+), ([\d.]+),", page) == [("0.0", "3.0"), ("3.0", "5.0"), ("5.0", "6.25")]
 
 
-def test_without_windows_a_long_file_gets_a_note(tones, capsys):
-    command("caption", tones.run, tones.long, tones.folder / "elsewhere/0.wav")
-    (note,) = capsys.readouterr().err.splitlines()
-    assert "long.wav lasts 6 s, and this run learnt from clips of about 1 s" in note
-    assert "--window_seconds" in note
+def test_a_long_file_gets_windows_with_no_option(tones, tmp_path, capsys):
+    command("caption", tones.run, tones.folder / "elsewhere/1.wav", tones.long, "--out", tmp_path / "a.csv")
+    assert (tmp_path / "a.csv").read_text().splitlines()[1:] == [
+        *(f"1.wav,0.0,1.0,{WHISTLE}", f"long.wav,0.0,3.0,{HUM}"),
+        *(f"long.wav,3.0,5.0,{WHISTLE}", f"long.wav,5.0,6.25,{HUM}"),
+    ]
+    assert "1 file(s) are far longer than the training clips, so each 1 s" in capsys.readouterr().err
+    assert tones.captioner(tones.long) == f"{HUM}; {WHISTLE}"
+    with pytest.raises(InputError, match="Use its timeline"):
+        tones.captioner.n_best(tones.long)
+    command("caption", tones.run, tones.long, "--window_seconds", 0)
+    assert capsys.readouterr().out in (f"long.wav: {HUM}\n", f"long.wav: {WHISTLE}\n")
+
+
+def test_a_run_listens_only_to_the_band_that_it_was_trained_on(tones, tmp_path):
+    for index in range(4):
+        soundfile.write(tmp_path / f"{index}.wav", sound(HUM, rate=8000, seed=index), 8000)
+    rows = (f"{index}.wav,{'train' if index < 2 else 'val'},{HUM}\n" for index in range(4))
+    (tmp_path / "slow.csv").write_text("file_name,split,caption\n" + "".join(rows))
+    encoder = EncoderSettings(f"{tones.folder / 'whisper'}:1")
+    asked = TrainSettings(encoder=encoder, model=Architecture(width=32, decoder_layers=1), epochs=1)
+    train(tmp_path / "slow.csv", tmp_path / "run", replace(asked, decoding=Decoding(max_tokens=4)))
+    captioner, plain = Captioner(tmp_path / "run"), sound(HUM, rate=48000)
+    high = np.hanning(48000) * 0.5 * np.sin(2 * np.pi * 6000 * np.arange(48000) / 48000)
+    heard, above, within = (
+        captioner._heard(plain + more, 48000, True) for more in (0, high, sound(WHISTLE, rate=48000))
+    )
+    assert (above - heard).norm() < 0.01 * (within - heard).norm()
+
+
+def test_a_dead_recorder_a_dropout_and_a_stub_get_no_caption(tones, tmp_path):
+    for samples in (np.zeros(RATE), np.full(RATE, 0.1), sound(HUM, 0.1)):
+        soundfile.write(tmp_path / "a.wav", samples, RATE)
+        assert tones.captioner(tmp_path / "a.wav") == tones.captioner(samples, sample_rate=RATE) == "no signal"
+    soundfile.write(tmp_path / "a.wav", np.concatenate([sound(HUM), np.zeros(2 * RATE), sound(WHISTLE)]), RATE)
+    assert list(tones.captioner.timeline(tmp_path / "a.wav")) == [(0, 1, HUM), (1, 3, "no signal"), (3, 4, WHISTLE)]
+
+
+def test_a_mixed_corpus_finds_its_audio_under_audio_or_where_the_run_had_it(tones, tmp_path):
+    (tmp_path / "two.csv").write_text(f"file_name,caption\n2.wav,{HUM}\n5.wav,{WHISTLE}\n")
+    audio = str(tones.folder / "elsewhere")
+    settings = AdaptSettings(epochs=1, mix=(str(tmp_path / "two.csv"),), audio=audio)
+    assert adapt(tones.run, tones.folder / "tones.csv", tmp_path / "a", settings, test=False)["clips"]["train"] == 13
+    for index in range(3):
+        soundfile.write(tmp_path / f"new-{index}.wav", sound(HUM, seed=50 + index), RATE)
+    rows = (f"new-{index}.wav,{split},{HUM}\n" for index, split in enumerate(["train", "val", "val"]))
+    (tmp_path / "new.csv").write_text("file_name,split,caption\n" + "".join(rows))
+    settings = AdaptSettings(epochs=1, mix=(str(tones.folder / "tones.csv"),))
+    assert adapt(tones.run, tmp_path / "new.csv", tmp_path / "b", settings)["clips"]["train"] == 1 + 12
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--window_seconds", 0], "from 0.1 to 600"),
+        (["--window_seconds", 0.01], "from 0.1 to 600"),
         (["--window_seconds", 1, "--n_best", 2], "whole files"),
         (["--n_best", 0], "from 1 to 64"),
-        (["--out", "a.vtt"], "needs times"),
+        (["--out", "a.vtt", "--n_best", 2], "WebVTT needs"),
         (["--window_seconds", 1, "--out", "a.txt"], "one recording, not 16"),
     ],
 )

@@ -64,11 +64,11 @@ def test_a_packed_batch_has_the_loss_and_gradients_of_each_caption_run_alone(cli
 @pytest.mark.parametrize(
     ("decoding", "method"),
     [
-        (Decoding(max_tokens=20), None),
-        (Decoding(beams=1, max_tokens=12), None),
+        (Decoding(min_tokens=5, max_tokens=20), None),
+        (Decoding(beams=1, min_tokens=5, max_tokens=12), None),
         (Decoding(beams=3, min_tokens=1, max_tokens=6, no_repeat=0, length_penalty=0.5), None),
         (Decoding(beams=2, min_tokens=2, max_tokens=9, no_repeat=1, length_penalty=2.0), None),
-        (Decoding(max_tokens=14, no_repeat=2), "hpt:bins=4+lora:rank=2+adapter:reduction=4+ssf"),
+        (Decoding(min_tokens=5, max_tokens=14, no_repeat=2), "hpt:bins=4+lora:rank=2+adapter:reduction=4+ssf"),
     ],
 )
 def test_beam_search_in_a_padded_batch_finds_what_transformers_finds_for_each_clip_alone(decoding, method):
@@ -93,7 +93,7 @@ def test_beam_search_in_a_padded_batch_finds_what_transformers_finds_for_each_cl
     assert len(set(map(tuple, found))) > 1
 
 
-def test_by_default_a_caption_has_five_tokens_and_no_trigram_twice():
+def test_a_caption_has_its_least_tokens_and_no_trigram_twice():
     network, _ = tiny(2)
     clips = [torch.randn(2, 6) for _ in range(8)]
 
@@ -101,7 +101,7 @@ def test_by_default_a_caption_has_five_tokens_and_no_trigram_twice():
         return len(set(zip(row, row[1:], row[2:], strict=False))) < len(row) - 2
 
     assert any(map(repeats, search(network, clips, Decoding(no_repeat=0, min_tokens=20, max_tokens=20))))
-    assert not any(repeats(row) or len(row) < 5 for row in search(network, clips, Decoding()))
+    assert not any(repeats(row) or len(row) < 5 for row in search(network, clips, Decoding(min_tokens=5)))
 
 
 def test_a_clip_longer_than_any_in_training_is_averaged_down():

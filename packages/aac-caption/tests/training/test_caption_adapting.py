@@ -10,7 +10,7 @@ from aac_caption.inference.captioner import Captioner
 from aac_caption.metrics.scoring import score_captions
 from aac_caption.model.batches import batch_of, caption_row
 from aac_caption.model.caption_model import CaptionModel
-from aac_caption.training.train_and_adapt import adapt, train
+from aac_caption.workflows.training import adapt, train
 from petl_methods.errors import InputError
 from petl_methods.experiment.hardware import Hardware
 from safetensors.torch import load_file

@@ -8,7 +8,7 @@ import pytest
 import soundfile
 from aac_caption import Captioner, adapt, read_corpus, score_captions
 from aac_caption.cli import main
-from aac_caption.training.listening import ShownClip, write_page
+from aac_caption.results.listening import ShownClip, write_page
 from playwright.sync_api import expect, sync_playwright
 
 

@@ -1,9 +1,9 @@
 """How long a run trains, what it tells its user, and what it offers to Lightning."""
 
 import csv
-import json
 import shutil
-from dataclasses import replace
+import signal
+from unittest import mock
 
 import lightning.pytorch as lightning
 import numpy as np
@@ -21,9 +21,9 @@ from aac_caption import (
     train,
 )
 from aac_caption.metrics.wording import wording_of
-from aac_caption.runs import as_config, run_folder, settings_for
+from aac_caption.results.scores import results_text
+from aac_caption.runs import run_folder
 from aac_caption.training.length import ended_too_soon, with_enough_steps
-from aac_caption.training.terminal import results_text
 from audiofeat import EncoderSettings
 from petl_methods.experiment.files import write_table
 from toy_corpus import SOUNDS
@@ -79,14 +79,37 @@ def test_wording_counts_words_and_sentences_that_stop_short():
     assert wording == {"words_per_caption": 4, "vocabulary": 12, "unfinished": 0.5}
 
 
-def test_clips_repeated_across_splits_are_named(toy, tmp_path):
+def test_the_training_copy_of_a_held_out_clip_is_left_out(toy, tmp_path):
     data = toy.write(tmp_path)
-    for copy in ("test-3", "validation-1"):
-        shutil.copy(tmp_path / "embeddings/toy-train-7.npy", tmp_path / f"embeddings/toy-{copy}.npy")
+    for original, copy in [("test-3", "train-7"), ("validation-1", "train-8"), ("test-4", "validation-2")]:
+        shutil.copy(tmp_path / f"embeddings/toy-{original}.npy", tmp_path / f"embeddings/toy-{copy}.npy")
     settings = toy.settings(encoder=EncoderSettings("precomputed", folder=tmp_path / "embeddings"))
-    text = results_text(train(data, tmp_path / "run", settings, test=False))
-    assert "1 of 12 validation clips have embeddings identical" in text
-    assert "flatter the test scores: 'toy-test-3.wav' is 'toy-train-7.wav' of train." in text
+    metrics = train(data, tmp_path / "run", settings, test=False)
+    assert metrics["clips"] == {"train": 46, "validation": 11, "test": 13}
+    assert "left out: 'toy-train-7.wav' is 'toy-test-3.wav' of test;" in results_text(metrics)
+
+
+def test_clips_that_a_run_trained_on_are_never_scored_under_another_name(toy, generic, tmp_path):
+    data = toy.write(tmp_path, "new", (("train", 4), ("validation", 2), ("test", 6)))
+    for index in range(6):  # The generator gave these the values of the first corpus's training clips.
+        np.save(file := tmp_path / f"embeddings/new-test-{index}.npy", np.load(file) + (index > 1))
+    captioner = Captioner(generic, encoder=tmp_path / "embeddings")
+    captions, scores = captioner.evaluate(data)
+    assert (list(captions), scores["all"]["clips"]) == ([f"new-test-{index}.wav" for index in range(2, 6)], 4)
+    assert "trained on 2 of these 6 clips" in scores["notes"][0]
+    with pytest.raises(InputError, match="trained on all 4"):
+        captioner.evaluate(data, split="train")
+    assert Captioner(generic).evaluate(toy.data, split="train")[1]["all"]["clips"] == 48
+    settings = toy.adapting(domain=None, embeddings=str(tmp_path / "embeddings"))
+    assert adapt(generic, data, tmp_path / "run", settings)["before"]["all"]["clips"] == 4
+    assert Captioner(tmp_path / "run").evaluate(data)[1]["all"]["clips"] == 4
+
+
+def test_a_tuning_on_another_drive_finds_its_run(toy, generic, tmp_path, monkeypatch):
+    with monkeypatch.context() as windows:
+        windows.setattr("aac_caption.model.caption_model.os", mock.Mock(**{"path.relpath.side_effect": ValueError}))
+        adapt(generic, toy.data, tmp_path / "run", toy.adapting(), test=False)
+    assert Captioner(tmp_path / "run")(toy.test_files[0]) == "a dog barks and then a bird sings"
 
 
 def test_callbacks_and_tensorboard_get_the_validation_scores(toy, generic, tmp_path):
@@ -142,29 +165,32 @@ def test_a_captioner_learns_on_a_gpu_and_says_the_same_on_a_cpu(toy, tmp_path, h
     assert drawing.caption(toy.test_files) == on_cpu.caption(toy.test_files)
 
 
-def test_the_command_that_began_a_small_run_of_release_0_1_still_means_its_recipe(toy, tmp_path):
-    now = TrainSettings.from_preset("small")
-    then = replace(now, learning_rate=1e-3, model=replace(now.model, init="bart"), decoding=Decoding())
-    stored = as_config(then, data=toy.data)
-    del stored["min_steps"], stored["max_clips"], stored["model"]["init"], stored["decoding"]["draws"]
-    (tmp_path / "run.json").write_text(json.dumps({"kind": "aac-caption", "format_version": 1, "asked": stored}))
-    (tmp_path / "resume.pt").touch()
-    run, paths = run_folder(tmp_path), {"data": toy.data}
-    settings, asked = settings_for(run, now, paths)
-    assert settings == replace(then, min_steps=0)
-    run.check_free(asked)
-    assert settings_for(run, now, paths, overwrite=True)[0] == now
-    with pytest.raises(InputError, match="seed was 0 and is now 1"):
-        run.check_free(settings_for(run, replace(now, seed=1), paths)[1])
+def test_an_unfinished_run_goes_on_with_its_own_settings_whatever_the_defaults_have_become(toy, tmp_path):
+    def stop(trainer, _):
+        signal.raise_signal(signal.SIGINT)
+
+    settings, stopping = (
+        toy.settings(epochs=2, weight_decay=None),
+        lightning.callbacks.LambdaCallback(on_validation_end=stop),
+    )
+    with pytest.raises(KeyboardInterrupt):
+        train(toy.data, tmp_path, settings, callbacks=[stopping])
+    config = tmp_path / "config.yaml"
+    config.write_text(config.read_text().replace("weight_decay: 2.0", "weight_decay: 0.25"))
+    train(toy.data, tmp_path, settings, test=False)
+    assert run_folder(tmp_path).config()["weight_decay"] == 0.25
 
 
-def test_captions_shorter_than_the_search_allows_are_noted(toy, generic, tmp_path):
-    # Half of the pairs have "rain falls" in them, and so 7 words where the others have 8.
-    notes = train(toy.data, tmp_path, toy.settings(decoding=Decoding(min_tokens=8, max_tokens=10)), test=False)["notes"]
-    (note,) = (each for each in notes if "fewer than" in each)
-    assert note.startswith("50% of the training captions have fewer than 8 tokens")
-    assert note.endswith("--decoding.min_tokens 7.")
-    assert "fewer than" not in (generic / "metrics.json").read_text()
+def test_the_minimum_length_follows_even_a_few_short_captions_unless_it_was_asked_for(toy, generic, tmp_path):
+    data = tmp_path / "toy.csv"
+    data.write_text(toy.data.read_text().replace("a dog barks and then a bird sings,", "dogs bark,"))
+    train(data, tmp_path / "default", toy.settings(), test=False)
+    train(data, tmp_path / "asked", toy.settings(decoding=Decoding(min_tokens=5)), test=False)
+    data.write_text(toy.data.read_text().replace("a dog barks and then a bird sings,", "a dog barks,"))
+    adapt(generic, data, tmp_path / "adapted", toy.adapting(), test=False)
+    runs = (generic, *(tmp_path / name for name in ("default", "asked", "adapted")))
+    assert [run_folder(run).read_json("model.json")["decoding"]["min_tokens"] for run in runs] == [5, 2, 5, 3]
+    assert TrainSettings.from_preset("thesis").decoding.min_tokens == 5
 
 
 def test_a_corpus_of_short_captions_gets_short_captions_with_no_option(toy, tmp_path):
@@ -173,7 +199,6 @@ def test_a_corpus_of_short_captions_gets_short_captions_with_no_option(toy, tmp_
         for row in csv.DictReader(toy.data.read_text().splitlines())
     ]
     write_table(tmp_path / "short.csv", ["file_name", "split", "caption"], rows)
-    metrics = train(tmp_path / "short.csv", tmp_path / "run", toy.settings(epochs=20, validate_every=40))
+    train(tmp_path / "short.csv", tmp_path / "run", toy.settings(epochs=20, validate_every=40))
     captioner = Captioner(tmp_path / "run")
     assert [captioner(file) for file in toy.test_files] == [caption for _, split, caption in rows if split == "test"]
-    assert not any("fewer than" in note for note in metrics["notes"])

@@ -17,7 +17,7 @@ from aac_caption.model.tokenizer import build_tokenizer
 from aac_caption.runs import as_config
 from aac_caption.settings import Architecture, TrainSettings
 from aac_caption.training import task
-from aac_caption.training.train_and_adapt import train
+from aac_caption.workflows.training import train
 from audiofeat import AudioError, EncoderSettings
 from petl_methods.errors import InputError
 from petl_methods.experiment.hardware import Hardware

@@ -198,3 +198,12 @@ def test_wildcards_are_expanded_where_the_shell_has_not():
 def test_a_hint_is_quoted_for_the_users_shell(monkeypatch, platform, text, typed):
     monkeypatch.setattr(sys, "platform", platform)
     assert quoted(text) == typed
+
+
+@pytest.mark.parametrize("paths", [["a.wav"], ["a.wav", "b.wav"]])
+def test_a_parameter_that_takes_only_a_sequence_gets_one(paths):
+    def count(paths: Sequence[str]) -> None:
+        SHOWN.append(paths)
+
+    run_commands("toy", "", {"count": count}, ["count", *paths])
+    assert SHOWN.pop() == paths

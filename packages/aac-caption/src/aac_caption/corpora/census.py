@@ -1,18 +1,37 @@
 """The counts that help in choosing a domain: its size in each split, and the commonest keywords."""
 
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
+from petl_methods import InputError
 from tabulate import tabulate
 
+from aac_caption.corpora import read_corpus
 from aac_caption.corpora.domains import BUILT_IN, Domain, commonest_keywords, load_domain
 from aac_caption.corpora.manifest import Manifest
 
 FORMAT_VERSION = 1
 
 
+def keywords(
+    corpus: str | Path, *, domain: str | None = None, audio: str | Path | None = None, top: int = 30
+) -> dict[str, Any]:
+    """Count a corpus's commonest keywords, and the clips of each split and domain.
+
+    Args:
+        corpus: A folder of Clotho or AudioCaps, or a CSV of captions.
+        domain: animals, vehicles, a file of keywords, or a list like water=rain,river. By default the first two.
+        audio: The folder of the audio, if it is not beside the captions.
+        top: How many keywords to show. They are counted in the training split, and within `domain` if it is given.
+    """
+    if top < 0:
+        raise InputError(f"`top` is {top}. It must be 0 or more.")
+    chosen = load_domain(domain) if domain else None
+    return census(read_corpus(corpus, audio=audio or True), chosen, top)
+
+
 def census(corpus: Manifest, domain: Domain | None, top: int) -> dict[str, Any]:
-    """Counts of clips by split, for `domain` or else for the built-in ones."""
     corpus = corpus.where(lambda clip: bool(clip.captions))
     members = {of.name: corpus.where(of.contains) for of in ([domain] if domain else map(load_domain, BUILT_IN))}
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -35,12 +36,14 @@ def find_files(manifest: Manifest, root: Path, *, suffix: str | None = None) -> 
     splits_with = Counter(clip.name for clip in manifest)
     loose = _in_folder(root / "audio", manifest.clips, suffix) | _in_folder(root, manifest.clips, suffix)
     found = {key: file for key, file in loose.items() if splits_with[key[1]] == 1}
-    level = [root]
+    level, searched = [root], [root / "audio"]
     for _ in range(_SPLIT_FOLDER_DEPTH + 1):
         found |= _in_split_folders(level, manifest, found, suffix)
         if len(found) == len(manifest):
-            break
+            return found
+        searched += level
         level = [Path(entry) for folder in level for entry in _entries(folder) if entry.is_dir()]
+    _refuse_broken_links(searched, [clip for clip in manifest if clip.captions and clip.key not in found])
     if unclear := sorted({name for _, name in loose.keys() - found.keys()}):
         logger.warning(
             "%s: a name that is in several splits needs a file in each split's own folder: %s.",
@@ -48,6 +51,17 @@ def find_files(manifest: Manifest, root: Path, *, suffix: str | None = None) -> 
             some(unclear),
         )
     return found
+
+
+def _refuse_broken_links(folders: list[Path], missing: list[CaptionedClip]) -> None:
+    """Clips on a drive that is unplugged must not pass for clips that the user never had."""
+    wanted = {stem(part).lower() for clip in missing for part in re.split(r"[/\\]", clip.name)}
+    wanted |= {name for split in {clip.split for clip in missing} for name in (*SPLIT_NAMES[split], "audio")}
+    for link in (Path(entry) for folder in folders if missing for entry in _entries(folder) if entry.is_symlink()):
+        if stem(link.name.removesuffix(".npy")).lower() in wanted and not link.exists():
+            raise InputError(
+                f"{link} is a link to {link.readlink()}, which is not there. Connect it, or remove the link."
+            )
 
 
 def _in_split_folders(folders: list[Path], manifest: Manifest, found: Files, suffix: str | None) -> Files:

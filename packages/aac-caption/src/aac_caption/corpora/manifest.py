@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 
 from petl_methods import InputError
@@ -36,6 +37,7 @@ class CaptionedClip:
         keywords: From the corpus's metadata, in lower case.
         audio: The audio file, or None where it was not found.
         aliases: Other names that the clip's files go by.
+        group: What it shares with other clips, such as the recording that they were cut from.
     """
 
     split: str
@@ -44,6 +46,12 @@ class CaptionedClip:
     keywords: tuple[str, ...] = ()
     audio: Path | None = None
     aliases: tuple[str, ...] = ()
+    group: str | None = None
+
+    @property
+    def source(self) -> str:
+        """Clips of one source are held out together, and are resampled as one."""
+        return self.name if self.group is None else f"group {self.group}"
 
     @property
     def key(self) -> tuple[str, str]:
@@ -84,16 +92,20 @@ class Manifest:
         return dict(Counter(clip.split for clip in self if clip.audio is None))
 
     def hold_out(self, split: str = "validation", *, fraction: float = 0.1, seed: int = 0) -> "Manifest":
-        """Move some training clips to `split`, for a corpus without one. The order of the rows plays no part."""
-        names = [clip.name for clip in self.split("train")]
+        """Move some training clips to `split`, for a corpus without one. Groups stay whole."""
+        sizes = Counter(clip.source for clip in self.split("train"))
         if split not in ("validation", "test") or split in self.splits:
             raise InputError(f"Clips can be held out only for a validation or test split that {self.name} lacks.")
-        count = max(1, round(fraction * len(names)))
-        if fraction <= 0 or count >= len(names):
+        count = max(1, round(fraction * sizes.total()))
+        if fraction <= 0 or count >= sizes.total() or len(sizes) < 2:
             raise InputError(
-                f"Holding out {fraction:g} of {self.name}'s {len(names)} training clips leaves one side empty. "
-                "Add clips or change the fraction."
+                f"Holding out {fraction:g} of {self.name}'s {sizes.total()} training clips, in {len(sizes)} group(s), "
+                "leaves one side empty. Add clips or groups, or give each clip a split."
             )
-        names.sort(key=lambda name: hashlib.sha256(f"{seed} {name}".encode()).digest())
-        held = {("train", name) for name in names[:count]}
-        return replace(self, clips=tuple(replace(clip, split=split) if clip.key in held else clip for clip in self))
+        # By a hash, so that the order of the rows plays no part. Groups that are far too large come last.
+        order = sorted(sizes, key=lambda name: hashlib.sha256(f"{seed} {name}".encode()).digest())
+        order.sort(key=lambda name: max(sizes[name], 2 * count))
+        before = accumulate((sizes[name] for name in order), initial=0)
+        held = {("train", name) for name, taken in zip(order[:-1], before, strict=False) if taken < count}
+        moved = (replace(clip, split=split) if (clip.split, clip.source) in held else clip for clip in self)
+        return replace(self, clips=tuple(moved))

@@ -25,12 +25,13 @@ def root(path: Path) -> Path:
 
 
 def read_captions(path: Path, default_split: str) -> list[CaptionedClip]:
-    """The clips of one table. Its `split` and `keywords` columns are optional."""
+    """The clips of one table. Its `split`, `group` and `keywords` columns are optional."""
     table = read_table(path, _is_header, expected="file_name and caption (or caption_1, caption_2, ...)")
     name_column = str(columns.name_column(table.columns))
     caption_columns = columns.caption_columns(table.columns)
     captions: dict[tuple[str, str], list[str]] = {}
     keywords: dict[tuple[str, str], dict[str, None]] = {}
+    groups: dict[tuple[str, str], str] = {}
     for row, line in zip(table.rows, table.lines, strict=True):
         split = split_named(row.get("split", default_split))
         if split is None or split == "challenge":
@@ -40,7 +41,9 @@ def read_captions(path: Path, default_split: str) -> list[CaptionedClip]:
             raise InputError(f"{path}, line {line}: {key[1]!r} is repeated. Keep one row of captions for each clip.")
         captions.setdefault(key, []).extend(columns.captions_in(row, caption_columns, path, line))
         keywords.setdefault(key, {}).update(dict.fromkeys(columns.keywords_in(row.get("keywords", ""))))
-    return [CaptionedClip(*key, tuple(captions[key]), tuple(keywords[key])) for key in captions]
+        if (group := row.get("group", "").strip().casefold()) and groups.setdefault(key, group) != group:
+            raise InputError(f"{path}, line {line}: {key[1]!r} is in two groups. Give each clip one.")
+    return [CaptionedClip(*key, tuple(captions[key]), tuple(keywords[key]), group=groups.get(key)) for key in captions]
 
 
 def _is_header(names: Sequence[str]) -> bool:

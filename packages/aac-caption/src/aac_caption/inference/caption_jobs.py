@@ -1,66 +1,78 @@
 """Captioning many files: going on past bad ones and after an interruption, and the form that the results take."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from audiofeat import AudioError
+from audiofeat import AudioError, probe
 from petl_methods.experiment.files import Journal, write_table
 from tqdm import tqdm
 
 from aac_caption.corpora.manifest import Manifest
 from aac_caption.corpora.names import ClipNames
 from aac_caption.inference.captioner import Captioner
-from aac_caption.inference.timelines import TimedCaption, clock, write_timelines
-from aac_caption.training.evaluation import DCASE_COLUMNS, write_captions
-from aac_caption.training.listening import BEST, WORST, ShownClip, write_page
-from aac_caption.training.terminal import printable
+from aac_caption.results.listening import BEST, WORST, ShownClip, write_page
+from aac_caption.results.scores import DCASE_COLUMNS, printable, write_captions
+from aac_caption.results.timelines import TimedCaption, clock, write_timelines
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class CaptionJob:
-    """A file's result is its caption, its `n_best` captions with their scores, or its timeline. JSON can hold each."""
+    """A file's result is its caption, its `n_best` captions with their scores, or its timeline. JSON can hold each.
+
+    Attributes:
+        timed: The names of the files that get a timeline, of windows of `window_seconds`.
+    """
 
     captioner: Captioner
-    window_seconds: float | None = None
-    n_best: int | None = None
+    files: Mapping[str, Path]
+    timed: Collection[str]
+    window_seconds: float | None
+    n_best: int | None
 
-    def results(self, files: Mapping[str, Path], progress: bool = False) -> Iterator[tuple[str, Any]]:
+    def results(self, names: Sequence[str], progress: bool = False) -> Iterator[tuple[str, Any]]:
         """The name and result of each file that can be read. The others are logged."""
-        paths = list(files.values())
-        results: Iterator[Any]
-        if self.window_seconds:
-            results = (self._timeline(path, self.window_seconds) for path in paths)
-        else:
-            results = self.captioner._stream_ranked(paths, self.n_best) if self.n_best else self.captioner.stream(paths)
-        for name, result in zip(
-            files, tqdm(results, "Captioning", len(files), disable=None if progress else True), strict=True
-        ):
+        runs = groupby(names, self.timed.__contains__)
+        results = (
+            each for is_timed, alike in runs for each in self._of([self.files[name] for name in alike], is_timed)
+        )
+        shown = tqdm(results, "Captioning", len(names), disable=None if progress else True)
+        for name, result in zip(names, shown, strict=True):
             if isinstance(result, AudioError):
                 logger.warning("%s", result)
             else:
                 yield name, result
 
-    def _timeline(self, path: Path, seconds: float) -> list[TimedCaption] | AudioError:
+    def _of(self, paths: list[Path], is_timed: bool) -> Iterator[Any]:
+        if is_timed:
+            return map(self._timeline, paths)
+        ranked = self.captioner._stream_ranked(paths, self.n_best or 1)
+        return (each if self.n_best or isinstance(each, AudioError) else each[0].caption for each in ranked)
+
+    def _timeline(self, path: Path) -> list[TimedCaption] | AudioError:
         try:
-            return list(self.captioner.timeline(path, seconds))
+            return list(self.captioner.timeline(path, self.window_seconds))
         except AudioError as error:
             return error
 
+    def _spans(self, name: str, result: Any) -> list[TimedCaption]:
+        return [TimedCaption(0.0, probe(self.files[name]).seconds, result)] if isinstance(result, str) else result
+
     def lines(self, name: str, result: Any) -> list[str]:
-        if self.window_seconds:
-            return [f"{printable(name)} {clock(start)} to {clock(end)}: {caption}" for start, end, caption in result]
+        if isinstance(result, str):
+            return [f"{printable(name)}: {result}"]
         if self.n_best:
             return [f"{printable(name)}: {caption} ({score:.3f})" for caption, score in result]
-        return [f"{printable(name)}: {result}"]
+        return [f"{printable(name)} {clock(start)} to {clock(end)}: {caption}" for start, end, caption in result]
 
     def write(self, out: Path, results: Mapping[str, Any]) -> None:
-        if self.window_seconds:
-            write_timelines(out, results)
+        if self.timed:
+            write_timelines(out, {name: self._spans(name, result) for name, result in results.items()})
         elif self.n_best:
             rows = [
                 (name, caption, rank, round(score, 4))
@@ -71,15 +83,16 @@ class CaptionJob:
         else:
             write_captions(out, results, results.values())
 
-    def to_file(self, files: Mapping[str, Path], out: Path, journal: Journal) -> dict[str, Any]:
+    def to_file(self, out: Path, journal: Journal) -> dict[str, Any]:
         """Captions what `journal` lacks, writes `out`, and returns all the results."""
+        files = self.files
         done = {name: result for name, file in files.items() if (result := journal.result(file)) is not None}
 
         def in_order() -> dict[str, Any]:
             return {name: done[name] for name in files if name in done}
 
         with journal.running(lambda: self.write(out, in_order())):
-            for name, result in self.results({name: file for name, file in files.items() if name not in done}, True):
+            for name, result in self.results([name for name in files if name not in done], True):
                 done[name] = result
                 journal.add(files[name], result)
         return in_order()
@@ -87,30 +100,30 @@ class CaptionJob:
     def write_page(
         self,
         page: Path,
-        files: Mapping[str, Path],
         results: Mapping[str, Any],
         references: Manifest | None,
         before: Captioner | None,
     ) -> None:
         """A card for each file or, with times, each caption. `before` is the run that this one adapts, if any."""
-        clips = references.clips if references else ()
+        files, clips = self.files, references.clips if references else ()
         names, shown = ClipNames(clips), []
         for name, result in results.items():
             path = files[name]
-            if self.window_seconds:
+            if name in self.timed:
                 shown += [
                     ShownClip(f"{name}, {clock(start)} to {clock(end)}", path, text, start=start, end=end)
-                    for start, end, text in result
+                    for start, end, text in self._spans(name, result)
                 ]
                 continue
             clip = None if (index := names.index(path.as_posix().removesuffix(".npy"))) is None else clips[index]
             audio = (clip.audio if clip else None) if self.captioner.reads_embeddings else path
             shown.append(ShownClip(name, audio, result[0][0] if self.n_best else result, clip.captions if clip else ()))
-        if before and not self.window_seconds:
+        if before and not self.timed:
             before._encoder = self.captioner._encoder  # Adapting never changes it.
             # Clips with references are all ranked. Of the others, only the first are shown.
             wanted = [index for index, clip in enumerate(shown) if clip.references or index < WORST + BEST]
-            for index, text in zip(wanted, before.caption([files[shown[index].name] for index in wanted]), strict=True):
+            earlier = replace(self, captioner=before, n_best=None).results([shown[index].name for index in wanted])
+            for index, (_, text) in zip(wanted, earlier, strict=True):
                 shown[index] = replace(shown[index], before=text)
         lacking = sum(not clip.references for clip in shown) if references else 0
         notes = [f"{lacking:,} of {len(shown):,} files match no one clip of the references."] * bool(lacking)

@@ -1,8 +1,11 @@
 """Captioning files and arrays with a finished run."""
 
 import logging
+import math
 import os
+from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from itertools import islice
 from pathlib import Path
@@ -14,23 +17,33 @@ from numpy.typing import ArrayLike
 from petl_methods import InputError
 from petl_methods.experiment.hardware import Hardware
 from petl_methods.experiment.settings import build_settings
-from petl_methods.experiment.training import Placement
+from petl_methods.experiment.training import Placement, without_tf32
 from torch import Tensor
 
 from aac_caption.corpora import read_corpus
 from aac_caption.corpora.domains import load_domain
-from aac_caption.inference.timelines import TimedCaption, joined
 from aac_caption.model.caption_model import CaptionModel, ScoredCaption
-from aac_caption.runs import absolute_encoder, tuned_run
-from aac_caption.settings import Decoding, check_n_best
-from aac_caption.training.evaluation import caption_examples, clips_at_once, scores_by_part
-from aac_caption.training.examples import audio_folder_of, audio_notes, domain_token, embedded, with_files
+from aac_caption.model.examples import (
+    audio_notes,
+    caption_examples,
+    clips_at_once,
+    domain_token,
+    embedded,
+    unheard,
+    with_files,
+)
+from aac_caption.results.scores import scores_by_part
+from aac_caption.results.timelines import TimedCaption, joined
+from aac_caption.runs import absolute_encoder, audio_folder_of, is_corpus_of, run_folder, training_digests, tuned_run
+from aac_caption.settings import WINDOW_SECONDS, Decoding, check_n_best
 
 logger = logging.getLogger(__name__)
 Audio: TypeAlias = str | Path | ArrayLike | Tensor
 T = TypeVar("T")
 _FAR_LONGER = 2.0
-_CLOTHO_SECONDS = 30
+NO_SIGNAL = "no signal"
+# Less live audio than this is a stub, or a click in a dead recording.
+_LEAST_SECONDS = 0.15
 
 
 class Captioner:
@@ -42,7 +55,7 @@ class Captioner:
         token: For a run with control tokens: the corpus or domain whose style to use.
         encoder: Where the run's encoder is now, or its folder of precomputed embeddings, if that has moved.
         decoding: Changes to the run's `Decoding`, such as {"beams": 2}.
-        hardware: Only the accelerator applies. Captioning is always in fp32.
+        hardware: Only the accelerator and the precision apply.
     """
 
     def __init__(
@@ -56,8 +69,8 @@ class Captioner:
         hardware: Hardware | None = None,
     ) -> None:
         self._placement = Placement.of(hardware or Hardware())
-        self._run = tuned_run(run, tuning)
-        model = CaptionModel.load(self._run)
+        self._run = run_folder(tuned_run(run, tuning))
+        model = CaptionModel.load(self._run.path)
         search = build_settings(Decoding, asdict(model.decoding), decoding or {})
         moved: dict[str, Any] = (
             {"folder" if model.encoder.folder else "name": absolute_encoder(encoder)} if encoder else {}
@@ -83,6 +96,8 @@ class Captioner:
         except audiofeat.AudioError as error:
             raise InputError(f"{str(error).rstrip('.')}. If it has moved, give its place with `encoder`.") from error
         self._model.check_encoder(encoder.width, encoder.identity)
+        if settings.source_rate and settings.source_rate < getattr(encoder, "sample_rate", 0):
+            logger.info("This run listens up to %g Hz, as far as its training audio went.", settings.source_rate / 2)
         self._encoder = encoder
         return encoder
 
@@ -90,7 +105,8 @@ class Captioner:
         """The caption of one file, or of an array or tensor of samples at `sample_rate`.
 
         Samples are (samples,), (samples, channels) or (channels, samples). A run on precomputed embeddings takes
-        (positions, width) in their place, and no rate.
+        (positions, width) in their place, and no rate. Audio over twice as long as the training clips is captioned by
+        windows, whose different captions are joined by semicolons. Where there is no signal, the caption says so.
         """
         return self.caption([path], sample_rate=sample_rate)[0]
 
@@ -100,36 +116,53 @@ class Captioner:
 
     def stream(self, paths: Sequence[Audio], *, sample_rate: int | None = None) -> Iterator[str | audiofeat.AudioError]:
         """For each file or array in turn, its caption or why it cannot be read."""
-        for result in self._stream_ranked(paths, 1, sample_rate):
+        for result in self._stream_ranked(paths, 1, sample_rate, whole=False):
             yield result if isinstance(result, audiofeat.AudioError) else result[0].caption
 
     def n_best(self, audio: Audio, count: int = 4, *, sample_rate: int | None = None) -> list[ScoredCaption]:
         """Up to `count` different captions, best first. A count above the run's beams widens the search to it."""
+        if self._is_long(audio, sample_rate):
+            raise InputError("one caption would miss much of so long a recording. Use its timeline, or cut it.")
         return _or_raise(next(self._stream_ranked([audio], count, sample_rate)))
 
     def timeline(
-        self, audio: Audio, window_seconds: float, *, sample_rate: int | None = None
+        self, audio: Audio, window_seconds: float | None = None, *, sample_rate: int | None = None
     ) -> Iterator[TimedCaption]:
         """A caption for each window of a recording, with repeats joined. A file of any length takes constant memory.
 
-        Windows touch, and a remainder of less than half a window is part of the last one.
+        Windows are by default as long as the training clips. They touch, and a remainder of less than half a window
+        is part of the last one.
         """
-        windows = self._encoder_for(audio).embed_windows(audio, window_seconds, sample_rate)
-        if _is_path(audio):
-            _noted_seconds(audio, None)
+        seconds = self._clip_seconds if window_seconds is None else window_seconds
+        windows = self._encoder_for(audio).embed_windows(audio, seconds, sample_rate)
+        dead = self._dead_spans(audio, sample_rate)
+
+        def next_batch() -> list[tuple[float, float, Tensor]]:
+            with without_tf32():
+                return list(islice(windows, clips_at_once(self._model.decoding, self._placement.device)))
 
         def captioned() -> Iterator[TimedCaption]:
-            while batch := list(islice(windows, clips_at_once(self._model.decoding, self._placement.device))):
+            while batch := next_batch():
                 ranked = self._ranked(self._model, [embeddings for *_, embeddings in batch])
-                yield from (
-                    TimedCaption(start, end, best.caption)
-                    for (start, end, _), (best, *_) in zip(batch, ranked, strict=True)
-                )
+                for (start, end, _), (best, *_) in zip(batch, ranked, strict=True):
+                    yield TimedCaption(
+                        start, end, best.caption if _has_signal(dead, start, end, seconds) else NO_SIGNAL
+                    )
 
         return joined(captioned())
 
+    @property
+    def _clip_seconds(self) -> float:
+        return float(np.clip(self._model.seconds or 0, *WINDOW_SECONDS))
+
+    def _is_long(self, audio: Audio, sample_rate: int | None = None) -> bool:
+        """False too for what cannot be read, which is for the encoder to describe."""
+        with suppress(audiofeat.AudioError):
+            return not self.reads_embeddings and _seconds(audio, sample_rate) > _FAR_LONGER * self._clip_seconds
+        return False
+
     def _stream_ranked(
-        self, clips: Sequence[Audio], count: int, sample_rate: int | None = None
+        self, clips: Sequence[Audio], count: int, sample_rate: int | None = None, whole: bool = True
     ) -> Iterator[list[ScoredCaption] | audiofeat.AudioError]:
         if _is_path(clips) or (isinstance(clips, np.ndarray | Tensor) and clips.ndim < 2):
             raise InputError("give a list of files or arrays, or call the captioner itself with one.")
@@ -137,7 +170,7 @@ class Captioner:
         search = replace(self._model.decoding, beams=max(count, self._model.decoding.beams))
         model, size = replace(self._model, decoding=search), clips_at_once(search, self._placement.device)
         remaining = iter(clips)
-        while results := [self._embed(audio, sample_rate) for audio in islice(remaining, size)]:
+        while results := [self._heard(audio, sample_rate, whole) for audio in islice(remaining, size)]:
             ranked = iter(self._ranked(model, [result for result in results if isinstance(result, Tensor)]))
             yield from (next(ranked)[:count] if isinstance(result, Tensor) else result for result in results)
 
@@ -145,30 +178,37 @@ class Captioner:
         with self._placement.evaluating(model.network):
             return model.ranked_captions(embeddings, [self._token] * len(embeddings)) if embeddings else []
 
-    def _embed(self, audio: Audio, sample_rate: int | None) -> Tensor | audiofeat.AudioError:
+    def _heard(
+        self, audio: Audio, sample_rate: int | None, whole: bool
+    ) -> Tensor | list[ScoredCaption] | audiofeat.AudioError:
+        """The embeddings to caption, or else the result itself."""
         encoder = self._encoder_for(audio)
         try:
-            if _is_path(audio):
-                embeddings = encoder.embed_source(encoder.sources([audio])[0])
-            else:
-                embeddings = encoder.embed_array(cast(ArrayLike, audio), sample_rate)
-            if not self.reads_embeddings:
-                self._note_if_long(audio, _noted_seconds(audio, sample_rate))
+            if not whole and self._is_long(audio, sample_rate):
+                captions = dict.fromkeys(each.caption for each in self.timeline(audio, sample_rate=sample_rate))
+                return [ScoredCaption("; ".join(each for each in captions if each != NO_SIGNAL) or NO_SIGNAL, 0.0)]
+            with without_tf32():
+                if _is_path(audio):
+                    embeddings = encoder.embed_source(encoder.sources([audio])[0])
+                else:
+                    embeddings = encoder.embed_array(cast(ArrayLike, audio), sample_rate)
+            if self.reads_embeddings:
+                return embeddings
+            dead, seconds = self._dead_spans(audio, sample_rate), _seconds(audio, sample_rate)
         except audiofeat.AudioError as error:
             return error
-        return embeddings
+        return embeddings if _has_signal(dead, 0, seconds, self._clip_seconds) else [ScoredCaption(NO_SIGNAL, 0.0)]
 
-    def _note_if_long(self, audio: Audio, seconds: float) -> None:
-        model = self._model
-        # Release 0.1 kept no length, but a sequence has a position a second, up to its limit.
-        is_sequence = model.encoder.output == "sequence" and model.positions != model.encoder.positions
-        trained = model.seconds or (model.positions if is_sequence else _CLOTHO_SECONDS)
-        if seconds > _FAR_LONGER * trained:
-            logger.warning(
-                "%s lasts %.0f s, and this run learnt from clips of about %.3g s, so one caption will miss much of it. "
-                "`window_seconds` %.3g gives captions with their times.",
-                *(audio if _is_path(audio) else "The array", seconds, trained, trained),
-            )
+    def _dead_spans(self, audio: Audio, sample_rate: int | None) -> np.ndarray:
+        """(n, 2), in seconds. What had to be repaired to read a file is logged."""
+        channel = self._model.encoder.channel
+        if not _is_path(audio):
+            return audiofeat.DeadTime.of(cast(ArrayLike, audio), cast(int, sample_rate), channel).spans
+        for note in audiofeat.probe(audio).notes:
+            logger.warning("%s: %s", audio, note)
+        clip, dead = audiofeat.Clip(os.fspath(audio)), audiofeat.DeadTime()
+        deque(audiofeat.stream_windows(clip, audiofeat.FeatureSettings(channel=channel), 1, dead), maxlen=0)
+        return dead.spans
 
     def evaluate(
         self,
@@ -183,6 +223,7 @@ class Captioner:
     ) -> tuple[dict[str, str], dict[str, Any]]:
         """The caption of each clip of a corpus's split by name, and scores like the `test` of a run's metrics.
 
+        Clips that the run trained on are left out, unless its own training split is asked for.
         `shuffle` gives every clip another clip's embeddings, which shows how much of a score is owed to listening.
         """
         model, chosen = self._model, load_domain(domain) if domain else None
@@ -201,32 +242,40 @@ class Captioner:
             device=self._placement.device,
         )
         model.check_encoder(examples[0].store.width, examples[0].store.identity)
+        heard, is_own = training_digests(self._run), is_corpus_of(self._run, data)
+        if is_own and corpus.splits == ("train",):
+            notes.append("This is the run's own training split, so these scores say nothing of new audio.")
+        elif heard is None and not is_own:
+            notes.append("This run kept no record of its training clips, so any that are among these were scored too.")
+        else:
+            examples, left_out = unheard(examples, heard or set())
+            notes += left_out
+        if not examples:
+            raise InputError(f"the run trained on all {len(clips):,} of these clips. Give clips that it has not heard.")
+        notes += audio_notes(examples)
         if shuffle:
-            order = np.random.default_rng(0).permutation(len(examples))
+            order = np.random.default_rng(0).permutation([each.row for each in examples])
             # Each clip takes the next one's in a random ring, so none keeps its own.
             others = dict(zip(order, np.roll(order, 1), strict=True))
             examples = [replace(each, row=int(others[each.row])) for each in examples]
-            notes = [*notes, "Shuffled: each clip was captioned from another's embeddings, as a control."]
-        with self._placement.evaluating(model.network):
-            captions = caption_examples(model, examples)
-        scores = scores_by_part(captions, clips.clips, chosen, metrics)
-        return {clip.name: text for clip, text in zip(clips, captions, strict=True)}, scores | {
-            "notes": notes + audio_notes(examples)
-        }
+            notes.append("Shuffled: each clip was captioned from another's embeddings, as a control.")
+        captions, scored = caption_examples(model, examples, self._placement), [each.clip for each in examples]
+        scores: dict[str, Any] = scores_by_part(captions, scored, chosen, metrics)
+        return {clip.name: text for clip, text in zip(scored, captions, strict=True)}, scores | {"notes": notes}
 
 
 def _is_path(audio: object) -> TypeGuard[str | Path]:
     return isinstance(audio, str | os.PathLike)
 
 
-def _noted_seconds(audio: Audio, sample_rate: int | None) -> float:
-    """The length of a file or an array. What had to be repaired to read a file is logged."""
-    if not _is_path(audio):
-        return max(np.shape(cast(Any, audio))) / (sample_rate or 1)
-    info = audiofeat.probe(audio)
-    for note in info.notes:
-        logger.warning("%s: %s", audio, note)
-    return info.seconds
+def _seconds(audio: Audio, sample_rate: int | None) -> float:
+    if _is_path(audio):
+        return audiofeat.probe(audio).seconds
+    return max(np.shape(cast(Any, audio)), default=0) / (sample_rate or math.inf)
+
+
+def _has_signal(dead: np.ndarray, start: float, end: float, usual_seconds: float) -> bool:
+    return bool(end - start - np.diff(dead.clip(start, end)).sum() >= min(_LEAST_SECONDS, usual_seconds / 2))
 
 
 def _or_raise(result: T | audiofeat.AudioError) -> T:

@@ -5,17 +5,25 @@ from pathlib import Path
 
 from petl_methods import InputError
 
-from aac_caption.metrics.scoring import metric_names, tools_of
+from aac_caption.metrics.scoring import metric_names, tools_of, unavailable_metrics
 from aac_caption.metrics.tools import Tool
 
 
-def fetch_tools(metrics: str | Iterable[str] = "all", source: str | Path | None = None) -> dict[str, str]:
-    """Fetch what `metrics` need, check the hashes of what is there, and return those still unavailable, with why.
+def fetch_tools(
+    metrics: str | Iterable[str] = "all", source: str | Path | None = None, *, check: bool = False
+) -> dict[str, str]:
+    """Fetch the tools of METEOR, SPICE and FENSE, and check their hashes.
 
     Args:
-        metrics: As in `score_captions`.
+        metrics: Fetch only for these, joined by commas.
         source: A folder that has the files anywhere under it. Nothing is downloaded then.
+        check: Only say what is ready.
+
+    Returns:
+        The metrics that are still unavailable, each with the reason.
     """
+    if check:
+        return unavailable_metrics(metrics)
     names = metric_names(metrics)
     folder = None if source is None else Path(source).expanduser()
     if folder and not folder.is_dir():

@@ -1,23 +1,17 @@
-"""Scoring one system's file, or two against each other, with bootstrap intervals over the clips."""
+"""Scoring one system's file, or two against each other, with bootstrap intervals over the clips or their groups."""
 
-import logging
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from petl_methods import InputError
 from petl_methods.experiment.files import write_table
 from petl_methods.experiment.reports import RESAMPLES, Difference, interval, paired_difference, resample_weights
 from tabulate import tabulate
 
-from aac_caption.corpora.candidates import read_candidates
 from aac_caption.corpora.manifest import Manifest
-from aac_caption.corpora.names import some
-from aac_caption.metrics.scoring import Scores, score_captions
-
-logger = logging.getLogger(__name__)
+from aac_caption.metrics.scoring import Scores, describe_unavailable, score_captions
 
 FORMAT_VERSION = 1
 _WEIGHTS_AT_ONCE = 10_000_000
@@ -105,45 +99,15 @@ class Scorecard:
         write_table(path, list(columns), zip(*columns.values(), strict=True))
 
 
-def score_files(
-    candidates: Path,
-    baseline: Path | None,
-    references: Manifest,
-    wanted: Manifest,
-    *,
-    metrics: str,
-    allow_missing: bool,
-) -> Scorecard:
-    """Score the clips `wanted`, which are all or some of the one split in `references`."""
-    required = wanted.where(lambda clip: not allow_missing)
-    files = [read_candidates(path, references, required) for path in (candidates, baseline) if path]
-    clips = wanted.where(lambda clip: all(clip.name in captions for captions in files))
-    if not clips:
-        raise InputError(f"None of the {len(wanted):,} clips has a caption in every file. Check the references.")
-    scored = {clip.name for clip in clips}
-    if left_out := [clip.name for clip in wanted if clip.name not in scored]:
-        logger.warning("Left out for want of a caption: %s.", some(left_out))
-    systems = [_system([captions[clip.name] for clip in clips], clips, metrics) for captions in files]
-    return Scorecard(clips, left_out, systems[0], systems[1] if baseline else None)
-
-
-def describe_unavailable(unavailable: dict[str, str]) -> str:
-    """A line for each reason."""
-    names_by_reason: dict[str, list[str]] = {}
-    for name, reason in unavailable.items():
-        names_by_reason.setdefault(reason, []).append(name)
-    return "\n".join(f"unavailable: {', '.join(names)}. {reason}" for reason, names in names_by_reason.items())
-
-
-def _system(captions: list[str], clips: Manifest, metrics: str) -> System:
+def scored_system(captions: list[str], clips: Manifest, metrics: str) -> System:
     scores = score_captions(captions, [clip.captions for clip in clips], metrics)
-    if len(clips) < 2:
-        return System(captions, scores, {})
     # Dealt out by name, so that the order of rows plays no part. The seeds are fixed, which pairs two systems.
-    rank = np.argsort(np.argsort([clip.name for clip in clips]))
+    groups, rank = np.unique([clip.source for clip in clips], return_inverse=True)
+    if len(groups) < 2:
+        return System(captions, scores, {})
     step = max(1, _WEIGHTS_AT_ONCE // len(clips))
     parts = [
-        scores.resampled(resample_weights(len(clips), min(step, RESAMPLES - done), seed=done)[:, rank].astype(float))
+        scores.resampled(resample_weights(len(groups), min(step, RESAMPLES - done), seed=done)[:, rank].astype(float))
         for done in range(0, RESAMPLES, step)
     ]
     return System(captions, scores, {name: np.concatenate([part[name] for part in parts]) for name in parts[0]})

@@ -122,3 +122,11 @@ def _checked(candidates: Sequence[str], references: Sequence[Sequence[str]]) -> 
         if not (words and all(words)):
             raise InputError(f"Clip {index} has no references, or one without words: {captions.references[index]}.")
     return captions
+
+
+def describe_unavailable(unavailable: dict[str, str]) -> str:
+    """A line for each reason."""
+    names_by_reason: dict[str, list[str]] = {}
+    for name, reason in unavailable.items():
+        names_by_reason.setdefault(reason, []).append(name)
+    return "\n".join(f"unavailable: {', '.join(names)}. {reason}" for reason, names in names_by_reason.items())

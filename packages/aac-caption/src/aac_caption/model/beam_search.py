@@ -46,7 +46,7 @@ def beam_search(
         last = tokens[..., -1]
         hidden = network.decode(last, torch.full_like(last, length - 1), token_mask, memory, audio_mask, cache)
         following = network.logits(hidden).float().log_softmax(-1).index_fill_(2, never, -torch.inf)
-        if length <= decoding.min_tokens:
+        if length <= (decoding.min_tokens or 1):
             following[..., end] = -torch.inf
         if 0 < decoding.no_repeat <= length:
             following.scatter_(2, _repeating(tokens, decoding.no_repeat, otherwise=banned[0]), -torch.inf)

@@ -20,6 +20,7 @@ from transformers import PreTrainedTokenizerFast
 
 from aac_caption.metrics.cider import overlap
 from aac_caption.metrics.ngrams import count_ngrams
+from aac_caption.migrations import upgraded_card
 from aac_caption.model.bart import bart_from, set_words
 from aac_caption.model.batches import padded
 from aac_caption.model.beam_search import beam_search
@@ -29,7 +30,7 @@ from aac_caption.model.tokenizer import clean_caption, load_tokenizer
 from aac_caption.runs import run_folder
 from aac_caption.settings import Decoding
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CARD, WEIGHTS, TOKENIZER, TUNING = "model.json", "model.safetensors", "tokenizer", "tuning"
 # A draw that is longer than the beams by more than this hardly counts in CIDEr-D.
 _LONGER_DRAWS = 8
@@ -66,7 +67,7 @@ class CaptionModel:
         tokens: The corpora and domains that have a control token.
         default_token: The one that starts a caption unless another is chosen. None is the plain start token.
         base: The run whose weights lie under the network's tuning, if it has one.
-        seconds: The length of the longest training clips, where it is known.
+        seconds: The length of the longest training clips. None for precomputed embeddings.
     """
 
     network: Network
@@ -151,7 +152,10 @@ class CaptionModel:
         }
         if self.base is not None:
             petl.save(self.network, folder / TUNING)
-            card["base"] = Path(os.path.relpath(self.base.resolve(), folder.resolve())).as_posix()
+            try:
+                card["base"] = Path(os.path.relpath(self.base.resolve(), folder.resolve())).as_posix()
+            except ValueError:  # On Windows, no relative path leads to another drive.
+                card["base"] = self.base.resolve().as_posix()
         else:
             # Tied tensors are listed once.
             tensors = dict(self.network.named_parameters()) | {"mean": self.network.mean, "scale": self.network.scale}
@@ -173,6 +177,7 @@ class CaptionModel:
         if (version := card.get("format_version")) not in range(1, FORMAT_VERSION + 1):
             raise InputError(f"{run.path / CARD} has format {version}, and this reads {FORMAT_VERSION}. Upgrade.")
         try:
+            card = upgraded_card(card)
             base = (run.path.resolve() / card["base"]).resolve() if "base" in card else None
             if base is None:
                 tokenizer = load_tokenizer(run.path / TOKENIZER)
@@ -189,4 +194,4 @@ class CaptionModel:
             facts = card["encoder_identity"], card["positions"], decoding, tuple(card["tokens"]), card["default_token"]
         except (KeyError, TypeError, RuntimeError, SafetensorError, FileNotFoundError) as error:
             raise InputError(f"the model in {run.path} is damaged ({one_line(error)[:200]}). Copy it again.") from error
-        return cls(network.eval(), tokenizer, encoder, *facts, base, card.get("seconds"))
+        return cls(network.eval(), tokenizer, encoder, *facts, base, card["seconds"])

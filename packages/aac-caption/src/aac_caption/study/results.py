@@ -44,7 +44,8 @@ def pooled_result(by_domain: Sequence[tuple[Sequence[dict[str, str]], Manifest]]
         scores = (score_captions([of_seed[clip.name] for clip in clips], references, metric) for of_seed in captions)
         sums[:, columns] += np.array([each.per_clip[metric] for each in scores])
         counts[columns] += 1
-    weights = resample_weights(len(places))
+    sources = {clip.name: clip.source for _, clips in by_domain for clip in clips}
+    weights = _weights([sources[name] for name in places])
     return Result({metric: sums.sum(1) / counts.sum()}, {metric: sums @ weights.T / (weights @ counts)}, {})
 
 
@@ -63,7 +64,7 @@ def read_test_captions(trials: Sequence[Trial], test: Manifest) -> tuple[list[li
 
 def result_of(captions: Sequence[dict[str, str]], clips: Manifest, metrics: str) -> Result:
     """`captions` has each seed's, by clip name."""
-    references, weights = [clip.captions for clip in clips], resample_weights(len(clips)).astype(float)
+    references, weights = [clip.captions for clip in clips], _weights([clip.source for clip in clips])
     scores = [score_captions([of_seed[clip.name] for clip in clips], references, metrics) for of_seed in captions]
     resampled = [each.resampled(weights) for each in scores]
     unavailable = {name: reason for each in scores for name, reason in each.unavailable.items()}
@@ -73,3 +74,9 @@ def result_of(captions: Sequence[dict[str, str]], clips: Manifest, metrics: str)
         {name: np.array([each[name] for each in resampled]) for name in names if name in resampled[0]},
         unavailable,
     )
+
+
+def _weights(sources: Sequence[str]) -> np.ndarray:
+    """How often each clip is drawn, (resamples, clips). Those of one source are drawn together."""
+    places = {source: place for place, source in enumerate(dict.fromkeys(sources))}
+    return resample_weights(len(places))[:, [places[source] for source in sources]].astype(float)

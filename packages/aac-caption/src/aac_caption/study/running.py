@@ -30,19 +30,19 @@ def run_study(
     report_only: bool = False,
     progress: bool = False,
 ) -> StudyOutcome:
-    """Trains whatever `out` lacks and writes the report. Several processes may share one `out`.
+    """Compare captioners over seeds, and write a report. Repeat it to resume, or to add a worker.
 
     Each run has a process of its own, so a script that calls this needs `if __name__ == "__main__":`.
 
     Args:
-        plan: A YAML file, or the name of a shipped study.
+        plan: A YAML file, or a shipped study: modules, depths, tokenizers, transfer, domains or mixing.
         data: The corpus that every method is tested on.
         out: The study's folder.
-        other: The second corpus, for a plan that names OTHER.
-        overrides: Settings for every run from scratch, over those of the plan, such as {"model.width": 128}.
-        adapt_overrides: The same for every run that continues another.
-        metrics: Those of the report.
-        report_only: Train nothing.
+        other: The second corpus, for a plan that names OTHER: AudioCaps in transfer and mixing.
+        overrides: Any setting of train, such as epochs or model.width, for every run from scratch.
+        adapt_overrides: Any setting of adapt, for every run that continues another.
+        metrics: The report's: names joined by commas, "fast" for those that need no tools, or "all".
+        report_only: Train nothing, and report on the methods whose runs are all finished.
         progress: Show progress bars.
     """
     study = read_plan(find_plan(str(plan), SHIPPED), PLAN_KEYS)
@@ -57,7 +57,7 @@ def run_study(
     if not report_only:
         failures = run_jobs(
             jobs_of(trials, study.seeds, progress),
-            ["aac_caption.training.train_and_adapt"],
+            ["aac_caption.training.run", "aac_caption.training.starts"],
             (UnreadableFilesError, WeightsError),
         )
     if not any(trial.is_finished and trial.data == str(data) for trial in trials):

@@ -13,8 +13,9 @@ from petl_methods.experiment.settings import build_settings, flatten
 from petl_methods.experiment.study import Candidate, Job, StudyPlan, folder_name
 
 from aac_caption.corpora.domains import load_domain
-from aac_caption.runs import as_config, run_folder, settings_for
+from aac_caption.runs import as_config, run_folder
 from aac_caption.settings import AdaptSettings, TrainSettings
+from aac_caption.workflows.training import adapt, train
 
 PLAN_KEYS = ("domains", "adaptation")
 
@@ -48,18 +49,10 @@ class Trial:
         settings, run = replace(self.settings, seed=seed), self.runs[seed]
         paths: dict[str, str | Path] = {"run": self.after.path} if self.after else {}
         paths["data"] = self.data
-        _, asked = settings_for(run, settings, paths)
-        start = partial(_start, list(paths.values()), run.path, settings, progress)
-        return Job(run, asked, start, (self.after,) if self.after else (), as_config(type(settings)()))
-
-
-def _start(paths: list[str | Path], out: Path, settings: TrainSettings | AdaptSettings, progress: bool) -> None:
-    from aac_caption.training.train_and_adapt import adapt, train
-
-    if isinstance(settings, AdaptSettings):
-        adapt(paths[0], paths[1], out, settings, progress=progress)
-    else:
-        train(paths[0], out, settings, progress=progress)
+        function: Any = adapt if self.after else train
+        start = partial(function, *paths.values(), run.path, settings, progress=progress)
+        after = (self.after,) if self.after else ()
+        return Job(run, as_config(settings, **paths), start, after, as_config(type(settings)()))
 
 
 def domains_of(plan: StudyPlan) -> list[str]:

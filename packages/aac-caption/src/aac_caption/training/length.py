@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from aac_caption.presets import MIN_STEPS
 from aac_caption.settings import AdaptSettings, FitSettings
 
 logger = logging.getLogger(__name__)
@@ -14,17 +13,16 @@ SettingsT = TypeVar("SettingsT", bound=FitSettings)
 # Under a cosine schedule even a converged run gains a little to the end.
 _STILL_FALLING = 0.02
 _FEW_STEPS = 100
+# What the presets "default" and "small" take at least, however few clips there are.
+_TRAINING_STEPS, _ADAPTING_STEPS = 800, 100
 
 
 def with_enough_steps(settings: SettingsT, steps_per_epoch: int) -> SettingsT:
     """More epochs if `min_steps` needs them, with as many validations as before."""
     wanted = settings.min_steps
     if wanted is None:
-        wanted = (
-            MIN_STEPS["adapt" if isinstance(settings, AdaptSettings) else "train"]
-            if _has_a_presets_length(settings)
-            else 0
-        )
+        floor = _ADAPTING_STEPS if isinstance(settings, AdaptSettings) else _TRAINING_STEPS
+        wanted = floor * _has_a_presets_length(settings)
     epochs = math.ceil(wanted / steps_per_epoch)
     if epochs <= settings.epochs:
         return settings

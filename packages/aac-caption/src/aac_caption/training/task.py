@@ -11,10 +11,10 @@ from torch import Tensor
 from aac_caption.metrics.accumulating import CaptionMetric
 from aac_caption.model.batches import Batch, batch_of, caption_row, in_bucket
 from aac_caption.model.caption_model import CaptionModel
+from aac_caption.model.examples import Example, caption_batch, clips_at_once
 from aac_caption.settings import MAX_CAPTION_TOKENS, FitSettings
 from aac_caption.training.augment import masked, mixed
-from aac_caption.training.evaluation import caption_batch, clips_at_once
-from aac_caption.training.examples import Example, Parts, clips_in_batch
+from aac_caption.training.parts import Parts, clips_in_batch
 
 
 class Captioning:
@@ -46,9 +46,9 @@ class Captioning:
             rows.append(caption_row(captions))
         return rows
 
-    def caption_lengths(self) -> np.ndarray:
-        """Each training caption's, in tokens, without the two that start and end it."""
-        return np.concatenate([np.bincount(np.cumsum(places == 0))[1:] - 1 for _, places, _ in self.rows])
+    def shortest_caption(self) -> int:
+        """Of training, in tokens, without the two that start and end it."""
+        return min(int(np.bincount(np.cumsum(places == 0))[1:].min()) for _, places, _ in self.rows) - 1
 
     def _batch(self, examples: Sequence[Example], rows: Sequence[np.ndarray], indices: np.ndarray) -> Batch:
         embeddings = [examples[index].embeddings() for index in indices]

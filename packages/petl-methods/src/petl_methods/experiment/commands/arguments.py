@@ -75,7 +75,7 @@ def call(function: Callable[..., Any], arguments: Mapping[str, Any], *first: Any
 def _value(option: Option, value: Any) -> Any:
     if option.is_list and isinstance(value, str | list):
         paths = expanded([value] if isinstance(value, str) else value)
-        return paths[0] if len(paths) == 1 and str in get_args(option.hint) else paths
+        return paths[0] if len(paths) == 1 and option.hint | str == option.hint else paths
     if isinstance(value, str) and dict[str, str | None] in get_args(option.hint):
         pairs = [pair.partition("=") for pair in value.split(",") if pair.strip()]
         if not all(equals for _, equals, _ in pairs):

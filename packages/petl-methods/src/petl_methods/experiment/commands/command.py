@@ -17,6 +17,7 @@ from petl_methods.experiment.hardware import Hardware
 REQUIRED = inspect.Parameter.empty
 _SETTINGS = "settings"
 _HARDWARE_IN_USE = ("hardware.accelerator", "hardware.precision")
+_JSON = "Print the result as JSON."
 _ENCODING = "The encoding of tables that are not in Unicode, such as cp1251. By default Windows-1252."
 
 
@@ -33,7 +34,7 @@ class Option:
 
     @property
     def is_list(self) -> bool:
-        return list[str] in get_args(self.hint)
+        return list[str] in (self.hint, *get_args(self.hint))
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,9 @@ class Command:
         if self.show:
             result = next(iter(inspect.signature(self.show).parameters))
             extras = _parameters(self.show, [result, *inspect.signature(self.target).parameters])
-            parameters += [replace(each, is_positional=False) for each in extras]
+            parameters += [
+                replace(each, is_positional=False, help=each.help or _JSON * (each.name == "json")) for each in extras
+            ]
         if self.reads_tables:
             parameters.append(Option("encoding", "encoding", str | None, None, _ENCODING))
         return {each.name: each for one in parameters for each in self._offered(one) if each.name not in self.hidden}

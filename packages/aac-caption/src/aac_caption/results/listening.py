@@ -11,7 +11,6 @@ from petl_methods.experiment.reports import render_page
 
 from aac_caption.metrics.scoring import score_captions
 
-PAGE = "listen.html"
 # Half a minute of audio takes about 200 KB.
 WORST, BEST = 30, 10
 _BAND = (0, 8000)

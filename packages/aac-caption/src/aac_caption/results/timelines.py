@@ -26,12 +26,9 @@ def joined(windows: Iterable[TimedCaption]) -> Iterator[TimedCaption]:
         yield first._replace(end=rest[-1].end) if rest else first
 
 
-def check_timeline_file(path: Path, recordings: int, has_times: bool) -> None:
-    kind = _ONE_RECORDING.get(path.suffix.lower())
-    if kind and has_times and recordings > 1:
+def check_timeline_file(path: Path, recordings: int) -> None:
+    if (kind := _ONE_RECORDING.get(path.suffix.lower())) and recordings > 1:
         raise InputError(f"{kind} can describe one recording, not {recordings:,}. Give one, or name a .csv as `out`.")
-    if path.suffix.lower() == ".vtt" and not has_times:
-        raise InputError("WebVTT needs times. Give `window_seconds`.")
 
 
 def write_timelines(path: Path, timelines: Mapping[str, Sequence[TimedCaption]]) -> None:

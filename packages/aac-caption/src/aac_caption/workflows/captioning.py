@@ -1,5 +1,7 @@
-"""The command that captions files."""
+"""Captioning the files that a user names, to the terminal, a table or a page."""
 
+import logging
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,15 +12,18 @@ from petl_methods.experiment.hardware import Hardware
 
 from aac_caption.corpora import audio_files, read_corpus, tables_of
 from aac_caption.corpora.manifest import Manifest
-from aac_caption.inference.timelines import check_timeline_file
 from aac_caption.inference.user_files import named_files
+from aac_caption.results.timelines import check_timeline_file
 from aac_caption.runs import reads_embeddings, run_folder, tuned_run
-from aac_caption.settings import check_decoding, check_n_best
+from aac_caption.settings import WINDOW_SECONDS, check_decoding, check_n_best
+
+logger = logging.getLogger(__name__)
 
 
 def caption(
     run: str,
-    *paths: str,
+    paths: Sequence[str],
+    *,
     out: str | None = None,
     window_seconds: float | None = None,
     n_best: int | None = None,
@@ -29,36 +34,41 @@ def caption(
     encoder: str | None = None,
     decoding: dict[str, Any] | None = None,
     overwrite: bool = False,
-    hardware: Hardware = Hardware(),  # noqa: B008
-) -> None:
+    hardware: Hardware | None = None,
+) -> Iterator[str]:
     """Caption audio files of any length.
+
+    It yields the lines to show as they come, so nothing is done until they are read.
 
     Args:
         run: The folder of a finished run.
         paths: Files, or folders of them. A run on precomputed embeddings reads .npy files.
         out: Write a DCASE CSV, with file_name and caption_predicted, in place of the terminal. Repeat an
             interrupted command to go on. With times, a .vtt is WebVTT and a .txt is Audacity labels.
-        window_seconds: Caption each window of this length, and give the times. Repeats are joined.
+        window_seconds: Caption each window of this length, and give the times. By default only long files get
+            windows, as long as the training clips. 0 gives any file one caption.
         n_best: Give up to this many different captions of each file, with their scores.
         page: Also write this HTML file, which plays the audio beside the captions, before and after adapting.
         references: A corpus with these files' own captions, for the page to show and to rank by, worst first.
         tuning: A domain's tuning: its name in RUN/tunings, or its folder.
         token: For a run with control tokens: the corpus or domain whose style to use.
         encoder: Where the run's encoder, or its folder of precomputed embeddings, is now.
-        decoding: Changes to the run's beam search, as in --decoding.beams 2.
+        decoding: Changes to the run's beam search, such as its beams or draws.
         overwrite: Replace those files if they exist.
-        hardware: Only the accelerator applies.
     """
     folder = run_folder(tuned_run(run, tuning))
     check_decoding(decoding or {})
     if n_best is not None:
         check_n_best(n_best)
-    if window_seconds is not None:
+    is_webvtt = Path(out or "").suffix.lower() == ".vtt"
+    if is_webvtt and (window_seconds == 0 or n_best or references or reads_embeddings(folder)):
+        raise InputError("WebVTT needs captions of windows, with their times. Name a .csv as `out`.")
+    if window_seconds:
         _check_windows(window_seconds, n_best, folder)
     if page and out and Path(page).resolve() == Path(out).resolve():
-        raise InputError("--page and --out name the same file. Change one.")
+        raise InputError("`page` and `out` name the same file. Change one.")
     if references and window_seconds:
-        raise InputError("--references describe whole files. Leave out them or --window_seconds.")
+        raise InputError("`references` describe whole files. Leave out them or `window_seconds`.")
     corpus = _references(references) if references else None
     files, journal = named_files(paths, folder, corpus), None
     base = _adapted_run(folder) if page else None
@@ -71,41 +81,57 @@ def caption(
     if out:
         with claim(out, overwrite=True, inputs=inputs):
             pass
-        check_timeline_file(Path(out), len(files), window_seconds is not None)
-        # Release 0.1's journals know "decoding" alone, so it also says what else would change the results.
         extras = "".join(
             f", {name} {value}" for name, value in (("window_seconds", window_seconds), ("n_best", n_best)) if value
         )
-        asked = {"run": folder, "token": token, "decoding": f"{decoding}{extras}"}
+        asked: dict[str, Any] = {
+            "run": folder,
+            "token": token,
+            "decoding": f"{decoding}{extras}",
+            "whole": window_seconds == 0,
+        }
+        asked["bf16"] = hardware is not None and hardware.precision == "bf16"
         journal = Journal([Path(out)], asked, overwrite, list(files.values()))
     with claim(page, overwrite=overwrite, inputs=inputs, setting="page"):
         from aac_caption.inference.caption_jobs import CaptionJob
         from aac_caption.inference.captioner import Captioner
 
         captioner = Captioner(run, tuning=tuning, token=token, encoder=encoder, decoding=decoding, hardware=hardware)
-        job, results = CaptionJob(captioner, window_seconds, n_best), {}
+        timed = set(files) if window_seconds or is_webvtt else set()
+        if not timed and window_seconds is None and not references:
+            timed = {name for name, file in files.items() if captioner._is_long(file)}
+            if timed and n_best:
+                raise InputError(
+                    f"{min(timed)} is too long for one caption. Leave out `n_best`, or give `window_seconds` 0."
+                )
+            if timed:
+                message = "%d file(s) are far longer than the training clips, so each %.3g s of them gets a caption."
+                logger.info(message, len(timed), captioner._clip_seconds)
+        if out and timed:
+            check_timeline_file(Path(out), len(files))
+        job, results = CaptionJob(captioner, files, timed, window_seconds, n_best), {}
         if out and journal:
-            results = job.to_file(files, Path(out), journal)
-            print(f"The captions of {len(results):,} of {len(files):,} files are in {out}.")
+            results = job.to_file(Path(out), journal)
+            yield f"The captions of {len(results):,} of {len(files):,} files are in {out}."
         else:
-            for name, result in job.results(files):
+            for name, result in job.results(list(files)):
                 results[name] = result
-                print(*job.lines(name, result), sep="\n")
+                yield from job.lines(name, result)
         if page:
             before = Captioner(base, encoder=encoder, decoding=decoding, hardware=hardware) if base else None
-            job.write_page(Path(page), files, results, corpus, before)
-            print(f"Open {page} to listen.")
+            job.write_page(Path(page), results, corpus, before)
+            yield f"Open {page} to listen."
     if len(results) < len(files):
         raise InputError(f"{len(files) - len(results):,} of {len(files):,} files could not be read.")
 
 
 def _check_windows(seconds: float, n_best: int | None, run: RunFolder) -> None:
-    if not 0.1 <= seconds <= 600:
-        raise InputError(f"--window_seconds must be from 0.1 to 600, not {seconds}.")
+    if not WINDOW_SECONDS[0] <= seconds <= WINDOW_SECONDS[1]:
+        raise InputError(f"`window_seconds` must be 0, or from 0.1 to 600, not {seconds}.")
     if n_best:
-        raise InputError("--n_best is for whole files. Leave out it or --window_seconds.")
+        raise InputError("`n_best` is for whole files. Leave out it or `window_seconds`.")
     if reads_embeddings(run):
-        raise InputError(f"{run.path} reads precomputed embeddings, which have no times. Leave out --window_seconds.")
+        raise InputError(f"{run.path} reads precomputed embeddings, which have no times. Leave out `window_seconds`.")
 
 
 def _references(path: str) -> Manifest:

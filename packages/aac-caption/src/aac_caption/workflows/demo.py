@@ -5,18 +5,17 @@ from pathlib import Path
 
 from audiofeat import EncoderSettings
 from petl_methods import InputError
+from petl_methods.experiment.commands import quoted
 from petl_methods.experiment.files import differences, require_writable
 from tabulate import tabulate
 
 from aac_caption.corpora import read_corpus
 from aac_caption.corpora.domains import load_domain
-from aac_caption.demo.scenes import make_scenes
-from aac_caption.inference.captioner import Captioner
-from aac_caption.runs import TUNINGS, as_config, run_folder
+from aac_caption.corpora.scenes import make_scenes
+from aac_caption.results.scores import results_text
+from aac_caption.runs import PAGE, TUNINGS, as_config, run_folder
 from aac_caption.settings import AdaptSettings, Architecture, Decoding, TrainSettings
-from aac_caption.training.listening import PAGE
-from aac_caption.training.terminal import results_text
-from aac_caption.training.train_and_adapt import adapt, train
+from aac_caption.workflows.training import adapt, train
 
 logger = logging.getLogger(__name__)
 DOMAIN = "animals"
@@ -24,18 +23,24 @@ _FEWEST_SCENES, _MOST_SCENES = 48, 10_000
 _EXAMPLES = 6
 
 
-def run_demo(out: Path, encoder: str, scenes: int) -> str:
-    """Makes what `out` lacks, and returns the text to show."""
+def demo(*, out: str | Path = "runs/caption-demo", encoder: str = "facebook/dinov2-small", scenes: int = 480) -> str:
+    """Make synthetic sound scenes, train a small captioner on them, adapt it to a domain, and show the results.
+
+    Args:
+        out: The folder for the scenes and the runs. What is finished there is used again.
+        encoder: A backbone's hub name or folder.
+        scenes: How many to make, of two seconds each.
+    """
     if not _FEWEST_SCENES <= scenes <= _MOST_SCENES:
         raise InputError(f"`scenes` must be from {_FEWEST_SCENES} to {_MOST_SCENES:,}, not {scenes}.")
-    require_writable(out)
+    require_writable(out := Path(out))
     generic, tuning = run_folder(out / "generic"), run_folder(out / "generic" / TUNINGS / DOMAIN)
     data = make_scenes(out / "scenes", scenes)
     settings = TrainSettings.from_preset(
         "small",
         encoder=EncoderSettings(encoder, patch_stride=14),
         model=Architecture(width=64, decoder_layers=2),
-        decoding=Decoding(),
+        decoding=Decoding(min_tokens=5),
         epochs=6,
         batch_size=24,
         learning_rate=2e-3,
@@ -49,6 +54,8 @@ def run_demo(out: Path, encoder: str, scenes: int) -> str:
         logger.info("Adapting it to the animals with LoRA.")
         changes = {"domain": DOMAIN, "method": "lora:targets=all", "epochs": 8, "batch_size": 24, "learning_rate": 3e-3}
         adapt(generic.path, data, tuning.path, AdaptSettings.from_preset("small", **changes), progress=True)
+
+    from aac_caption.inference.captioner import Captioner
 
     clips = load_domain(DOMAIN).inside(read_corpus(data).split("test")).clips[:_EXAMPLES]
     files = [str(clip.audio) for clip in clips]
@@ -65,6 +72,6 @@ def run_demo(out: Path, encoder: str, scenes: int) -> str:
             f"Its tuning, of {tuning.metrics()['trainable_parameters']:,} parameters. {results_text(tuning.metrics())}",
             tabulate(columns, "keys"),
             f"Listen to both, worst first: {tuning.path / PAGE}",
-            f"Try: aac-caption caption {generic.path} {files[0]} --tuning {DOMAIN}",
+            f"Try: aac-caption caption {quoted(generic.path)} {quoted(files[0])} --tuning {DOMAIN}",
         ]
     )

@@ -1,11 +1,41 @@
-"""A run's scores as text."""
+"""A split's scores, on the whole, inside a domain and outside it, and a run's results as text."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+from petl_methods.experiment.files import write_table
 from tabulate import tabulate
 
+from aac_caption.corpora.domains import Domain
+from aac_caption.corpora.manifest import CaptionedClip
+from aac_caption.metrics.scoring import score_captions
+
+DCASE_COLUMNS = ("file_name", "caption_predicted")
 _PARTS = {"all": "all clips", "domain": "in the domain", "external": "outside it"}
+
+
+def scores_by_part(
+    captions: Sequence[str], clips: Sequence[CaptionedClip], domain: Domain | None, metrics: str
+) -> dict[str, dict[str, Any]]:
+    """For "all" and, with a domain, "domain" and "external": the scores, `clips`, and what is `unavailable` and why."""
+    members = {"all": np.ones(len(clips), dtype=bool)}
+    if domain:
+        inside = np.array([domain.contains(clip) for clip in clips])
+        members |= {"domain": inside, "external": ~inside}
+    report: dict[str, dict[str, Any]] = {}
+    for part, is_member in members.items():
+        chosen = np.flatnonzero(is_member).tolist()
+        report[part] = {"clips": len(chosen)}
+        if len(chosen):
+            scores = score_captions([captions[i] for i in chosen], [clips[i].captions for i in chosen], metrics)
+            report[part] |= scores.corpus | ({"unavailable": scores.unavailable} if scores.unavailable else {})
+    return report
+
+
+def write_captions(path: Path, names: Iterable[str], captions: Iterable[str]) -> None:
+    write_table(path, DCASE_COLUMNS, list(zip(names, captions, strict=True)))
 
 
 def scores_text(after: Mapping[str, Any], before: Mapping[str, Any] | None = None) -> str:
@@ -29,7 +59,7 @@ def results_text(metrics: Mapping[str, Any]) -> str:
         f"Best at epoch {metrics['best_epoch']:.4g} of {metrics['epochs']:.4g}: "
         f"validation CIDEr-D {validation['cider_d']:.3f}, loss {validation['loss']:.3f}."
     ]
-    if "examples" in metrics:  # Release 0.1 kept none.
+    if "examples" in metrics:
         lines.append(
             "Its captions there have {words_per_caption:.1f} words on average and {vocabulary:,} different ones, "
             "and {unfinished:.1%} are unfinished. Some of them:".format_map(metrics["wording"])

@@ -1,6 +1,6 @@
-"""The commands that score a run or a file of captions, and fetch their tools."""
+"""Scoring a run on a corpus, or any system's file of captions."""
 
-import json as json_format
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +8,17 @@ from petl_methods import InputError
 from petl_methods.experiment.files import claim
 from petl_methods.experiment.hardware import Hardware
 
-from aac_caption.corpora import tables_of
+from aac_caption.corpora import read_corpus, tables_of
+from aac_caption.corpora.candidates import read_candidates
+from aac_caption.corpora.domains import load_domain
+from aac_caption.corpora.names import some
+from aac_caption.metrics.scorecard import Scorecard, scored_system
 from aac_caption.metrics.scoring import metric_names
+from aac_caption.results.scores import write_captions
 from aac_caption.runs import run_folder, tuned_run
 from aac_caption.settings import check_decoding
+
+logger = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -29,10 +36,10 @@ def evaluate(
     encoder: str | None = None,
     decoding: dict[str, Any] | None = None,
     overwrite: bool = False,
-    json: bool = False,
-    hardware: Hardware = Hardware(),  # noqa: B008
-) -> None:
-    """Caption one split of a corpus with a run, and score it.
+    hardware: Hardware | None = None,
+    progress: bool = False,
+) -> dict[str, Any]:
+    """Caption one split of a corpus with a run, and score the clips that it has not trained on.
 
     Args:
         run: The folder of a finished run.
@@ -46,26 +53,22 @@ def evaluate(
         tuning: A domain's tuning: its name in RUN/tunings, or its folder.
         token: For a run with control tokens: the one for every clip. By default each clip's corpus or domain.
         encoder: Where the run's encoder, or its folder of precomputed embeddings, is now.
-        decoding: Changes to the run's beam search, as in --decoding.beams 2.
+        decoding: Changes to the run's beam search, such as its beams or draws.
         overwrite: Replace that CSV if it exists.
-        json: Print JSON.
-        hardware: Only the accelerator applies.
     """
     folder = run_folder(tuned_run(run, tuning))
     metric_names(metrics)
     check_decoding(decoding or {})
     with claim(out, overwrite=overwrite, inputs=[*tables_of(data), *folder.files(), *run_folder(run).files(), domain]):
         from aac_caption.inference.captioner import Captioner
-        from aac_caption.training.evaluation import write_captions
-        from aac_caption.training.terminal import scores_text
 
         captioner = Captioner(run, tuning=tuning, token=token, encoder=encoder, decoding=decoding, hardware=hardware)
         captions, scores = captioner.evaluate(
-            data, split=split, audio=audio, domain=domain, metrics=metrics, shuffle=shuffle, progress=True
+            data, split=split, audio=audio, domain=domain, metrics=metrics, shuffle=shuffle, progress=progress
         )
         if out:
             write_captions(Path(out), captions, captions.values())
-    print(json_format.dumps(scores, indent=2) if json else "\n".join([*scores["notes"], scores_text(scores)]))
+    return scores
 
 
 def score(
@@ -80,8 +83,7 @@ def score(
     allow_missing: bool = False,
     per_clip: str | None = None,
     overwrite: bool = False,
-    json: bool = False,
-) -> None:
+) -> Scorecard:
     """Score a system's captions against references, or against a second system.
 
     Args:
@@ -95,53 +97,27 @@ def score(
         allow_missing: Leave out clips that have no candidate, and say how many.
         per_clip: Write each clip's scores to this CSV.
         overwrite: Replace that CSV if it exists.
-        json: Print JSON.
     """
-    from aac_caption import load_domain, read_corpus
-    from aac_caption.metrics.scorecard import score_files
-
-    names = metric_names(metrics)
+    metric_names(metrics)
     if external and not domain:
-        raise InputError("--external needs --domain, to say what the clips are outside of.")
+        raise InputError("`external` needs `domain`, to say what the clips are outside of.")
     corpus = read_corpus(references, audio=False)
     clips = wanted = corpus.split(split or (corpus.splits[0] if len(corpus.splits) == 1 else "test"))
     if not clips.clips[0].captions:
         raise InputError(f'The captions of the "{split}" clips are not published. Score another split.')
     if domain:
         wanted = load_domain(domain).part(clips, external=external)
-    with claim(
-        per_clip, overwrite=overwrite, inputs=[candidates, baseline, domain, *tables_of(references)], setting="per_clip"
-    ):
-        card = score_files(
-            Path(candidates),
-            Path(baseline) if baseline else None,
-            clips,
-            wanted,
-            metrics=metrics,
-            allow_missing=allow_missing,
-        )
-        print(json_format.dumps(card.as_json(), indent=2) if json else card.as_text())
+    inputs = [candidates, baseline, domain, *tables_of(references)]
+    with claim(per_clip, overwrite=overwrite, inputs=inputs, setting="per_clip"):
+        required = wanted.where(lambda clip: not allow_missing)
+        files = [read_candidates(path, clips, required) for path in (candidates, baseline) if path]
+        scored = wanted.where(lambda clip: all(clip.name in captions for captions in files))
+        if not scored:
+            raise InputError(f"None of the {len(wanted):,} clips has a caption in every file. Check the references.")
+        if left_out := [clip.name for clip in wanted if not all(clip.name in captions for captions in files)]:
+            logger.warning("Left out for want of a caption: %s.", some(left_out))
+        systems = [scored_system([captions[clip.name] for clip in scored], scored, metrics) for captions in files]
+        card = Scorecard(scored, left_out, systems[0], systems[1] if baseline else None)
         if per_clip:
             card.write_per_clip(Path(per_clip))
-    if card.unavailable and metrics.lower() not in ("all", "fast"):
-        raise InputError(f"{len(card.unavailable)} of the {len(names)} metrics asked for could not be computed.")
-
-
-def fetch(*, metrics: str = "all", source: str | None = None, check: bool = False) -> None:
-    """Fetch the tools of METEOR, SPICE and FENSE, check their hashes, and say what is ready.
-
-    Args:
-        metrics: Fetch only for these, joined by commas.
-        source: Take the files from anywhere under this folder, and download nothing.
-        check: Only say what is ready.
-    """
-    from aac_caption import fetch_tools, unavailable_metrics
-    from aac_caption.metrics.scorecard import describe_unavailable
-    from aac_caption.metrics.tools import tools_folder
-
-    unavailable = unavailable_metrics(metrics) if check else fetch_tools(metrics, source)
-    ready = [name for name in metric_names(metrics) if name not in unavailable]
-    print(f"tools folder: {tools_folder()}\nready: {', '.join(ready) or 'none'}")
-    if unavailable:
-        print(describe_unavailable(unavailable))
-        raise SystemExit(1)
+    return card

@@ -1,0 +1,1 @@
+"""What is made of captions: scores, tables and the page to listen to."""

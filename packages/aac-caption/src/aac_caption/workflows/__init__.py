@@ -1,0 +1,1 @@
+"""What the commands do. Each module imports torch only once its arguments have been checked."""
