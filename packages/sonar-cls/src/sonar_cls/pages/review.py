@@ -19,7 +19,7 @@ from sonar_cls.data.annotations.labels import ONLY_CLASS
 from sonar_cls.data.annotations.pairing import Pairing
 from sonar_cls.data.annotations.reviews import verdicts_on
 from sonar_cls.data.annotations.same_sounds import on_channel
-from sonar_cls.data.annotations.sources import earlier_reviews, source_of
+from sonar_cls.data.annotations.sources import Source, earlier_reviews, source_of
 from sonar_cls.data.annotations.synthetic_calls import MARKER
 from sonar_cls.data.annotations.tables import Table
 from sonar_cls.data.corpora.event import Event
@@ -116,12 +116,12 @@ def review(
 def _with_recordings(path: Path, table: Table, audio: str | Path | None) -> tuple[list[Found], list[str]]:
     """Each event that has a recording, with its absolute path; and sentences on the rest."""
     names, path = list(dict.fromkeys(event.path or "" for event in table.events)), path.absolute()
-    files: dict[str, str] = {}
+    files: dict[str, Path] = {}
     if audio is None:
         finder = FileFinder()
         for name in filter(None, names):
             places = (finder.find(base, name) for base in (path.parent, Path.cwd()))
-            files |= next(({name: file} for file, exists in places if exists and audiofeat.is_audio(file)), {})
+            files |= next(({name: Path(file)} for file, exists in places if exists and audiofeat.is_audio(file)), {})
     folder = path.parent if audio is None else Path(audio).expanduser().absolute()
     if not folder.exists():
         raise InputError(f"{audio} does not exist. Give `audio` the folder of the recordings.")
@@ -130,12 +130,12 @@ def _with_recordings(path: Path, table: Table, audio: str | Path | None) -> tupl
         pairing = Pairing(audiofeat.find_audio(folder) if folder.is_dir() else [folder])
         pairing.learn_places([(path, table.names)])
         source = source_of(path, table, pairing, None if folder.is_dir() else folder)
-        files = {"": str(source.own)} if source.own else {name: str(file) for name, file in source.files.items()}
+        files = {"": source.own} if source.own else source.files
     missing = [name for name in names if name not in files]
     if not files:
         problem = "names no recording" if names == [""] else f"names {some(missing)}, not found there or in {folder}"
         raise InputError(f"{path} {problem}. Say where the audio is with `audio`.")
-    found = [(files[event.path or ""], event) for event in table.events if (event.path or "") in files]
+    found = [(str(file), event) for file, own in Source(path, table, files).events().items() for event in own]
     left_out = f"Left out {counted(len(table.events) - len(found), 'event')} with no audio here: {some(missing)}."
     return found, [left_out] * bool(missing)
 

@@ -1,9 +1,13 @@
 import os
 import shutil
+import struct
 
+import numpy as np
 import pytest
+import soundfile
 from corpus_layouts import SHARED, needs_shared, write_long_sound
-from sonar_cls import InputError
+from sonar_cls import Event, InputError, read_annotations
+from sonar_cls.data.annotations import audacity, raven
 from sonar_cls.data.annotations.class_folders import refuse_joined_classes
 from sonar_cls.data.annotations.recordings import before_reviews, read_recordings
 from sonar_cls.data.corpora import read_corpus
@@ -58,9 +62,12 @@ def test_recordings_that_were_all_heard_need_no_table(lay):
     assert starts(read_recordings(root, all_heard=True)) == {"a.wav": [], "b.wav": []}
 
 
-def test_the_copy_beside_a_marked_recording_is_never_background(lay):
-    root = lay("a.wav a.flac", {"events.csv": f"{HEADER}a.wav,1,2,call\n"})
-    assert starts(read_recordings(root, all_heard=True)) == {"a.wav": [1]}
+@pytest.mark.parametrize("named", ["a.wav", "a.flac"])
+def test_the_copy_beside_a_marked_recording_is_never_background(lay, named):
+    root = lay("", {"events.csv": f"{HEADER}{named},1,2,call\n"})
+    for name in ("a.wav", "a.flac"):
+        soundfile.write(root / name, np.random.default_rng(0).normal(0, 0.1, 24_000), 8000)
+    assert [*starts(read_recordings(root, all_heard=True)).values()] == [[1]]
 
 
 def test_several_folders_recordings_and_tables_are_read_as_one(lay):
@@ -271,6 +278,35 @@ def test_a_few_marks_that_the_audio_cannot_hold_are_cut_ignored_or_left_out(lay)
         (9, 10, "present"),
     ]
     assert noted(manifest, "all past its end", "b.wav")
+
+
+@pytest.fixture
+def bat(lay):
+    """Plays for 10 s at 1 kHz, and was recorded in 1 s at 10 kHz."""
+    audio, guano = lay("bat.wav", {}) / "bat.wav", b"GUANO|Version: 1.0\nTE: 10\n"
+    body = audio.read_bytes()[8:] + b"guan" + struct.pack("<I", len(guano)) + guano
+    audio.write_bytes(b"RIFF" + struct.pack("<I", len(body)) + body)
+    return audio
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0.5\t0.7\tbuzz\n\\\t200\t400\n5\t6\tbuzz\n",
+        "start,end,label,low_hz,high_hz\n0.5,0.7,buzz,200,400\n5,6,buzz,,\n",
+        "start,end,label,low_hz,high_hz\n0.05,0.07,buzz,2000,4000\n0.5,0.6,buzz,,\n",
+    ],
+    ids=["Audacity", "CSV as played", "CSV in true time"],
+)
+def test_marks_on_a_time_expanded_file_are_put_in_true_time(bat, text):
+    bat.with_suffix(".txt").write_text(text)
+    assert read_recordings(bat).entries[0].events == (Event(0.05, 0.07, "buzz", 2000, 4000), Event(0.5, 0.6, "buzz"))
+
+
+@pytest.mark.parametrize("write", [raven.write, audacity.write])
+def test_tables_of_a_time_expanded_file_are_written_as_their_tool_plays_it(bat, write):
+    write(table := bat.with_suffix(".txt"), [Event(0.05, 0.07, "buzz", 2000, 4000)], audio=bat)
+    assert [(e.start, e.end, e.low, e.high) for e in read_annotations(table)] == [(0.5, 0.7, 200, 400)]
 
 
 def test_a_detectors_table_is_used_only_when_it_is_named(lay):

@@ -56,6 +56,11 @@ class FileNames(Generic[T]):
                     return list(found)
         return []
 
+    @staticmethod
+    def folded_steps(path: str) -> _Steps:
+        """The folders and name in a path, the same however another system or a table spelt it."""
+        return tuple(map(_folded, _steps(path)))
+
     def _index(self, rule: int) -> tuple[dict[_Steps, dict[T, None]], ...]:
         """Made when first needed, since most tables spell every name exactly."""
         if rule not in self._indexes:
@@ -78,7 +83,7 @@ class FileNames(Generic[T]):
         name = "/".join(" ".join(step.split()) for step in _steps(name))
         for _ in range(_MOST_SUFFIXES):
             name = self._stem(name)
-        return folded_steps(self._key(name))
+        return self.folded_steps(self._key(name))
 
 
 class FileFinder:
@@ -89,7 +94,7 @@ class FileFinder:
 
     def find(self, base: Path, typed: str) -> tuple[str, bool]:
         """The absolute form of a path that is absolute or starts from `base`, and whether that file exists."""
-        if path := file_at(base, typed):
+        if path := self.exactly(base, typed):
             return path, True
         stripped = Path(os.path.normpath(base / typed.strip().replace("\\", "/")))
         found = Path(stripped.anchor)
@@ -100,6 +105,17 @@ class FileFinder:
             found /= fits[0] if len(fits) == 1 else step
         return (str(found), True) if os.path.isfile(found) else (str(stripped), False)  # noqa: PTH113
 
+    @staticmethod
+    def exactly(base: Path, typed: str) -> str | None:
+        """The file that a path spells. A backslash may be a part of a name, an escaped byte's, or a separator."""
+        unescaped = _ESCAPED_BYTE.sub(lambda byte: chr(0xDC00 + int(byte[1], 16)), typed)
+        for reading in dict.fromkeys([typed, unescaped, typed.replace("\\", "/")]):
+            # os.path, because pathlib keeps "..", and raises on a name that is too long or a "~" that is no user.
+            path = os.path.normpath(os.path.join(base, os.path.expanduser(reading)))  # noqa: PTH111, PTH118
+            if os.path.isfile(path):  # noqa: PTH113
+                return path
+        return None
+
     def _listing(self, folder: Path) -> dict[str, list[str]]:
         if folder not in self._children:
             self._children[folder] = defaultdict(list)
@@ -107,22 +123,6 @@ class FileFinder:
             for name in folders + files:
                 self._children[folder][_folded(name)].append(name)
         return self._children[folder]
-
-
-def file_at(base: Path, typed: str) -> str | None:
-    """The file that a path spells exactly. A backslash may be a part of a name, an escaped byte's, or a separator."""
-    unescaped = _ESCAPED_BYTE.sub(lambda byte: chr(0xDC00 + int(byte[1], 16)), typed)
-    for reading in dict.fromkeys([typed, unescaped, typed.replace("\\", "/")]):
-        # os.path, because pathlib keeps "..", and raises on a name that is too long or a "~" that is no user.
-        path = os.path.normpath(os.path.join(base, os.path.expanduser(reading)))  # noqa: PTH111, PTH118
-        if os.path.isfile(path):  # noqa: PTH113
-            return path
-    return None
-
-
-def folded_steps(path: str) -> _Steps:
-    """The folders and name in a path, the same however another system or a table spelt it."""
-    return tuple(map(_folded, _steps(path)))
 
 
 def _steps(name: str) -> _Steps:

@@ -11,6 +11,7 @@ from petl_methods.experiment.files import write_text
 from sonar_cls.data.annotations.labels import as_marks, with_unknowns
 from sonar_cls.data.annotations.rows import read_events
 from sonar_cls.data.annotations.tables import NUMBER, Format, Opening, Table, as_tab_cell, is_title, lines_of, tab_cells
+from sonar_cls.data.annotations.time_expansion import expansion_of, stretched
 from sonar_cls.data.corpora.event import Event
 
 _TIME = re.compile(rf"\s*(?:\d+:){{0,2}}{NUMBER}\s*")
@@ -37,12 +38,13 @@ def read(path: Path, label_column: str | None) -> Table:
         score = rest.pop(1) if len(rest) == 3 and re.fullmatch(NUMBER, rest[1].strip()) else ""
         rows.append({"start": first, "end": second, "label": " ".join(rest), "score": score, "low": "", "high": ""})
         lines.append(number)
-    return Table(with_unknowns(read_events(path, rows, lines, "label")))
+    return Table(with_unknowns(read_events(path, rows, lines, "label")), is_as_played=True)
 
 
-def write(path: Path, events: Sequence[Event]) -> None:
+def write(path: Path, events: Sequence[Event], *, audio: Path | None = None) -> None:
+    """With `audio`, the labels of a time-expanded file lie where Audacity plays their sounds."""
     lines = []
-    for event in as_marks(events):
+    for event in as_marks(stretched(events, expansion_of(audio))):
         lines.append(f"{event.start:.6f}\t{event.end:.6f}\t{as_tab_cell(event.label)}\n")
         if event.low is not None and event.high is not None:
             lines.append(f"\\\t{event.low:.6f}\t{event.high:.6f}\n")

@@ -25,7 +25,7 @@ def holds_no_events(name: str) -> bool:
 
 
 def read_clips(data: Sequence[Path], group_column: str | None) -> Manifest:
-    manifest = read_corpus(data[0] if len(data) == 1 else data, group_column=group_column)
+    manifest = read_corpus(data, group_column=group_column)
     if not any(map(holds_no_events, manifest.classes)):
         raise InputError(
             f"{some(map(str, data))} has no tables of events, and none of its classes ({some(manifest.classes)}) is "

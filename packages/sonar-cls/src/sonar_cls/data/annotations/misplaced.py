@@ -38,7 +38,7 @@ class Fitting:
 
     past_the_end: list[Misplaced] = field(default_factory=list)
     above_nyquist: list[Misplaced] = field(default_factory=list)
-    left_out: set[Path] = field(default_factory=set)
+    left_out: dict[Path, str] = field(default_factory=dict)
     _count: int = 0
 
     def fitted(
@@ -66,7 +66,9 @@ class Fitting:
                 fitted[file].append(kept)
             # Its calls are somewhere in it, so it is no background.
             if not fitted[file]:
-                self.left_out.add(file)
+                self.left_out[file] = "whose marks are all past its end"
+            if not info.times_hold:
+                self.left_out[file] = "that lost a stretch of unknown length, so that marks cannot be placed"
         count = sum(map(len, marks.values()))
         _refuse_many(str(table), count, late, high, least=_MANY)
         self.past_the_end += late

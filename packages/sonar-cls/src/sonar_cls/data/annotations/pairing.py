@@ -10,11 +10,12 @@ from pathlib import Path
 
 import audiofeat
 from petl_methods import InputError
-from petl_methods.experiment.files.names import file_at, folded_steps
+from petl_methods.experiment.files import FileFinder, FileNames
 
 from sonar_cls.wording import some
 
 Steps = tuple[str, ...]
+folded_steps = FileNames.folded_steps
 
 _RAVEN_ENDING = re.compile(r"\.Table\.?\d+(?=\.|$)", re.IGNORECASE)
 # Never a number, which may be a part of the recording's name.
@@ -120,7 +121,7 @@ def on_disk(table: Path, typed: str) -> Path | None:
     """The recording that a path in a table leads to. One with folders may start above the table, or where we work."""
     beside = table.absolute().parent
     bases = (beside, beside.parent, Path.cwd()) if re.search(r"[\\/]", typed) else (beside,)
-    found = (file_at(base, typed) for base in bases) if audiofeat.is_audio(typed) else ()
+    found = (FileFinder.exactly(base, typed) for base in bases) if audiofeat.is_audio(typed) else ()
     return next((Path(path) for path in found if path), None)
 
 

@@ -7,12 +7,11 @@ from typing import Any, Literal
 
 from petl_methods import InputError
 from petl_methods.experiment.files import write_table
-from petl_methods.experiment.files.tables import CsvTable
 
 from sonar_cls.data.annotations.labels import choose_label_column, is_background, with_unknowns
 from sonar_cls.data.annotations.rows import details_of, read_events, without_total
 from sonar_cls.data.annotations.tables import Format, Table
-from sonar_cls.data.corpora.columns import Rows, file_columns, read_rows, recording_of, tidy
+from sonar_cls.data.corpora.columns import Cells, Rows, file_columns, read_rows, recording_of, tidy
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.data.corpora.times import time_columns, unread_time_columns
 
@@ -45,10 +44,10 @@ def read_held(name: Path, rows: Iterable[Any], label_column: str | None) -> Tabl
         raise InputError("Give one table's path, or rows that each have a path, a start and an end.") from error
     cells = [{column: "" if cell is None else str(cell) for column, cell in row.items()} for row in held]
     columns = tuple(cells[0] if cells else ())
-    return _table(name, CsvTable(columns, cells, [*range(1, len(cells) + 1)]), label_column, "label")
+    return _table(name, Cells(columns, cells, [*range(1, len(cells) + 1)]), label_column, "label")
 
 
-def _table(path: Path, table: CsvTable, label_column: str | None, usual: str) -> Table:
+def _table(path: Path, table: Cells, label_column: str | None, usual: str) -> Table:
     listed, listed_lines = without_total(_by_site(table.rows), table.lines)
     is_review, times = "decision" in table.columns, unread_time_columns(table.columns)
     if usual in table.columns and (label_column is None or is_review):

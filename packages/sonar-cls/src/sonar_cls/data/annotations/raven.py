@@ -10,7 +10,8 @@ from petl_methods.experiment.files import write_text
 from sonar_cls.data.annotations.labels import as_marks, choose_label_column, with_unknowns
 from sonar_cls.data.annotations.rows import details_of, read_events, without_total
 from sonar_cls.data.annotations.tables import Format, Table, as_tab_cell, lines_of, tab_cells
-from sonar_cls.data.corpora.columns import Rows, column_name, read_rows, recording_of
+from sonar_cls.data.annotations.time_expansion import expansion_of, stretched
+from sonar_cls.data.corpora.columns import Cells, Rows, column_name, read_rows, recording_of
 from sonar_cls.data.corpora.event import Event
 
 _BEGIN, _END = "begin_time_(s)", "end_time_(s)"
@@ -28,17 +29,16 @@ def read(path: Path, label_column: str | None) -> Table:
         label_column = "common_name"  # BirdNET wrote it.
     label = choose_label_column(path, columns, rows, label_column, ())
     events = with_unknowns(read_events(path, rows, lines, label))
-    return Table(events, label, details_of(path, rows, lines), columns)
+    return Table(events, label, details_of(path, rows, lines), columns, is_as_played=True)
 
 
-def _cells(path: Path) -> tuple[tuple[str, ...], list[dict[str, str]], list[int]]:
+def _cells(path: Path) -> Cells:
     """Raven leaves quotes unpaired and ends a row at its last filled cell, neither of which a CSV may do."""
     numbered = list(lines_of(path))
     headers = (index for index, (_, line) in enumerate(numbered) if is_header([*map(column_name, line.split("\t"))]))
     top = next(headers, None)
     if top is None or _CELL_OF_TWO_LINES.search("\n".join(line for _, line in numbered)):
-        table = read_rows(path, is_header, "Raven's Begin Time (s) and End Time (s)")
-        return table.columns, table.rows, table.lines
+        return read_rows(path, is_header, "Raven's Begin Time (s) and End Time (s)")
     header = [column_name(cell) for cell in numbered[top][1].split("\t")]
     columns, rows, lines = tuple(filter(None, header)), [], []
     if repeated := [name for name in columns if columns.count(name) > 1]:
@@ -55,7 +55,7 @@ def _cells(path: Path) -> tuple[tuple[str, ...], list[dict[str, str]], list[int]
             raise InputError(f"{path}, line {number}: the channel is {named['channel'][:40]!r}. Is there a stray tab?")
         rows.append({name: named.get(name, "") for name in columns})
         lines.append(number)
-    return columns, rows, lines
+    return Cells(columns, rows, lines)
 
 
 def _one_row_a_selection(rows: Rows, lines: Sequence[int]) -> tuple[list[dict[str, str]], list[int]]:
@@ -92,7 +92,9 @@ def write(
         "Begin File\tAnnotation\tProbability\tBegin Path\tFile Offset (s)"
     ]
     whole_path = str(audio.resolve()) if audio else None
-    for number, event in enumerate(as_marks(events), 1):
+    factor = expansion_of(audio)
+    nyquist = nyquist and nyquist / factor
+    for number, event in enumerate(as_marks(stretched(events, factor)), 1):
         high = min((each for each in (event.high, nyquist) if each is not None), default=0.0)
         # Rounded down, which stays under a Nyquist such as 5512.25.
         low, high = (int(each * 10 + 1e-6) / 10 for each in (min(event.low or 0.0, high), high))

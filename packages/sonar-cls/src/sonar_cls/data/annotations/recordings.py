@@ -23,9 +23,8 @@ from sonar_cls.data.corpora import groups
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.data.corpora.layout import left_out_notes
 from sonar_cls.data.corpora.manifest import MAX_ENTRIES, Entry, Manifest, portable
+from sonar_cls.settings import Paths, paths_of
 from sonar_cls.wording import counted, some
-
-Paths = str | Path | Sequence[str | Path]
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ def read_recordings(
         raise InputError("`group_by` and `group_column` both say which files belong together. Give one.")
     pattern = None if group_by is None else groups.compile_group_by(group_by)
     places = _existing(data, "Give a folder of recordings, or a table of events.")
-    tables = _existing(annotations or (), "Correct `annotations`.")
+    tables = _existing(annotations, "Correct `annotations`.") if annotations else []
     sources, manifest = _read(places, tables, label_column, group_column, channel, all_heard)
     if pattern:
         manifest = groups.grouped_by(manifest, pattern)
@@ -92,8 +91,8 @@ def read_recordings(
 
 def _existing(given: Paths, advice: str) -> list[Path]:
     paths = []
-    for each in [given] if isinstance(given, str | os.PathLike) else given:
-        if not (path := Path(each).expanduser()).exists():
+    for each in paths_of(given):
+        if not (path := each.expanduser()).exists():
             raise InputError(f"{each} does not exist. {advice}")
         # A link to a file keeps its own name and its own neighbours.
         paths.append(path.resolve() if path.is_dir() else path.parent.resolve() / path.name)
@@ -210,14 +209,9 @@ def _manifest(
     judged = {file for review in decisions for file in review}
     first = joined_events(marks, [], channel)[0] if judged else {}
 
-    reviewed = {file for source in full for file in source.recordings}
-    rule = "that have a table or a row"
-    if all_heard:
-        # The WAV beside a marked FLAC holds the same calls.
-        twins = {file.with_suffix("") for file in reviewed}
-        reviewed |= {file for file in files if file.with_suffix("") not in twins}
-        rule = "that were all heard"
-    kept = (reviewed | events.keys()) - fitting.left_out
+    reviewed = {file for source in full for file in source.recordings} | (files if all_heard else set())
+    rule = "that were all heard" if all_heard else "that have a table or a row"
+    kept = (reviewed | events.keys()) - fitting.left_out.keys()
     notes = [f"Unmarked time is background in the recordings {rule} ({len(reviewed):,})."] * bool(reviewed)
     if reviews:
         notes.append(f"Applied the decisions of {some((each.path.name for each in reviews), 10)}, the newest last.")
@@ -225,10 +219,11 @@ def _manifest(
         notes.append(f"In {counted(len(only_judged), 'recording')} with only decisions, other time is not background.")
     if outside := sorted(map(str, judged - files)):
         notes.append(f"Also used {counted(len(outside), 'recording')} elsewhere, with decisions: {some(outside)}.")
-    if unheard := sorted(map(name, files - kept - fitting.left_out)):
+    if unheard := sorted(map(name, files - kept - fitting.left_out.keys())):
         advice = "" if all_heard else " If they were gone through and hold no events, set `all_heard`."
         notes.append(f"Left out {counted(len(unheard), 'recording')} with no table or row: {some(unheard, 5)}.{advice}")
-    notes += left_out_notes(sorted(map(name, fitting.left_out)), "whose marks are all past its end")
+    for reason in sorted({*fitting.left_out.values()}):
+        notes += left_out_notes(sorted(name(file) for file, its in fitting.left_out.items() if its == reason), reason)
     missing = [typed for each in sources.used for typed in each.table.names if typed not in each.files] * is_whole
     if missing := list(dict.fromkeys(missing)):
         notes.append(f"Left out the rows of {counted(len(missing), 'recording')} with no audio here: {some(missing)}.")

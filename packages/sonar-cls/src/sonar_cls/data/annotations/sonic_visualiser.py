@@ -50,7 +50,7 @@ def read(path: Path, label_column: str | None) -> Table:
         rows, lines = [{"start": row.pop("time"), **row} for row in table.rows], table.lines
     else:
         rows, lines = _without_header(path)
-    return Table(with_unknowns(read_events(path, rows, lines, "label")))
+    return Table(with_unknowns(read_events(path, rows, lines, "label")), is_as_played=True)
 
 
 def _without_header(path: Path) -> tuple[list[dict[str, str]], list[int]]:

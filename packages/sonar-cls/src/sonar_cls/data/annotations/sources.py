@@ -13,6 +13,7 @@ from sonar_cls.data.annotations.labels import has_label_column
 from sonar_cls.data.annotations.pairing import Pairing, on_disk
 from sonar_cls.data.annotations.reviews import saved_at
 from sonar_cls.data.annotations.tables import Format, Table
+from sonar_cls.data.annotations.time_expansion import in_true_time
 from sonar_cls.data.corpora.event import Event
 
 
@@ -41,7 +42,7 @@ class Source:
         for event in self.table.events:
             if file := self.own or self.files.get(event.path or ""):
                 by_file[file].append(event)
-        return by_file
+        return in_true_time(by_file, self.table.is_as_played)
 
 
 @dataclass

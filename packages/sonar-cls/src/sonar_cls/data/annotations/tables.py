@@ -42,6 +42,7 @@ class Table:
         details: The line and cells of each row, with an event or without, by the recording that it names, or "".
         columns: The header, if there is one.
         is_review: Whether it holds decisions on detections, which say nothing of the time between them.
+        is_as_played: Whether its tool plays a time-expanded file slowly, and counts in that time.
     """
 
     events: list[Event]
@@ -49,6 +50,7 @@ class Table:
     details: dict[str, list[tuple[int, dict[str, str]]]] = field(default_factory=dict)
     columns: tuple[str, ...] = ()
     is_review: bool = False
+    is_as_played: bool = False
 
     @property
     def names(self) -> list[str]:

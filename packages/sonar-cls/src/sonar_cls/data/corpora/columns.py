@@ -3,14 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from petl_methods import InputError
 from petl_methods.experiment.files import read_table
-from petl_methods.experiment.files.tables import MAX_ROWS, CsvTable
 
-from sonar_cls.data.corpora.manifest import PART_SPELLINGS, portable
+from sonar_cls.data.corpora.manifest import MAX_ENTRIES, PART_SPELLINGS, portable
 
 Rows = Sequence[Mapping[str, str]]
 
@@ -31,6 +30,14 @@ _FILES = (
 _FOLDERS = ("indir", "folder")
 
 
+class Cells(NamedTuple):
+    """A table's header, its rows, and the line of each."""
+
+    columns: tuple[str, ...]
+    rows: list[dict[str, str]]
+    lines: list[int]
+
+
 def column_name(cell: str) -> str:
     """One spelling, whatever the case and spaces, full-width brackets or Kaleidoscope's final asterisk."""
     name = unicodedata.normalize("NFKC", cell).strip().strip('"').strip().lower()
@@ -38,14 +45,12 @@ def column_name(cell: str) -> str:
 
 
 def read_rows(
-    path: Path, is_header: Callable[[Sequence[str]], bool], expected: str, max_rows: int = MAX_ROWS
-) -> CsvTable:
+    path: Path, is_header: Callable[[Sequence[str]], bool], expected: str, max_rows: int = 2 * MAX_ENTRIES
+) -> Cells:
     """A table whose columns are spelt by `column_name`."""
     table = read_table(path, lambda names: is_header([*map(column_name, names)]), max_rows=max_rows, expected=expected)
     columns = tuple(map(column_name, table.columns))
-    if columns == table.columns:
-        return table
-    return replace(table, columns=columns, rows=[dict(zip(columns, row.values(), strict=True)) for row in table.rows])
+    return Cells(columns, [dict(zip(columns, row.values(), strict=True)) for row in table.rows], table.lines)
 
 
 def find_columns(header: Sequence[str], spellings: Mapping[str, Sequence[str]] = SPELLINGS) -> dict[str, str]:
