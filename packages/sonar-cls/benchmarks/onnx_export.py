@@ -15,7 +15,7 @@ import sonar_cls
 import torch
 from sonar_cls.exporting.trial_audio import trial_segments
 from sonar_cls.models.model import Model
-from sonar_cls.training.objectives import OBJECTIVES
+from sonar_cls.workflows.tasks import TASKS
 
 ELSEWHERE = """
 import importlib.util, sys, numpy as np, onnxruntime
@@ -35,16 +35,18 @@ def session_of(path):
 
 def measure(run, folder, int8, python):
     model = Model(run, None, None, sonar_cls.Hardware(accelerator="cpu", precision="fp32"))
-    segments, _ = trial_segments(model.folder, model.settings, min(32, model.batch_size))
+    task, network = TASKS[model.settings.task], model.network.eval()
+    segments, _ = trial_segments(model.folder, task.read, model.settings, 32)
     print(f"{run}: {model.settings.method} on {model.settings.backbone}, {segments.shape[1]:,} samples", flush=True)
-    engines = {"torch": lambda segments: model.logits(torch.from_numpy(segments))}
-    expected = OBJECTIVES[model.settings.task].probabilities(engines["torch"](segments)).numpy()
+    engines = {"torch": torch.no_grad()(lambda segments: network(network.prepare(torch.from_numpy(segments))))}
+    expected = task.objective.probabilities(engines["torch"](segments)).numpy()
     np.savez(folder / "given.npz", segments=segments, expected=expected)
     for name in ["fp32", "int8"][: 1 + int8]:
         result = sonar_cls.export(run, folder / f"{Path(run).name}-{name}.onnx", int8=name == "int8", overwrite=True)
         print(
-            f"  {name}: {result.megabytes:.1f} MB; on {result.segments} segments of {result.audio}, changes of "
-            f"{result.mean_change:.1e} (mean) and {result.largest_change:.1e}, in {result.changed_decisions} decisions"
+            f"  {result.precision}: {result.megabytes:.1f} MB; on {result.segments} segments of {result.audio}, "
+            f"changes of {result.mean_change:.1e} (mean) and {result.largest_change:.1e}, "
+            f"in {result.changed_decisions} decisions"
         )
         engines[name] = session_of(result.path)
         if python and name == "fp32":

@@ -1,7 +1,5 @@
 from .data.annotations import read_annotations as read_annotations
 from .data.corpora.event import Event as Event
-from .exporting.onnx_file import Export as Export
-from .exporting.onnx_file import export as export
 from .models.classifier import Classifier as Classifier
 from .models.classifier import Timeline as Timeline
 from .models.detector import Detector as Detector
@@ -18,6 +16,8 @@ from .study.running import run_study as run_study
 from .workflows.auditing import audit as audit
 from .workflows.detecting import detect as detect
 from .workflows.evaluating import evaluate as evaluate
+from .workflows.exporting import Export as Export
+from .workflows.exporting import export as export
 from .workflows.searching import Hit as Hit
 from .workflows.searching import search as search
 from .workflows.training import lightning_modules as lightning_modules

@@ -13,18 +13,20 @@ import onnxruntime
 import petl_methods as petl
 import pytest
 import sonar_cls
+import soundfile
+import soxr
 import torch
 import transformers
 from audiofeat.testing import write_tiny_onnx
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sonar_cls import Classifier, Detector, InputError, TrainSettings, cli
-from sonar_cls.exporting import checking
 from sonar_cls.exporting import graph as graphs
+from sonar_cls.exporting import onnx_file
 from sonar_cls.exporting.fourier import FourierByProducts
 from sonar_cls.exporting.graph import traced
 from sonar_cls.models.networks import build_network, load_backbones
-from sonar_cls.training.objectives import OBJECTIVES
+from sonar_cls.training.objectives import OneLabel
 
 MANUAL = Path(__file__).parents[4] / "docs" / "exporting.md"
 
@@ -75,18 +77,43 @@ def test_a_detectors_file_has_what_detection_needs_and_nothing_else(detector_fil
     assert str(Path(sonar_cls.__file__).parent).encode() not in detector_file.read_bytes()
 
 
-@pytest.mark.skipif(not MANUAL.exists(), reason="the manual is not here")
+needs_manual = pytest.mark.skipif(not MANUAL.exists(), reason="the manual is not here")
+
+
+@needs_manual
 def test_the_manuals_script_finds_the_detectors_events_without_torch(detector_file, detector_run, calls, tmp_path):
-    (tmp_path / "survey").mkdir()
-    recording = shutil.copy(sorted(calls.glob("*.wav"))[0], tmp_path / "survey" / "monday.wav")
-    shutil.copy(detector_file, tmp_path)
+    samples, rate = soundfile.read(min(calls.glob("*.wav")))
+    script_agrees(detector_file, detector_run, samples, rate, tmp_path)
+    assert by_script(detector_file, 0 * samples, rate, tmp_path) == []
+
+
+@needs_manual
+def test_the_manuals_script_hears_only_the_band_that_the_run_learnt(calls, detecting, tmp_path):
+    sonar_cls.train(calls, tmp_path / "run", replace(detecting, backbone="none", sample_rate=4000))
+    exported = sonar_cls.export(tmp_path / "run", tmp_path / "band.onnx").path
+    samples = soxr.resample(soundfile.read(min(calls.glob("*.wav")))[0], 2000, 4000)
+    whistle = 0.1 * np.sin(2 * np.pi * 1500 * np.arange(len(samples)) / 4000) * np.hanning(len(samples))
+    assert opened(exported)[1]["source_rate"] == 2000
+    script_agrees(exported, tmp_path / "run", samples + whistle, 4000, tmp_path)
+
+
+def by_script(exported, samples, rate, tmp_path):
+    (tmp_path / "survey").mkdir(exist_ok=True)
+    soundfile.write(tmp_path / "survey" / "monday.wav", samples, rate, "FLOAT")
+    shutil.copy(exported, tmp_path / "model.onnx")
     blocked = "import sys; sys.modules.update(dict.fromkeys(['torch', 'onnx', 'sonar_cls', 'audiofeat', 'soxr']))\n"
     script = blocked + re.search("```python\n(.*?)```", MANUAL.read_text(encoding="utf-8"), re.DOTALL)[1]
     printed = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
-    found = sorted(
+    return sorted(
         (label, float(time), float(score)) for time, _, label, score in map(str.split, printed.stdout.splitlines())
     )
-    events = sorted(Detector(detector_run).detect(recording), key=lambda event: (event.label, event.start))
+
+
+def script_agrees(exported, run, samples, rate, tmp_path):
+    found = by_script(exported, samples, rate, tmp_path)
+    events = sorted(
+        Detector(run).detect(tmp_path / "survey" / "monday.wav"), key=lambda event: (event.label, event.start)
+    )
     assert len(found) == len(events) >= 4
     for (label, time, score), event in zip(found, events, strict=True):
         assert (label, score) == (event.label, pytest.approx(event.score, abs=0.01))
@@ -103,7 +130,7 @@ def agrees(network, method, samples):
         for weight in network.eval().parameters():
             weight += 0.05 * torch.randn_like(weight) * weight.requires_grad
         expected = network(network.prepare(waveforms)).numpy()
-    session = onnxruntime.InferenceSession(traced(network, OBJECTIVES["classify"], samples).SerializeToString())
+    session = onnxruntime.InferenceSession(traced(network, OneLabel(), samples).SerializeToString())
     for rows in (slice(1), slice(None)):
         found = session.run(["logits"], {"waveforms": waveforms[rows].numpy()})[0]
         np.testing.assert_allclose(found, expected[rows], atol=2e-4)
@@ -133,7 +160,7 @@ def test_joined_backbones_export_with_their_own_front_ends(backbone, whisper, tm
 
 @pytest.fixture
 def traced_already(detector_file, monkeypatch):
-    monkeypatch.setattr(checking, "traced", lambda *_: onnx.load(detector_file))
+    monkeypatch.setattr(onnx_file, "traced", lambda *_: onnx.load(detector_file))
 
 
 @pytest.mark.usefixtures("traced_already")
@@ -183,7 +210,7 @@ def test_a_file_that_disagrees_with_its_run_is_not_kept(detector_file, detector_
     wrong = onnx.load(detector_file)
     (bias,) = (weight for weight in wrong.graph.initializer if weight.name.endswith("head.bias"))
     bias.raw_data = (onnx.numpy_helper.to_array(bias) + np.float32(0.1)).tobytes()
-    monkeypatch.setattr(checking, "traced", lambda *_: wrong)
+    monkeypatch.setattr(onnx_file, "traced", lambda *_: wrong)
     (out := tmp_path / "model.onnx").write_text("earlier")
     with pytest.raises(InputError, match="exists"):
         sonar_cls.export(detector_run, out)

@@ -12,7 +12,6 @@ from sonar_cls.data.annotations.recordings import read_recordings
 from sonar_cls.pages import report
 from sonar_cls.pages.mistakes import mistaken_events
 from sonar_cls.pages.plots import ticks_to
-from sonar_cls.workflows import training
 
 MARKUP = "<i>=low & {{ 1 }}"
 
@@ -56,11 +55,11 @@ def test_a_classifiers_report_shows_its_scores_its_confusion_and_a_wrong_label(b
 def test_audio_that_is_gone_by_the_end_of_training_is_named_and_fails_nothing(
     mislabelled, quick, tmp_path, monkeypatch
 ):
-    def unplug_first(*arguments):
+    def unplug_first(*arguments, write=report.write_report):
         shutil.rmtree(tmp_path / "tones")
-        report.write_report(*arguments)
+        write(*arguments)
 
-    monkeypatch.setattr(training, "write_report", unplug_first)
+    monkeypatch.setattr(report, "write_report", unplug_first)
     monkeypatch.setattr(report, "_MOST_IN_MATRIX", 2)
     train(mislabelled, tmp_path / "run", replace(quick, method="linear", backbone="none", readout="mean", bands=128))
     html = (tmp_path / "run" / "report.html").read_text(encoding="utf-8")

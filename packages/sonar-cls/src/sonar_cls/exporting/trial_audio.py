@@ -1,7 +1,7 @@
 """The segments on which an exported file is compared with its run."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
@@ -10,22 +10,23 @@ import numpy as np
 from petl_methods import InputError
 from petl_methods.experiment.files import RunFolder, read_table
 
-from sonar_cls.data.audits.inputs import read_data
-from sonar_cls.data.corpora.manifest import MAX_ENTRIES, Entry
+from sonar_cls.data.corpora.manifest import MAX_ENTRIES, Entry, Manifest
 from sonar_cls.models.runs import SPLIT
-from sonar_cls.settings import TrainSettings, feature_settings
+from sonar_cls.settings import Paths, TrainSettings, feature_settings
 
 logger = logging.getLogger(__name__)
 _Item = TypeVar("_Item")
 
+Reader = Callable[[Paths, TrainSettings], Manifest]
+
 SYNTHETIC = "synthetic sweeps in noise, since the run's audio is not there"
 
 
-def trial_segments(run: RunFolder, settings: TrainSettings, count: int) -> tuple[np.ndarray, str]:
+def trial_segments(run: RunFolder, read: Reader, settings: TrainSettings, count: int) -> tuple[np.ndarray, str]:
     """Up to (count, samples), and what they are, in words. Test audio plays no part."""
     shape = feature_settings(settings)
     try:
-        part, entries = _entries(run, settings)
+        part, entries = _entries(run, read, settings)
     except (InputError, audiofeat.AudioError, OSError) as error:
         logger.info("The run's data cannot be read: %s", error)
         part, entries = "", []
@@ -38,12 +39,12 @@ def trial_segments(run: RunFolder, settings: TrainSettings, count: int) -> tuple
     return _sweeps(count, shape.segment_samples), SYNTHETIC
 
 
-def _entries(run: RunFolder, settings: TrainSettings) -> tuple[str, list[Entry]]:
+def _entries(run: RunFolder, read: Reader, settings: TrainSettings) -> tuple[str, list[Entry]]:
     """A run that was cross-validated has no validation part."""
     rows = read_table(run.path / SPLIT, ["name", "start", "split"], max_rows=MAX_ENTRIES).rows
     part = "validation" if any(row["split"] == "validation" for row in rows) else "train"
     wanted = {(row["name"], float(row["start"] or 0)) for row in rows if row["split"] == part}
-    entries = read_data(run.config()["data"], settings).entries
+    entries = read(run.config()["data"], settings).entries
     return part.replace("train", "training"), [entry for entry in entries if (entry.name, entry.start) in wanted]
 
 

@@ -16,7 +16,7 @@ from sonar_cls.pages.plots import Plot, ticks_to
 from sonar_cls.results.class_scores import SCORE_TITLES
 from sonar_cls.results.event_scores import EVENT_SCORE_TITLES, RATE
 from sonar_cls.results.tables import Metrics, figure_of, score_tables, scored_part
-from sonar_cls.settings import TrainSettings, selected_score
+from sonar_cls.settings import TrainSettings
 
 _MOST_IN_MATRIX, _MOST_CONFUSIONS, _MOST_CURVES = 30, 20, 12
 
@@ -112,6 +112,6 @@ def _learning_curves(folder: Path, settings: TrainSettings, metrics: Metrics) ->
         return Plot(title, "epoch", y_title, {**lines}, {"validation": kept} if kept else {}, epochs, ticks_to(most))
 
     plots = [plot("loss", "loss", {"training": "train_loss", "validation": "validation_loss"}, 1)]
-    if (score := selected_score(settings)) != "loss":
+    if (score := str(settings.select)) != "loss":
         plots.append(plot(score.replace("_", " "), "%", {"validation": f"validation_{score}"}, 100))
     return plots

@@ -1,0 +1,75 @@
+"""Writing a run as one ONNX file. Torch is imported only once the run and the output are known to be usable."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from petl_methods.experiment.files import claim, replacing
+
+from sonar_cls.models.runs import run_folder, trained_settings
+from sonar_cls.wording import counted
+from sonar_cls.workflows.tasks import TASKS
+
+
+@dataclass(frozen=True)
+class Export:
+    """A file that was written, and how its probabilities differ from the run's.
+
+    Attributes:
+        path: The file.
+        megabytes: Its size.
+        audio: What the two were compared on, in words.
+        segments: How many segments that was.
+        largest_change: Over every segment and class.
+        mean_change: The mean, over segments, of each one's largest change.
+        changed_decisions: Segments with another likeliest class or, of a detector, on the other side of a threshold.
+        precision: "fp32"; "int8"; or "int8 weights", if computing in 8 bits too would have changed too much.
+    """
+
+    path: Path
+    megabytes: float
+    audio: str
+    segments: int
+    largest_change: float
+    mean_change: float
+    changed_decisions: int
+    precision: str = "fp32"
+
+    def as_text(self) -> str:
+        """What the command prints."""
+        return (
+            f"Wrote {self.path} ({self.megabytes:.1f} MB, {self.precision}).\n"
+            f"Compared with the run on {counted(self.segments, 'segment')} of {self.audio}.\n"
+            f"Probabilities change by {self.mean_change:.2g} on average and {self.largest_change:.2g} at most, "
+            f"and the decision changes on {counted(self.changed_decisions, 'segment')}."
+        )
+
+
+def export(
+    run: str | Path,
+    out: str | Path = "model.onnx",
+    *,
+    int8: bool = False,
+    backbone: str | None = None,
+    overwrite: bool = False,
+) -> Export:
+    """Write a run as one ONNX file, from waveforms to probabilities, that needs no torch.
+
+    Args:
+        run: The run folder of a classifier or a detector.
+        out: The file to write. None is left if the model cannot be made to agree with the run.
+        int8: Round the backbones' matrices to 8 bits, for a smaller file. At most 1 decision in 100 may change.
+        backbone: Where the run's backbone is now, if it has moved. It must hold the same weights.
+        overwrite: Replace `out` if it exists.
+    """
+    folder, out = run_folder(run), Path(out).expanduser()
+    task = TASKS[trained_settings(folder).task]
+    with claim(out, overwrite=overwrite, inputs=folder.files()):
+        from sonar_cls.exporting.onnx_file import checked_file
+
+        content, precision, audio, changes = checked_file(folder, task.read, task.objective, backbone, int8)
+        with replacing(out) as temporary:
+            temporary.write_bytes(content)
+    largest, mean = float(changes.probabilities.max()), float(changes.probabilities.mean())
+    return Export(
+        out, len(content) / 1e6, audio, len(changes.probabilities), largest, mean, changes.decisions, precision
+    )
