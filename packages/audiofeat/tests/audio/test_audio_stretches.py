@@ -5,7 +5,7 @@ import pytest
 import soundfile
 from audiofeat import Clip, stream_channels
 from audiofeat.audio import stretches
-from audiofeat.audio.release_0_1 import was_read_right
+from audiofeat.store.migrations import _was_read_right
 
 RATE = 24000
 THIN = {"bitrate_mode": "CONSTANT", "compression_level": 0.8}
@@ -61,12 +61,13 @@ def test_a_file_that_changes_between_stretches_is_read_anew(tmp_path):
     np.testing.assert_array_equal(read(path, RATE), whole[RATE : RATE + RATE // 2])
 
 
-def test_what_release_0_1_misread_is_told_from_what_it_read_right(record):
+def test_what_format_1_has_wrong_is_told_from_what_it_has_right(record):
     noise = np.random.default_rng(0).normal(0, 0.1, 48000)
     plain, mp3 = record("a.wav", noise), record("a.mp3", noise)
     opposed = record("b.wav", np.stack([noise, -noise], axis=1))
     (joined := plain.with_name("c.wav")).write_bytes(plain.read_bytes() * 2)
     right = [(Clip(plain), None, 5), (Clip(plain, 1, 3), None, 2), (Clip(mp3), None, 2), (Clip(opposed), 0, 2)]
-    wrong = [(Clip(plain, 1, 2), None, 2), (Clip(mp3, 1), None, 1), (Clip(opposed), None), (Clip(joined), None)]
-    assert [was_read_right(*case) for case in right + wrong] == [True] * 4 + [False] * 4
-    assert not was_read_right(Clip(plain.with_name("missing.wav")), None)
+    wrong = [(Clip(plain, 1, 2), None, 2), (Clip(mp3, 1), None, 1), (Clip(opposed), None, 0), (Clip(joined), None, 0)]
+    cases = [(clip, {"channel": channel, "segment_samples": seconds}) for clip, channel, seconds in right + wrong]
+    assert [_was_read_right(*case) for case in cases] == [True] * 4 + [False] * 4
+    assert not _was_read_right(Clip(plain.with_name("missing.wav")), {})

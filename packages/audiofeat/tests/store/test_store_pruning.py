@@ -4,7 +4,7 @@ import time
 
 import pytest
 import torch
-from audiofeat import AudioError, Clip, FeatureSettings, cached_features, list_store, prune_store
+from audiofeat import AudioError, Clip, FeatureSettings, cached_features, list_store, manage_store, prune_store
 from audiofeat.store.cache import _Request
 from audiofeat.store.features import feature_recipe
 
@@ -139,3 +139,10 @@ def test_bad_arguments_are_refused(clips):
             prune_store("all", unused_days=days)
     with pytest.raises(AudioError, match="not a folder"):
         list_store(cache_dir=clips[0].path)
+
+
+def test_the_command_lists_unless_it_is_told_to_prune(clips):
+    cached_features(clips, SETTINGS)
+    assert manage_store().entries[0].files == 3
+    assert manage_store(prune="all").freed_bytes > 9 * 4 * 16 * 32
+    assert not manage_store().entries

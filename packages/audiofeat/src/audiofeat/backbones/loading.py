@@ -1,5 +1,6 @@
 """From a name to its backbone. A new kind is a module, and a line in `FAMILIES`."""
 
+import gc
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -79,6 +80,9 @@ def load_backbone(name_or_folder: StrPath, *, patch_stride: int | None = None) -
 
 
 def _pretrained(source: str, patch_stride: int | None) -> Backbone:
+    # Importing transformers makes many objects and little garbage. Searching them costs a tenth of the start-up.
+    was_collecting = gc.isenabled()
+    gc.disable()
     try:
         if (config := hub.read_json(source, "config.json")) is None:
             raise AudioError("it has no config.json")
@@ -95,3 +99,6 @@ def _pretrained(source: str, patch_stride: int | None) -> Backbone:
             f'cannot load the backbone "{source}": {error}. '
             f"Give a folder with config.json and model.safetensors, or {instead}."
         ) from error
+    finally:
+        if was_collecting:
+            gc.enable()

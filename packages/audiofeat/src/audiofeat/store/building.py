@@ -119,22 +119,15 @@ def _chunks(job: Job, make_rows: RowMaker) -> Iterator[tuple[list[Row], bool]]:
 
 def build(jobs: Sequence[Job], make_rows: RowMaker, saver: Saver, workers: int) -> None:
     """Each thread takes the next clip and saves its rows."""
-    waiting = deque(jobs)
-    stop = threading.Event()
-
-    def until_stopped(clip: Clip) -> Iterator[Row]:
-        for row in make_rows(clip):
-            if stop.is_set():
-                raise _StoppedError
-            yield row
+    waiting, stop = iter(jobs), threading.Event()
 
     def work() -> None:
         try:
-            while not stop.is_set() and (job := _next(waiting)):
-                for rows, last in _chunks(job, until_stopped):
+            for job in waiting:
+                for rows, last in _chunks(job, make_rows):
                     saver.save(job, rows, last=last)
-        except _StoppedError:
-            pass
+                    if stop.is_set():
+                        return
         except BaseException:
             stop.set()
             raise
@@ -149,17 +142,6 @@ def build(jobs: Sequence[Job], make_rows: RowMaker, saver: Saver, workers: int) 
                 worker.result()
         finally:
             stop.set()
-
-
-class _StoppedError(Exception):
-    """Another thread has failed or was interrupted."""
-
-
-def _next(waiting: deque[Job]) -> Job | None:
-    try:
-        return waiting.popleft()
-    except IndexError:
-        return None
 
 
 def build_in_batches(
