@@ -64,7 +64,7 @@ def lint(session: nox.Session) -> None:
 def docs(session: nox.Session) -> None:
     """The manual as a site in site/, with the reference read from the source. A broken link is an error."""
     session.run_install(
-        *("uv", "sync", "--quiet", "--locked", "--only-group=docs"),
+        *("uv", "sync", "--quiet", "--locked", "--group=docs"),
         env={"UV_PROJECT_ENVIRONMENT": session.virtualenv.location},
     )
     session.run("mkdocs", "build", *session.posargs, env={"NO_MKDOCS_2_WARNING": "1"})

@@ -79,12 +79,12 @@ def side_by_side(run, files):
     detector.detect(np.random.default_rng(0).standard_normal(length), sample_rate=rate)
     for hook in hooks:
         hook.remove()
-    batch = detector._model.batch_size
+    batch = detector._model.embedder.batch_size
     operands = [(torch.randn(batch, rows, weight.shape[1]), torch.nn.Parameter(weight)) for rows, weight in products]
 
     def run_products(path):
         windows = 1 + (round(audiofeat.probe(path).seconds * rate) - length) // hop
-        with fast_products(detector._model.placement):
+        with fast_products(detector._model.embedder.placement):
             for first in range(0, windows, batch):
                 for tokens, weight in operands:
                     F.linear(tokens[: windows - first], weight)

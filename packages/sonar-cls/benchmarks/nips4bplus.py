@@ -59,7 +59,7 @@ for fold in arguments.folds:
     sonar_cls.train(arguments.data, run, settings, overwrite=True)
     # Training has stored every window's embedding, so no backbone has to run again.
     model, tested = Model(run, "detect", None, None), list(itertools.compress(entries, is_tested))
-    store = Store([audiofeat.Clip(entry.path) for entry in tested], model.settings, model.placement, False)
+    store = Store([audiofeat.Clip(entry.path) for entry in tested], model.settings, model.embedder.placement, False)
     embeddings = PooledEmbeddings(store, model.network)
     files, starts = embeddings.stored.clip_index, embeddings.stored.start_seconds
     targets = [window_targets(entry, species, starts[files == index], 1.0) for index, entry in enumerate(tested)]

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import threading
@@ -206,8 +207,8 @@ def test_jobs_that_race_for_an_output_never_hold_it_together(tmp_path):
         assert any(list(jobs.map(hold, range(400))))
 
 
-def interrupted(folder, files, **options):
-    journal = Journal([folder / "out.csv"], {}, False, files, **options)
+def interrupted(folder, files):
+    journal = Journal(folder / "out.csv", {}, False, files)
     with suppress(KeyboardInterrupt), journal.running(lambda: None):
         for file in files:
             journal.add(file, "done")
@@ -218,22 +219,22 @@ def test_a_job_goes_on_with_more_files_but_never_drops_finished_ones(tmp_path, m
     put(tmp_path, "a/1.wav", "a/2.wav", "b/1.wav")
     first, second, other = (tmp_path / name for name in ("a/1.wav", "a/2.wav", "b/1.wav"))
     interrupted(tmp_path, [first, second])
-    outputs = [tmp_path / "out.csv"]
+    out = tmp_path / "out.csv"
     with pytest.raises(InputError, match=r"done 2 file\(s\) that this one leaves out"):
-        Journal(outputs, {}, False, [other])
+        Journal(out, {}, False, [other])
     second.unlink()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("petl_methods.experiment.files.journal.FORMAT_VERSION", 2)
-    assert Journal(outputs, {}, False, [other, Path("a/1.wav")]).result(first) == "done"
+    assert Journal(out, {}, False, [other, Path("a/1.wav")]).result(first) == "done"
     first.parent.rename(tmp_path / "unplugged")
     with pytest.raises(InputError, match="leaves out"):
-        Journal(outputs, {}, False, [other])
+        Journal(out, {}, False, [other])
 
 
 def test_of_two_jobs_that_start_together_the_second_is_refused_even_if_the_first_has_ended(tmp_path):
-    first, second = (Journal([tmp_path / "out.csv"], {}, False, []) for _ in range(2))
+    first, second = (Journal(tmp_path / "out.csv", {}, False, []) for _ in range(2))
     with first.running(lambda: put(tmp_path, "out.csv")), pytest.raises(InputError, match="another job"):
-        Journal([tmp_path / "out.csv"], {}, True, [])
+        Journal(tmp_path / "out.csv", {}, True, [])
     with pytest.raises(InputError, match="exists"), second.running(lambda: None):
         pass
 
@@ -243,7 +244,7 @@ def test_a_job_does_not_replace_its_run_or_its_files(tmp_path):
     put(tmp_path, "a.wav")
     for name in ("metrics.json", "a.wav"):
         with pytest.raises(InputError, match="one of this job's inputs"):
-            Journal([tmp_path / name], {"run": run}, True, [tmp_path / "a.wav"])
+            Journal(tmp_path / name, {"run": run}, True, [tmp_path / "a.wav"])
 
 
 def report(folder, *stems, value="1"):
@@ -273,3 +274,15 @@ def test_the_report_of_a_study_of_the_release_is_made_again(tmp_path):
     as_released(run)
     report(tmp_path)
     assert (tmp_path / "report.md").read_text() == "# A study\n"
+
+
+def test_a_report_under_the_record_of_the_last_release_is_made_again_unless_it_was_edited(tmp_path):
+    put(tmp_path, "report.md", "stale.csv", text="as released")
+    digests = {name: [hashlib.sha256(b"as released").hexdigest()] for name in ("report.md", "stale.csv", "report.html")}
+    put(tmp_path, ".report.json", text=json.dumps({"format_version": 1, "sha256": digests}))
+    put(tmp_path, "report.html")
+    with pytest.raises(InputError, match=r"report\.html has been edited"):
+        report(tmp_path)
+    (tmp_path / "report.html").unlink()
+    report(tmp_path)
+    assert names_in(tmp_path) == {"report.md", "report.html", ".report.written"}

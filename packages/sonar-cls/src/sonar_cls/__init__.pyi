@@ -1,11 +1,12 @@
 from .data.annotations import read_annotations as read_annotations
 from .data.corpora.event import Event as Event
 from .models.classifier import Classifier as Classifier
-from .models.classifier import Timeline as Timeline
 from .models.detector import Detector as Detector
-from .models.sounds import TimedEmbeddings as TimedEmbeddings
+from .models.model import TimedEmbeddings as TimedEmbeddings
+from .models.timeline import Timeline as Timeline
 from .pages.review import review as review
 from .results.survey import Survey as Survey
+from .results.timelines import Timelines as Timelines
 from .settings import Augmentation as Augmentation
 from .settings import Hardware as Hardware
 from .settings import InputError as InputError
@@ -18,6 +19,7 @@ from .workflows.detecting import detect as detect
 from .workflows.evaluating import evaluate as evaluate
 from .workflows.exporting import Export as Export
 from .workflows.exporting import export as export
+from .workflows.predicting import predict as predict
 from .workflows.searching import Hit as Hit
 from .workflows.searching import search as search
 from .workflows.training import lightning_modules as lightning_modules

@@ -9,6 +9,8 @@ def counted(count: int, noun: str) -> str:
 
 
 def duration(hours: float) -> str:
+    if hours < 1 / 60:
+        return f"{3600 * hours:.2g} s"
     return f"{hours:,.1f} h" if hours >= 1 else f"{60 * hours:.1f} min"
 
 

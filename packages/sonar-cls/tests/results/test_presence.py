@@ -1,6 +1,7 @@
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -14,8 +15,8 @@ DECISIONS = Decisions(2, 0.5, {"call": EventShape(1, 1, None, None)})
 NOON = datetime(2024, 5, 1, 12)
 
 
-def recording(clock, seconds, spans=(), recorder=""):
-    found = Findings(Path(f"{clock:%H%M}.wav"), Path("a"), clock, recorder, seconds)
+def recording(clock, seconds, spans=(), recorder="", **known):
+    found = Findings(Path(f"{clock:%H%M}.wav"), clock, recorder, seconds, **{"live": np.array([[0, seconds]])} | known)
     found.keep([Event(*span, "call", score=0.9) for span in spans], DECISIONS)
     return found
 
@@ -43,12 +44,42 @@ def test_a_gap_has_no_row_and_a_quiet_hour_has_a_zero():
     assert "2024-05-01 23:00 (2)" in survey.as_text()
 
 
-def test_time_that_two_files_share_is_counted_once_and_named():
+def test_time_that_two_files_share_is_counted_once_in_every_figure():
     first, second = recording(NOON, 1200, [(700, 701)]), recording(NOON + timedelta(minutes=10), 1200, [(100, 101)])
     survey = survey_of(first, second, recording(NOON, 60, [(5, 6)], "other"))
     assert cells(survey.hours(), "recorder", "events", "recorded_hours") == [("", 1, 0.5), ("other", 1, 0.016667)]
-    assert len(survey) == 3
-    assert "1210.wav" in survey.warnings[0]
+    assert len(survey) == sum(row["events"] for row in survey.files()) == 2
+
+
+def test_a_call_that_only_one_of_two_overlapping_files_has_is_not_lost():
+    survey = survey_of(recording(NOON, 600, [(70, 71)]), recording(NOON, 600, [(70, 71), (300, 301)]))
+    assert cells(survey, "start") == [(70,), (300,)]
+
+
+@pytest.mark.parametrize(
+    ("after", "start", "rows"),
+    [(60, 0.5, [(58.5, 61.5)]), (60, 5, [(58.5, 59.5), (5, 6)]), (120, 0.5, [(58.5, 59.5), (0.5, 1.5)])],
+)
+def test_a_call_over_the_join_of_consecutive_files_is_one_event(after, start, rows):
+    later = recording(NOON + timedelta(seconds=after), 60, [(start, start + 1)])
+    survey = survey_of(recording(NOON, 60, [(58.5, 59.5)]), later)
+    assert cells(survey, "start", "end") == rows
+    assert cells(survey.days(), "events") == [(len(rows),)]
+
+
+def test_a_passage_through_several_files_is_one_event_and_present_all_that_time():
+    files = [(0, (1000, 1800)), (30, (0, 1800)), (60, (0, 100))]
+    survey = survey_of(*(recording(NOON + timedelta(minutes=at), 1800, [span]) for at, span in files))
+    assert cells(survey, "start", "end") == [(1000, 3700)]
+    assert cells(survey.hours(), "events", "present_seconds") == [(1, 2600), (0, 100)]
+
+
+def test_a_file_too_slow_for_a_class_is_no_effort_for_that_class_alone():
+    decisions = Decisions(2, 0.5, {"call": EventShape(1, 1, 100, 200), "whistle": EventShape(1, 1, 5000, 9000)})
+    files = [recording(NOON, 1800, out_of_band=(1,)), recording(NOON + timedelta(hours=1), 900)]
+    survey = Survey(files, decisions, {"call": 0.5, "whistle": 0.5})
+    assert cells(survey.hours(), "label", "recorded_hours") == [("call", 0.5), ("call", 0.25), ("whistle", 0.25)]
+    assert cells(survey.days(), "label", "recorded_hours") == [("call", 0.75), ("whistle", 0.25)]
 
 
 def test_a_file_that_runs_a_moment_past_the_hour_adds_no_hour():
@@ -59,13 +90,12 @@ def test_a_zone_is_kept_where_it_is_stated_and_never_lent_to_other_files():
     survey = survey_of(recording(NOON.replace(tzinfo=UTC), 60, [(1.5, 2)]), recording(NOON, 60, [(1.5, 2)]))
     assert cells(survey, "clock_time") == [("2024-05-01T12:00:01.500+00:00",), ("2024-05-01T12:00:01.500",)]
     assert cells(survey.hours(), "recorder", "events") == [("(UTC)", 1), ("(no zone)", 1)]
-    assert "time zone" in survey.warnings[0]
 
 
 @settings(derandomize=True, deadline=None, max_examples=50, database=None)
 @given(st.lists(st.tuples(st.integers(0, 3000), st.integers(1, 200)), min_size=1, max_size=6))
 def test_recorded_hours_are_the_minutes_that_any_file_covers(files):
-    each_minute = lambda minutes: [(60 * minute + 1, 60 * minute + 2) for minute in range(minutes)]  # noqa: E731
+    each_minute = lambda minutes: [(60 * minute + 9, 60 * minute + 10) for minute in range(minutes)]  # noqa: E731
     survey = survey_of(*(recording(NOON + timedelta(minutes=at), 60 * n, each_minute(n)) for at, n in files))
     minutes = len({minute for at, n in files for minute in range(at, at + n)})
     assert sum(row["events"] for row in survey.days()) == minutes

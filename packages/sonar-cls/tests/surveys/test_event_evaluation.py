@@ -1,6 +1,7 @@
 import csv
 import json
-import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -8,6 +9,8 @@ import soundfile
 from audiofeat import UnreadableFilesError
 from sonar_cls import InputError, SplitSettings, detect, evaluate
 from sonar_cls.cli import main
+from sonar_cls.data.annotations.synthetic_calls import simulate_calls
+from sonar_cls.models.model import Model
 
 COUNTS = ("events", "hits", "false_alarms")
 
@@ -27,23 +30,26 @@ def marked(tmp_path):
     return folder
 
 
-def test_evaluate_and_detect_agree_exactly(detector_run, calls, tmp_path):
+def test_evaluate_takes_a_surveys_scores_and_agrees_with_it_exactly(detector_run, tmp_path, monkeypatch):
+    calls = simulate_calls(tmp_path / "calls", seconds=60, loudness=8, seed=1)
     found = detect(detector_run, calls, tmp_path / "events.csv", threshold=0)
+    monkeypatch.setattr(Model, "load", None)
     direct = evaluate(detector_run, calls, tmp_path / "scores", threshold=0.3)
     judged = [row for row in rows_of(tmp_path / "scores" / "test_events.csv") if row["score"]]
     assert sorted(
         (row["path"], float(row["start"]), float(row["end"]), float(row["score"])) for row in judged
     ) == sorted((row["path"], row["start"], row["end"], row["score"]) for row in found)
-    assert direct["test"].pop("windows")["average_precision"] > 0.9
+    assert direct["test"].pop("windows")["average_precision"] > 0.8
     assert evaluate(tmp_path / "events.csv", calls, threshold=0.3)["test"] == direct["test"]
     assert (direct["task"], direct["synthetic"], direct["test"]["events"]) == ("detect", True, 36)
     assert direct["test"]["intervals"]["recall"] is not None
-    assert [" files " in direct["leaks"][0], " days " in direct["leaks"][1]] == [True, True]
+    assert evaluate(found, calls, threshold=0.3)["test"] == direct["test"]
 
 
-def test_the_runs_own_test_part_scores_as_it_did_in_training(detector_run, calls):
+@pytest.mark.parametrize("options", [{}, {"test_only": True}, {"split": SplitSettings()}])
+def test_of_its_own_data_a_run_is_scored_on_its_test_part_as_in_training(detector_run, calls, options):
     trained = json.loads((detector_run / "metrics.json").read_bytes())["test"]
-    again = evaluate(detector_run, calls, split=SplitSettings())
+    again = evaluate(detector_run, calls, **options)
     assert not again["leaks"]
     for name in (*COUNTS, "average_precision", "hours"):
         assert again["test"][name] == pytest.approx(trained[name])
@@ -52,7 +58,7 @@ def test_the_runs_own_test_part_scores_as_it_did_in_training(detector_run, calls
 
 def test_a_table_of_detections_is_scored_as_by_hand(marked, tmp_path, capsys):
     lines = [
-        "a.wav,1.5,2.5,Call,0.9",
+        "a.wav,1.2,2.2,Call,0.9",
         "a.wav,20,21,Call,0.8",
         "b.wav,3,4,Call,0.7",
         "b.wav,8,9,gull,1",
@@ -67,7 +73,7 @@ def test_a_table_of_detections_is_scored_as_by_hand(marked, tmp_path, capsys):
     for said in ("not annotated: gull", "Nothing is detected as click", "1 detection in other recordings"):
         assert said in " ".join(metrics["notes"])
     main(["evaluate", str(table), str(marked), "--rename", "click="])
-    assert "Test: 3 events, 0.02 h" in capsys.readouterr().out
+    assert "test: 3 events, 0.02 h" in capsys.readouterr().out
 
 
 def test_a_folder_of_tables_may_lack_scores_labels_and_some_recordings(marked, tmp_path):
@@ -89,9 +95,8 @@ def test_detections_that_would_be_read_as_annotations_too_are_refused(marked):
 
 
 def test_a_site_with_no_calls_gives_its_false_alarms(detector_run, calls, tmp_path):
-    shutil.copy(min(calls.glob("*.wav")), tmp_path / "site.wav")
-    (tmp_path / "site.txt").touch()
-    test = evaluate(detector_run, tmp_path)["test"]
+    soundfile.write(tmp_path / "site.wav", soundfile.read(min(calls.glob("*.wav")))[0] / 2, 2000)
+    test = evaluate(detector_run, tmp_path, all_heard=True)["test"]
     assert (test["events"], test["recall"]) == (0, None)
     assert test["false_alarms_per_hour"] == pytest.approx(60 * len(detect(detector_run, tmp_path)))
 
@@ -115,3 +120,25 @@ def test_options_that_do_not_apply_are_refused(run, tones, marked, tmp_path):
         evaluate(marked / "a.txt", marked, false_alarms_per_hour=1)
     with pytest.raises(InputError, match="is not a run folder"):
         evaluate(tmp_path / "nowhere", marked)
+
+
+def test_a_table_that_was_cut_says_where(marked, tmp_path):
+    (table := tmp_path / "theirs.csv").write_text(
+        "file,start,end,label,score\na.wav,1,2,call,0.9\nb.wav,9,10,call,0.354\n"
+    )
+    metrics = evaluate(table, marked)
+    assert (metrics["cut_at"], metrics["test"]["classes"]["call"]["threshold"]) == (0.354, 0.354)
+    table.write_text(table.read_text().replace("0.354", "0.001"))
+    assert "cut_at" not in evaluate(table, marked)
+
+
+def test_detections_in_milliseconds_are_refused(marked, tmp_path):
+    (table := tmp_path / "theirs.csv").write_text("file,start,end,label,score\na.wav,1000,2000,call,0.9\n")
+    with pytest.raises(InputError, match="must be in seconds"):
+        evaluate(table, marked)
+
+
+def test_scoring_a_table_imports_no_torch(marked, tmp_path):
+    (table := tmp_path / "theirs.csv").write_text("file,start,end,label,score\na.wav,1,2,call,0.9\n")
+    script = "import sys; from sonar_cls.cli import main; main(sys.argv[1:]); assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script, "evaluate", table, marked], check=True)

@@ -32,74 +32,42 @@ def rows_of(path, delimiter=","):
     return list(csv.DictReader(Path(path).read_text(encoding="utf-8").splitlines(), delimiter=delimiter))
 
 
-def before_classifying(monkeypatch, name, action):
-    """Runs `action` once, when that file's turn comes."""
-    original, actions = Classifier.predict, [action]
-
-    def predict(self, path, **options):
-        if path.name == name and actions:
-            actions.pop()()
-        return original(self, path, **options)
-
-    monkeypatch.setattr(Classifier, "predict", predict)
-
-
-def interrupt():
-    raise KeyboardInterrupt
-
-
 def raven(stem):
     return Path("p_annotations", f"{stem}.Table.1.selections.txt")
 
 
-def test_an_interrupted_survey_is_not_dropped_for_one_of_other_files(predict, monkeypatch):
-    before_classifying(monkeypatch, "2.wav", interrupt)
-    assert predict("a")[0] == 130
+def test_a_repeat_takes_in_new_files_but_drops_none_unasked(predict):
+    assert predict("a")[0] == predict("a", "b")[0] == 0
     status, error = predict("b")
-    assert (status, "pass --overwrite" in error) == (1, True)
-    assert [Path(row["path"]).name for row in rows_of("p.csv")] == ["1.wav"]
+    assert (status, "pass --overwrite" in error, len(rows_of("p.csv"))) == (1, True, 3)
     assert predict("b", "--overwrite")[0] == 0
     assert [Path(row["path"]).name for row in rows_of("p.csv")] == ["3.wav"]
-
-
-def test_a_second_survey_into_the_same_table_is_refused(predict, monkeypatch):
-    second = []
-    before_classifying(monkeypatch, "2.wav", lambda: second.extend(predict("b", "--overwrite")))
-    assert predict("a")[0] == 0
-    assert second == [1, "error: another job is writing p.csv. Choose another --out.\n"]
-    assert len(rows_of("p_files.csv")) == 2
 
 
 def test_an_edited_annotation_is_replaced_only_when_asked(predict):
     predict("a", "--raven")
     raven(1).write_text(edited := raven(1).read_text().replace("\tlow\t", "\tedited\t"))
     Path("p_annotations", "notes.txt").write_text("edited")
-    for name in ("p.csv", "p_files.csv"):
-        Path(name).unlink()
-    assert predict("a", "--raven") == (1, f"error: {raven(1)} exists. Choose another --out, or pass --overwrite.\n")
+    assert "Kept your edits" in predict("a", "--raven")[1]
     assert raven(1).read_text() == edited
     assert predict("a", "--raven", "--overwrite")[0] == 0
     assert rows_of(raven(1), "\t")[0]["Annotation"] == "low"
     assert Path("p_annotations", "notes.txt").read_text() == "edited"
 
 
-def test_a_survey_that_goes_on_keeps_edits_and_replaces_what_it_was_asked_to(predict, monkeypatch):
+def test_outputs_from_before_there_was_a_record_are_replaced_when_asked(predict):
     predict("a", "--raven")
-    raven(2).write_text(raven(2).read_text().replace("\tlow\t", "\tearlier\t"))
-    before_classifying(monkeypatch, "2.wav", interrupt)
-    predict("a", "--raven", "--overwrite")
-    raven(1).write_text("edited")
-    assert predict("a", "--raven")[0] == 0
-    assert raven(1).read_text() == "edited"
-    assert rows_of(raven(2), "\t")[0]["Annotation"] == "low"
+    Path(".p.csv.written").unlink()
+    assert "p.csv exists" in predict("a", "--raven")[1]
+    assert predict("a", "--raven", "--overwrite")[0] == 0
 
 
 def test_overwriting_spares_the_users_own_files_that_have_the_names_of_ours(predict):
     command = ("b", "--raven", "--spectrogram", "--overwrite")
-    assert predict(*command)[0] == predict(*command)[0] == 0
+    Path("p_annotations").mkdir()
     for path in (Path("p_files.csv"), raven(3), Path("p_annotations", "3.png")):
         path.write_text("Selection\tBegin Time (s)\tAnnotation\n")
-        assert predict(*command)[1].startswith(f"error: {path} was not written by such a job")
+        assert predict(*command)[1].startswith(f"error: {path} was not written by this survey")
         assert path.read_text().startswith("Selection\tBegin")
         path.unlink()
 

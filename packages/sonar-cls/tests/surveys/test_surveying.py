@@ -3,16 +3,18 @@ import os
 import shutil
 import subprocess
 import sys
-import threading
-from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import audiofeat
 import numpy as np
 import pytest
 import soundfile
-from sonar_cls import Detector, InputError, detect, read_annotations
+from sonar_cls import Detector, Hardware, InputError, detect, read_annotations
 from sonar_cls.cli import main
 from sonar_cls.models.decisions import Decisions
-from sonar_cls.models.window_scores import rate_caveats
+from sonar_cls.models.event_decoder import threshold_caveats
+from sonar_cls.models.model import Model
 from sonar_cls.surveys import kept_scores
 
 
@@ -33,8 +35,8 @@ def _blank_chart(monkeypatch):
 @pytest.fixture
 def heard(monkeypatch):
     """The name of each file that the model is run on."""
-    names, scores = [], Detector._scores
-    monkeypatch.setattr(Detector, "_scores", lambda *args: names.append(args[1].name) or scores(*args))
+    names, scores = [], Model.scores
+    monkeypatch.setattr(Model, "scores", lambda *args: names.append(Path(args[1].path).name) or scores(*args))
     return names
 
 
@@ -92,7 +94,7 @@ def test_a_repeat_runs_the_model_only_on_what_is_new_changed_or_damaged(detector
     detect(detector_run, audio.rename(tmp_path / "moved"), tmp_path / "b.csv")
     (tmp_path / "moved").rename(audio)
     assert len(heard) == 3
-    (scores,) = (tmp_path / "window_scores").glob(f"*/{kept_scores.key_of(second)}.npz")
+    (scores,) = (tmp_path / "window_scores").glob(f"*/{kept_scores.key_of(audiofeat.Clip(second))}.npz")
     scores.write_bytes(scores.read_bytes()[:500])
     soundfile.write(first, soundfile.read(first)[0][:20000], 2000)
     shutil.copy(second, audio / "new.wav")
@@ -105,12 +107,12 @@ def test_files_of_one_name_size_and_time_are_told_apart(calls, tmp_path):
     for index, path in enumerate(sorted(calls.glob("*.wav"))[:2]):
         (tmp_path / str(index)).mkdir()
         os.utime(copy := shutil.copy(path, tmp_path / str(index) / "a.wav"), (1, 1))
-        keys.add(kept_scores.key_of(copy))
+        keys.add(kept_scores.key_of(audiofeat.Clip(copy)))
     assert len(keys) == 2
 
 
 def test_an_interrupted_survey_goes_on(detector_run, audio, tmp_path, heard, monkeypatch):
-    scores = Detector._scores
+    scores = Model.scores
 
     def interrupted(*args):
         if len(heard) == 2:
@@ -118,7 +120,7 @@ def test_an_interrupted_survey_goes_on(detector_run, audio, tmp_path, heard, mon
         return scores(*args)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Detector, "_scores", interrupted)
+        patch.setattr(Model, "scores", interrupted)
         with pytest.raises(KeyboardInterrupt):
             detect(detector_run, audio, tmp_path / "e.csv")
     resumed = detect(detector_run, audio, tmp_path / "e.csv")
@@ -126,57 +128,53 @@ def test_an_interrupted_survey_goes_on(detector_run, audio, tmp_path, heard, mon
     assert list(resumed) == list(detect(detector_run, audio))
 
 
-def test_workers_share_a_survey_and_each_has_all_of_it(detector_run, calls, tmp_path, monkeypatch):
-    detector, scores = Detector(detector_run), Detector._scores
-    both_busy, in_turn, done, results = threading.Barrier(2, timeout=60), threading.Lock(), [], []
-
-    def together(_, path, channel):
-        if threading.get_ident() not in dict(done):
-            both_busy.wait()
-        with in_turn:
-            done.append((threading.get_ident(), path.name))
-            return scores(detector, path, channel)
-
-    monkeypatch.setattr(Detector, "__init__", lambda *args, **options: None)
-    monkeypatch.setattr(Detector, "_scores", together)
-    workers = [
-        threading.Thread(target=lambda: results.append(list(detect(detector_run, calls, tmp_path / "o" / "e.csv"))))
-        for _ in range(2)
-    ]
-    for step in ("start", "join"):
-        for worker in workers:
-            getattr(worker, step)()
-    assert Counter(name for _, name in done) == Counter(path.name for path in calls.glob("*.wav"))
-    assert results[0] == results[1]
-    assert len(rows_of(tmp_path / "o" / "e.csv")) == len(results[0]) > 12
+def test_the_same_command_twice_scores_each_file_once_and_gives_both_all(detector_run, audio, tmp_path, heard):
+    with ThreadPoolExecutor(2) as jobs:
+        first, second = jobs.map(lambda _: list(detect(detector_run, audio, tmp_path / "o" / "e.csv")), range(2))
+    assert heard == sorted(path.name for path in audio.iterdir())
+    assert first == second
+    assert len(rows_of(tmp_path / "o" / "e.csv")) == len(first) > 6
 
 
-def test_the_file_of_a_worker_that_is_killed_is_taken_over(detector_run, audio, tmp_path, heard, monkeypatch):
-    first, second, third = sorted(audio.iterdir())
-    detect(detector_run, third, tmp_path / "e.csv")
-    (folder,) = (tmp_path / "window_scores").iterdir()
-    script = "import sys; from petl_methods.experiment.files import claim\nwith claim(sys.argv[1]): print(); input()"
-    held = [sys.executable, "-uc", script, folder / f"{kept_scores.key_of(first)}.npz"]
-    with subprocess.Popen(held, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
-        other.stdout.readline()
-        scores = Detector._scores
-        monkeypatch.setattr(Detector, "_scores", lambda *args: other.kill() or scores(*args))
-        survey = detect(detector_run, audio, tmp_path / "e.csv")
-    assert heard == [third.name, second.name, first.name]
-    assert next(iter(survey))["path"] == str(first)
+def test_scores_in_bf16_are_never_taken_for_those_in_fp32(detector_run, audio, tmp_path, heard):
+    file = min(audio.iterdir())
+    detect(detector_run, file, tmp_path / "rough.csv", hardware=Hardware(precision="bf16"))
+    assert list(detect(detector_run, file, tmp_path / "e.csv")) == list(detect(detector_run, file))
+    assert len(heard) == 3
+
+
+def test_scores_of_version_1_stand_unless_the_recording_has_dead_time(detector_run, audio, tmp_path, heard):
+    dying = max(audio.iterdir())
+    soundfile.write(dying, np.r_[soundfile.read(dying)[0][:60000], np.zeros(60000)], 2000)
+    expected = list(detect(detector_run, audio, tmp_path / "e.csv"))
+    for path in tmp_path.glob("window_scores/*/*.npz"):
+        logits = np.nan_to_num(np.load(path)["logits"], nan=9)
+        np.savez(
+            path, format_version=1, name="", logits=logits, seconds=60.0, sample_rate=2000, notes=np.array([], str)
+        )
+    assert list(detect(detector_run, audio, tmp_path / "e.csv")) == expected
+    assert heard[3:] == [dying.name]
+
+
+def test_a_site_on_a_drive_that_is_not_there_is_named_and_fails_the_command(detector_run, audio, tmp_path, capsys):
+    (audio / "south").symlink_to(tmp_path / "unplugged")
+    with pytest.raises(SystemExit, match="1"):
+        main(["detect", str(detector_run), str(audio), "--out", str(tmp_path / "e.csv")])
+    assert "south" in capsys.readouterr().err
+    assert [Path(row["path"]).name for row in rows_of(tmp_path / "e_files.csv") if row["error"]] == ["south"]
 
 
 def test_bad_files_are_listed_and_the_others_are_searched(detector_run, audio, tmp_path, capsys):
     (audio / "SIM_20240601_000000.wav").write_text("not audio")
     (audio / "gone.wav").symlink_to(tmp_path / "nowhere")
-    soundfile.write(audio / "slow.wav", np.random.default_rng(0).normal(0, 0.01, 300), 1000)
+    soundfile.write(audio / "slow.wav", np.random.default_rng(0).normal(0, 0.01, 3000), 1000)
     with pytest.raises(SystemExit, match="1"):
         main(["detect", str(detector_run), str(audio), "--out", str(tmp_path / "e.csv")])
     files = {row["path"].rpartition("/")[2]: row for row in rows_of(tmp_path / "e_files.csv")}
     assert [name for name, row in files.items() if row["error"]] == ["SIM_20240601_000000.wav", "gone.wav"]
     assert files["gone.wav"]["events"] == ""
     assert "no sound above 500 Hz" in files["slow.wav"]["notes"]
-    assert "band of warble" in files["slow.wav"]["notes"]
+    assert "there is no warble" in files["slow.wav"]["notes"]
     assert {row["day"] for row in rows_of(tmp_path / "e_days.csv")} == {"2024-05-01", "2024-05-02", "2024-05-03"}
     said = capsys.readouterr().err
     assert "2 files could not be read" in said
@@ -193,7 +191,7 @@ def test_a_repeat_loses_nothing_unasked(detector_run, audio, tmp_path):
     detect(detector_run, audio, out, raven=True, overwrite=True)
     with pytest.raises(InputError, match="covers 2 recordings that this job leaves out"):
         detect(detector_run, first, out)
-    with pytest.raises(InputError, match="another run or channel"):
+    with pytest.raises(InputError, match="another run, channel"):
         detect(detector_run, audio, out, channel=0)
     (table := tmp_path / "e_annotations" / f"{first.stem}.Table.1.selections.txt").write_text("corrected")
     for _ in range(2):
@@ -240,12 +238,18 @@ def test_a_model_that_cannot_be_loaded_is_not_blamed_on_each_file(detector_run, 
 def test_scores_of_a_newer_version_are_refused_and_kept(detector_run, audio, tmp_path):
     detect(detector_run, min(audio.iterdir()), tmp_path / "e.csv")
     (path,) = (tmp_path / "window_scores").glob("*/*.npz")
-    np.savez(path, format_version=2)
+    np.savez(path, format_version=3)
     with pytest.raises(InputError, match="newer version"):
         detect(detector_run, audio, tmp_path / "e.csv")
 
 
 def test_a_rate_that_validation_was_too_short_for_is_named():
     decisions = Decisions(2, 0.5, {}, hours=0.5)
-    assert "could be up to 6." in rate_caveats(decisions, 1)[0]  # The rule of three: 3 / 0.5 h.
-    assert not rate_caveats(decisions, 10)
+    assert "could be up to 6." in threshold_caveats(decisions, None, 1)[0]  # The rule of three: 3 / 0.5 h.
+    assert not threshold_caveats(decisions, None, 10)
+
+
+def test_a_guessed_threshold_is_named_unless_another_is_given():
+    decisions = Decisions(2, 0.5, {}, guessed=["click"])
+    assert "of click is a guess" in threshold_caveats(decisions, None, None)[0]
+    assert not threshold_caveats(decisions, 0.7, None)

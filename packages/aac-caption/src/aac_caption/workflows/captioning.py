@@ -91,7 +91,7 @@ def caption(
             "whole": window_seconds == 0,
         }
         asked["bf16"] = hardware is not None and hardware.precision == "bf16"
-        journal = Journal([Path(out)], asked, overwrite, list(files.values()))
+        journal = Journal(Path(out), asked, overwrite, list(files.values()))
     with claim(page, overwrite=overwrite, inputs=inputs, setting="page"):
         from aac_caption.inference.caption_jobs import CaptionJob
         from aac_caption.inference.captioner import Captioner

@@ -19,4 +19,3 @@ def show(findings: Audit, json: bool = False) -> None:
 
 _MAIN = ("task", "subfolders", "group_by", "annotations", "all_heard", "write_split", "json")
 audit = Command("sonar_cls:audit", show, main=_MAIN)
-object.__setattr__(audit, "__name__", "audit")  # Until cli/commands.py names its commands itself.

@@ -8,6 +8,7 @@ import audiofeat
 from petl_methods.experiment.commands import Command, quoted
 from petl_methods.experiment.study import folder_name
 
+from sonar_cls.cli.terminal import results_text
 from sonar_cls.models.runs import REPORT
 from sonar_cls.settings import Paths, TrainSettings, paths_of
 from sonar_cls.workflows.tasks import TASKS
@@ -27,8 +28,6 @@ def run_name(data: Paths, settings: TrainSettings) -> str:
 
 
 def show(metrics: Mapping[str, Any], data: Paths, out: str) -> None:
-    from sonar_cls.cli.terminal import results_text
-
     print(results_text({**metrics, "notes": [], "leaks": []}))  # Those were said before the work began.
     if first := metrics.get("test_on_first_labels"):
         score = TASKS[metrics["task"]].objective.score
@@ -47,4 +46,3 @@ def show(metrics: Mapping[str, Any], data: Paths, out: str) -> None:
 
 _MAIN = ("out", "task", "method", "backbone", "budget_minutes", "group_by", "annotations", "all_heard", "overwrite")
 train = Command("sonar_cls:train", show, main=_MAIN, defaults={"data": simulated, "out": run_name})
-object.__setattr__(train, "__name__", "train")  # Until cli/commands.py names its commands itself.

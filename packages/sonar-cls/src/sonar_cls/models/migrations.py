@@ -1,10 +1,12 @@
 """What earlier releases stored in a run, in today's form. Nothing else in the package knows of those releases."""
 
+from dataclasses import asdict
 from typing import Any
 
 from petl_methods.experiment.settings import flatten
 
-from sonar_cls.settings import TOKEN
+from sonar_cls.models.silence import Silence
+from sonar_cls.settings import TOKEN, TrainSettings
 
 # What these settings were until 0.3, where a user gave none. A record from then lacks `all_heard`.
 _EARLIER_DEFAULTS = {"method": "hpt-gated", "front_end": "paper", "fill": "zeros"}
@@ -37,3 +39,10 @@ def migrated_decisions(stored: dict[str, Any], version: int) -> dict[str, Any]:
     if version == 1:
         return stored | {"guessed": [label for label, threshold in stored["thresholds"].items() if threshold == 0.5]}
     return stored
+
+
+def migrated_metrics(metrics: dict[str, Any], settings: TrainSettings) -> dict[str, Any]:
+    """A run did not say what silence it had learnt from. Clips are often padded with it, and recordings are not."""
+    window = settings.segment_seconds or 0.0
+    silence = Silence(True, window / 40) if settings.task == "classify" else Silence.unknown(window)
+    return {"silence": asdict(silence)} | metrics

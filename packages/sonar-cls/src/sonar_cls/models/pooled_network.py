@@ -25,8 +25,12 @@ class PooledNetwork(nn.Module):
             each.final_norm = nn.Identity()  # Unused weights would stall a distributed backward pass.
             each.gradient_checkpointing = settings.hardware.gradient_checkpointing
         self.poolings, self.level = str(settings.readout).split("+"), settings.level or "ignore"
-        self.head = Head(len(self.poolings) * sum(each.width * len(each.layers) for each in backbones), classes)
+        self.features = len(self.poolings) * sum(each.width * len(each.layers) for each in backbones)
+        self.head = Head(self.features, classes)
         self.augment = settings.augment
+
+    def skip_unused_tokens(self) -> None:
+        """Every token is pooled, so none can be skipped."""
 
     def embed(self, waveforms: Tensor) -> Tensor:
         """(batch, features): backbone by backbone, block by block, pooling by pooling."""

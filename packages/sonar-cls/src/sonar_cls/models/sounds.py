@@ -1,73 +1,60 @@
-"""What a model is given to hear, a file or samples in memory, and its embeddings with their times."""
+"""What a model is given to hear: a file, a stretch of one, or samples in memory."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import audiofeat
 import numpy as np
 from petl_methods import InputError
-from torch import Tensor
 
-Audio = str | os.PathLike[str] | np.ndarray | Tensor
+if TYPE_CHECKING:
+    from torch import Tensor
 
-
-@dataclass(frozen=True)
-class TimedEmbeddings:
-    """What a model's readout is given for each window. `pandas.DataFrame` makes a row of each.
-
-    Attributes:
-        starts: (windows,) in seconds.
-        ends: (windows,) in seconds.
-        vectors: float32 (windows, features).
-    """
-
-    starts: np.ndarray
-    ends: np.ndarray
-    vectors: np.ndarray
-
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        for start, end, vector in zip(self.starts.tolist(), self.ends.tolist(), self.vectors, strict=True):
-            yield {"start": start, "end": end, "vector": vector}
+Audio: TypeAlias = "str | os.PathLike[str] | np.ndarray | Tensor"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Sound:
-    """`source` is what audiofeat streams in that `shape`. The other fields are of the audio as it was given."""
+    """`source` is what audiofeat streams in that `shape`.
+
+    `info` and `dead` are of the audio as it was given. A file's are final only once it has been read.
+    """
 
     source: audiofeat.Clip | np.ndarray
     shape: audiofeat.FeatureSettings
-    seconds: float
-    sample_rate: int
-    path: str | None = None
-    notes: tuple[str, ...] = ()
+    info: audiofeat.AudioInfo
+    dead: audiofeat.DeadTime
 
     @classmethod
-    def of(cls, audio: Audio, sample_rate: int | None, shape: audiofeat.FeatureSettings) -> "Sound":
-        if isinstance(audio, str | os.PathLike):
-            if sample_rate is not None:
+    def of(cls, audio: "Audio | audiofeat.Clip", shape: audiofeat.FeatureSettings, rate: int | None = None) -> "Sound":
+        if isinstance(audio, str | os.PathLike | audiofeat.Clip):
+            if rate is not None:
                 raise InputError("`sample_rate` is for an array of samples. A file states its own.")
-            info, path = audiofeat.probe(audio), os.fspath(audio)
-            return cls(audiofeat.Clip(path), shape, info.seconds, info.sample_rate, path, info.notes)
-        samples = audiofeat.mono_samples(audio, sample_rate, shape.sample_rate, shape.channel)
-        assert sample_rate is not None
-        return cls(samples, shape, len(samples) / shape.sample_rate, sample_rate)
+            clip = audio if isinstance(audio, audiofeat.Clip) else audiofeat.Clip(os.fspath(audio))
+            return cls(clip, shape, audiofeat.probe(clip.path, timed=True), audiofeat.DeadTime())
+        samples = audiofeat.mono_samples(audio, rate, shape.sample_rate, shape.channel, shape.source_rate)
+        assert rate is not None
+        seconds = len(samples) / shape.sample_rate
+        info = audiofeat.AudioInfo(rate, 1, round(seconds * rate), seconds)
+        return cls(samples, shape, info, audiofeat.DeadTime.of(audio, rate, shape.channel))
 
-    def spans(self, windows: int) -> tuple[np.ndarray, np.ndarray]:
-        """The starts and the ends of its first windows."""
-        starts = np.arange(windows) * self.shape.hop_samples / self.shape.sample_rate
-        return starts, np.minimum(starts + self.shape.segment_seconds, self.seconds)
+    @property
+    def path(self) -> str | None:
+        return self.source.path if isinstance(self.source, audiofeat.Clip) else None
 
-    def timed(self, vectors: np.ndarray) -> TimedEmbeddings:
-        return TimedEmbeddings(*self.spans(len(vectors)), vectors)
+    def windows(self, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Up to `count` windows at a time: their starts in seconds, and the samples that they span."""
+        shape = self.shape
+        for start, samples in audiofeat.stream_windows(self.source, shape, count, self.dead if self.path else None):
+            offsets = np.arange(0, len(samples) - shape.segment_samples + 1, shape.hop_samples)
+            yield start + offsets / shape.sample_rate, samples
+        if self.path:  # A file can turn out shorter than its header says, and reading it adds notes.
+            self.info = audiofeat.probe(self.path, timed=True)
 
-
-def gathered(batches: Iterable[Tensor]) -> np.ndarray:
-    """Batches (rows, width) as one float32 array."""
-    # One growing block: small arrays kept between large ones fragment the heap, which then grows with the file.
-    block, width = bytearray(), 0
-    for batch in batches:
-        block += batch.float().cpu().numpy().tobytes()
-        width = batch.shape[1]
-    return np.frombuffer(block, np.float32).reshape(-1, width)
+    def read_through(self) -> "Sound":
+        """For its dead time alone."""
+        deque(self.windows(16), maxlen=0)
+        return self

@@ -48,7 +48,7 @@ class SegmentNorm(nn.Module):
 
     def __init__(self, settings: TrainSettings) -> None:
         super().__init__()
-        self.range, self.spread = _RANGE[settings.front_end], 2 if settings.front_end == "kaldi" else 1
+        self.range, self.spread = _RANGE[settings.front_end or "paper"], 2 if settings.front_end == "kaldi" else 1
         self.flattens = settings.level == "flatten"
 
     def forward(self, features: Tensor) -> Tensor:
@@ -72,7 +72,7 @@ class TokenNetwork(nn.Module):
             if settings.normalise == "fixed"
             else nn.BatchNorm1d(settings.bands)
         )
-        self.backbone = backbone
+        self.backbone, self.features = backbone, backbone.width
         if not settings.final_norm:
             backbone.final_norm = nn.Identity()
         backbone.gradient_checkpointing = settings.hardware.gradient_checkpointing
@@ -91,6 +91,11 @@ class TokenNetwork(nn.Module):
             features = masked(features, self.augment)
         tokens = self.backbone(features, patchout=self.augment.patchout, special_only=self.special_only)
         return self.backbone.final_norm(tokens[:, : self.backbone.special_tokens]).mean(dim=1)
+
+    def embed_windows(self, samples: Tensor, length: int, hop: int) -> Tensor:
+        """`embed` of every `hop`-th window of (samples,), less its mean."""
+        windows = samples.unfold(0, length, hop)
+        return self.embed(self.prepare(windows - windows.mean(dim=1, keepdim=True)))
 
     def forward(self, features: Tensor) -> Tensor:
         return self.head(self.embed(features))

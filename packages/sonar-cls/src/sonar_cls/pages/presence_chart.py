@@ -1,6 +1,7 @@
 """Presence as a picture in which time that was not recorded cannot be taken for silence."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import matplotlib
 import numpy as np
@@ -23,20 +24,31 @@ _GREY, _BLUE = "#d4d4d4", "#2563a8"
 def presence_chart(presences: Sequence[Presence], classes: Sequence[str]) -> bytes:
     """A PNG with a panel for each recorder and class, or for those with the most events."""
     pairs = [(presence, index) for presence in presences for index in range(len(classes))]
+    pairs = [pair for pair in pairs if pair[0].recorded[:, pair[1]].any()]
     busiest = sorted(range(len(pairs)), key=lambda place: -pairs[place][0].events[:, pairs[place][1]].sum())
     shown = [pairs[place] for place in sorted(busiest[:_MOST_PANELS])]
     columns = 1 if len(shown) <= 4 else 2
     with drawing(len(shown), columns, (9 if columns == 1 else 7, 2.7)) as chart:
-        for axes, (presence, index) in zip(chart.panels, shown, strict=True):
-            rates = 3600 * presence.events[:, index] / presence.recorded
+        for axes, (whole, index) in zip(chart.panels, shown, strict=True):
+            presence = _searched_for(whole, index)
+            rates = 3600 * presence.events / presence.recorded
             is_brief = presence.hours[-1] // 24 - presence.hours[0] // 24 < _FEW_DAYS
             (_hour_by_hour if is_brief else _day_by_hour)(axes, presence, rates)
             name = " at ".join(some([each])[:40] for each in (classes[index], presence.recorder) if each)
-            events = counted(int(presence.events[:, index].sum()), "event")
+            events = counted(int(presence.events.sum()), "event")
             axes.set_title(f"{name}: {events} in {duration(presence.recorded.sum() / 3600)}", loc="left")
         title = f"The {len(shown)} busiest of {len(pairs)} recorders and classes" if len(shown) < len(pairs) else None
-        chart.figure.legend(handles=[Patch(color=_GREY, label="not recorded")], loc="outside lower right", title=title)
+        chart.figure.legend(
+            handles=[Patch(color=_GREY, label="not recorded, or no signal")], loc="outside lower right", title=title
+        )
     return chart.png
+
+
+def _searched_for(presence: Presence, index: int) -> Presence:
+    """With that class's column alone, and only the hours that could hold it."""
+    rows = presence.recorded[:, index] > 0
+    columns = {name: getattr(presence, name)[rows, index] for name in ("recorded", "events", "present")}
+    return replace(presence, hours=presence.hours[rows], **columns)
 
 
 def _hour_by_hour(axes: Axes, presence: Presence, rates: np.ndarray) -> None:

@@ -1,33 +1,32 @@
 """Events by hour and by day, beside how much of each was recorded."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from sonar_cls.results.findings import Findings
-from sonar_cls.wording import counted, some
+from sonar_cls.results.findings import EPOCH, Findings
+from sonar_cls.results.repeats import CLOCK_STEP
+from sonar_cls.spans import covered, union
 
 HOUR_COLUMNS = ("recorder", "hour", "label", "events", "present_seconds", "recorded_hours", "events_per_hour")
 DAY_COLUMNS = ("recorder", "day", "label", "events", "hours_with_events", "recorded_hours", "events_per_hour")
-EPOCH = datetime(1970, 1, 1)
 _HOUR = 3600
-# Names give times to the second, so consecutive files can seem to overlap, or to reach into the next hour, by this.
-_CLOCK_STEP = 1.0
 
 
 @dataclass(frozen=True)
 class Presence:
-    """One recorder's hours that were recorded at all, on its own clock.
+    """One recorder's hours that had any signal, on its own clock.
 
     Attributes:
         recorder: Its name, with its zone if its files do not all have the same one.
         zone: As its files state it, or None.
         hours: (hours,) counted from `EPOCH`, in order.
-        recorded: (hours,) seconds.
+        recorded: (hours, classes) seconds with a signal that could hold the class.
         events: (hours, classes) how many began.
         present: (hours, classes) seconds that events covered.
     """
@@ -60,77 +59,58 @@ class Presence:
     def _rows(
         self, columns: Sequence[str], classes: Sequence[str], times: Iterator[str], *arrays: np.ndarray
     ) -> Iterator[dict[str, Any]]:
-        for time, seconds, counts, extents in zip(times, *arrays, strict=True):
-            hours = float(seconds) / _HOUR
-            for label, count, extent in zip(classes, counts.tolist(), extents.tolist(), strict=True):
-                cells = (self.recorder, time, label, count, extent, round(hours, 6), round(count / hours, 3))
-                yield dict(zip(columns, cells, strict=True))
+        for time, *by_class in zip(times, *arrays, strict=True):
+            for label, seconds, count, extent in zip(classes, *(each.tolist() for each in by_class), strict=True):
+                if seconds or count:
+                    rate = round(count * _HOUR / seconds, 3) if seconds else None
+                    cells = (self.recorder, time, label, count, extent, round(seconds / _HOUR, 6), rate)
+                    yield dict(zip(columns, cells, strict=True))
 
 
-def presence_of(recordings: Sequence[Findings], classes: int) -> tuple[list[Presence], list[str]]:
-    """Each recorder's presence, and sentences on what it leaves out."""
-    by_clock: dict[str, dict[tzinfo | None, list[Findings]]] = defaultdict(lambda: defaultdict(list))
+def by_recorder(recordings: Iterable[Findings]) -> dict[str, list[Findings]]:
+    """Those with a clock and a signal, in order of time. Times in different zones are never mixed."""
+    zones: dict[str, dict[tzinfo | None, list[Findings]]] = defaultdict(lambda: defaultdict(list))
     for each in recordings:
-        if each.clock and each.seconds:
-            by_clock[each.recorder][each.clock.tzinfo].append(each)
-    presences, overlapping, mixed = [], list[str](), []
-    for recorder, zones in sorted(by_clock.items()):
-        mixed += [recorder or "the recorder"] * (len(zones) > 1)
-        for zone, own in zones.items():
-            name = f"{recorder} ({zone or 'no zone'})".strip() if len(zones) > 1 else recorder
-            presences.append(_tallied(name, zone, own, classes, overlapping))
-    notes = []
-    if presences and (untimed := [each.path.name for each in recordings if each.seconds and not each.clock]):
-        notes.append(f"Presence leaves out {counted(len(untimed), 'file')} with no clock time: {some(untimed)}.")
-    if overlapping:
-        notes.append(
-            f"Presence counts once the time that {counted(len(overlapping), 'file')} shared with an earlier one: "
-            f"{some(overlapping)}. If they are another recorder's, tell them apart with `group_by`."
-        )
-    if mixed:
-        notes.append(f"The files of {some(mixed)} do not all state the same time zone. Each zone is counted apart.")
-    return presences, notes
+        if each.clock and len(each.live):
+            zones[each.recorder][each.clock.tzinfo].append(each)
+    return {
+        f"{recorder} ({zone or 'no zone'})".strip() if len(own) > 1 else recorder: sorted(files, key=lambda f: f.began)
+        for recorder, own in sorted(zones.items())
+        for zone, files in own.items()
+    }
 
 
-def _tallied(
-    recorder: str, zone: tzinfo | None, recordings: Sequence[Findings], classes: int, overlapping: list[str]
-) -> Presence:
-    recorded: dict[int, float] = defaultdict(float)
-    events: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(classes, int))
-    present: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(classes))
-    covered, counted_to = -np.inf, np.full(classes, -np.inf)
-    for each in sorted(recordings, key=_began):
-        began = _began(each)
-        first, last = began, began + each.seconds
-        if covered > began + _CLOCK_STEP:
-            overlapping.append(each.path.name)
-            first = covered
-        elif 0 < last % _HOUR < _CLOCK_STEP < each.seconds:
-            last -= last % _HOUR
-        for hour, seconds in _by_hour(first, last):
-            recorded[hour] += seconds
-        for start, end, _, label in each.packed.tolist():
-            if first <= began + start < began + each.seconds:
-                events[int(min(began + start, last - 1e-3) // _HOUR)][label] += 1
-            for hour, seconds in _by_hour(max(began + start, first, counted_to[label]), min(began + end, last)):
-                present[hour][label] += seconds
-            if began + end > first:
-                counted_to[label] = max(counted_to[label], began + end)
-        covered = max(covered, last)
-    hours = sorted(recorded)
-    columns = (np.array([column[hour] for hour in hours]) for column in (recorded, events, present))
-    return Presence(recorder, zone, np.array(hours), *columns)
+def presence_of(recorder: str, recordings: Sequence[Findings], classes: int) -> Presence:
+    """Of one recorder. Time that several files share counts once."""
+    live = [np.minimum(each.began + each.live, _ended(each)) for each in recordings]
+    firsts, lasts = (np.vstack(live) - [0, 1e-3]).T // _HOUR
+    hours = np.unique(np.concatenate([np.arange(a, b + 1) for a, b in set(zip(firsts, lasts, strict=True))])).astype(
+        int
+    )
+
+    def by_hour(spans: Iterable[np.ndarray]) -> np.ndarray:
+        return covered(union(np.vstack([np.empty((0, 2)), *spans])), _HOUR * hours, _HOUR * (hours + 1)).round(5)
+
+    by_band: dict[tuple[int, ...], list[np.ndarray]] = defaultdict(list)
+    for each, spans in zip(recordings, live, strict=True):
+        by_band[each.out_of_band].append(spans)
+
+    @cache
+    def effort(bands: tuple[tuple[int, ...], ...]) -> np.ndarray:
+        return by_hour(spans for band in bands for spans in by_band[band])
+
+    labels = np.concatenate([each.counted["label"] for each in recordings])
+    times = np.vstack([each.began + np.c_[each.counted["start"], each.counted["end"]] for each in recordings])
+    began = np.concatenate([np.minimum(each.began + each.counted["start"], _ended(each) - 1e-3) for each in recordings])
+    events = np.zeros((len(hours), classes), int)
+    np.add.at(events, (np.searchsorted(hours, began // _HOUR).clip(max=len(hours) - 1), labels), 1)
+    recorded = [effort(tuple(band for band in by_band if label not in band)) for label in range(classes)]
+    present = [by_hour([times[labels == label]]) for label in range(classes)]
+    zone = recordings[0].clock and recordings[0].clock.tzinfo
+    return Presence(recorder, zone or None, hours, np.stack(recorded, axis=1), events, np.stack(present, axis=1))
 
 
-def _began(recording: Findings) -> float:
-    assert recording.clock is not None
-    return (recording.clock.replace(tzinfo=None) - EPOCH).total_seconds()
-
-
-def _by_hour(start: float, end: float) -> Iterator[tuple[int, float]]:
-    """Each hour that the span reaches into, with its seconds there."""
-    while start < end:
-        hour = int(start // _HOUR)
-        stop = min(end, (hour + 1) * _HOUR)
-        yield hour, stop - start
-        start = stop
+def _ended(recording: Findings) -> float:
+    """A file that seems to run a moment past the hour adds no hour."""
+    end = recording.began + recording.seconds
+    return end - end % _HOUR if end % _HOUR < CLOCK_STEP < recording.seconds else end

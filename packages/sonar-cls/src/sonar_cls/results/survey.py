@@ -10,7 +10,8 @@ from petl_methods.experiment.reports import ReportTable
 
 from sonar_cls.models.decisions import Decisions
 from sonar_cls.results.findings import Findings
-from sonar_cls.results.presence import presence_of
+from sonar_cls.results.presence import by_recorder, presence_of
+from sonar_cls.results.repeats import mark_repeats
 from sonar_cls.wording import counted, duration, some
 
 EVENT_COLUMNS = ("path", "start", "end", "label", "score", "low_hz", "high_hz", "clock_time")
@@ -28,16 +29,23 @@ class Survey:
 
     def __init__(self, recordings: Sequence[Findings], decisions: Decisions, thresholds: dict[str, float]) -> None:
         self._recordings, self._decisions, self._classes = recordings, decisions, list(decisions.shapes)
-        self._presences, warnings = presence_of(recordings, len(self._classes))
+        self._presences = []
+        for recorder, own in by_recorder(recordings).items():
+            mark_repeats(own, decisions)
+            self._presences.append(presence_of(recorder, own, len(self._classes)))
         self.thresholds: dict[str, float] = thresholds
-        self.warnings: list[str] = warnings
+        self.warnings: list[str] = []
+        if self._presences and (untimed := [each.path.name for each in recordings if each.hours and not each.clock]):
+            self.warnings.append(
+                f"Presence leaves out {counted(len(untimed), 'file')} with no clock time: {some(untimed)}."
+            )
 
     def __len__(self) -> int:
-        return sum(len(each.packed) for each in self._recordings)
+        return sum(len(each.counted) for each in self._recordings)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         for each in self._recordings:
-            for event in each.events(self._decisions):
+            for event in each.events(each.counted, self._decisions):
                 time = each.clock and (each.clock + timedelta(seconds=event.start)).isoformat(timespec="milliseconds")
                 cells = (event.path, event.start, event.end, event.label, event.score, event.low, event.high, time)
                 yield dict(zip(EVENT_COLUMNS, cells, strict=True))
@@ -51,36 +59,39 @@ class Survey:
         """A row for each file, with events or without."""
         for each in self._recordings:
             known = (str(each.path.absolute()), each.recorder, each.clock and each.clock.isoformat())
-            found = (round(each.seconds / 3600, 6), len(each.packed) if each.seconds else None)
+            found = (round(each.hours, 6), len(each.counted) if each.hours else None)
             yield dict(zip(FILE_COLUMNS, (*known, *found, each.error, " ".join(each.notes)), strict=True))
 
     def hours(self) -> Iterator[dict[str, Any]]:
-        """A row for each recorder, hour and class. An hour that was not recorded has none."""
+        """A row for each recorder, hour and class. An hour that was not searched has none."""
         return (row for presence in self._presences for row in presence.hour_rows(self._classes))
 
     def days(self) -> Iterator[dict[str, Any]]:
-        """A row for each recorder, day and class. A day that was not recorded has none."""
+        """A row for each recorder, day and class. A day that was not searched has none."""
         return (row for presence in self._presences for row in presence.day_rows(self._classes))
 
     def as_text(self) -> str:
         """How many events each class has, how often they come, and when most of them did."""
-        searched = [each for each in self._recordings if each.seconds]
+        searched = [each for each in self._recordings if each.hours]
         if not searched:
             return "No file could be searched."
-        hours = sum(each.seconds for each in searched) / 3600
-        counts = sum(np.bincount(each.packed["label"], minlength=len(self._classes)) for each in searched)
-        ranked = sorted(enumerate(np.asarray(counts).tolist()), key=lambda pair: -pair[1])
+        hours, labels = np.zeros(len(self._classes)), np.concatenate([each.counted["label"] for each in searched])
+        total = sum(each.hours for each in searched if not each.clock)
+        total += sum(presence.recorded.max(axis=1).sum() for presence in self._presences) / 3600
+        for each in (each for each in searched if not each.clock):
+            hours[np.delete(np.arange(len(hours)), list(each.out_of_band))] += each.hours
+        hours += sum(presence.recorded.sum(axis=0) for presence in self._presences) / 3600
+        ranked = sorted(enumerate(np.bincount(labels, minlength=len(hours)).tolist()), key=lambda pair: -pair[1])
         rows = []
         for index, count in ranked[:_CLASSES_SHOWN]:
             label, busiest = self._classes[index], self._busiest(index) if count else ["", ""]
-            rows.append(
-                [some([label]), f"{self.thresholds[label]:.3f}", f"{count:,}", f"{count / hours:,.1f}", *busiest]
-            )
+            rate = f"{count / hours[index]:,.1f}" if hours[index] else "not searched"
+            rows.append([some([label]), f"{self.thresholds[label]:.3f}", f"{count:,}", rate, *busiest])
         columns = ["Class", "threshold", "events", "per hour"]
         columns += ["busiest hour", "busiest day"] if self._presences else ["busiest file"]
         recorders = [presence.recorder or "unnamed" for presence in self._presences]
         source = f", from {counted(len(recorders), 'recorder')} ({some(recorders, 6)})" * (len(recorders) > 1)
-        audio = f"{duration(hours)} of audio, in {counted(len(searched), 'file')}{source}"
+        audio = f"{duration(total)} of audio, in {counted(len(searched), 'file')}{source}"
         table = ReportTable(columns, [row[: len(columns)] for row in rows])
         lines = [f"{counted(len(self), 'event')} in {audio}.", "", table.as_text()]
         if rest := ranked[_CLASSES_SHOWN:]:
@@ -89,7 +100,7 @@ class Survey:
 
     def _busiest(self, index: int) -> list[str]:
         if not self._presences:
-            counts = [int((each.packed["label"] == index).sum()) for each in self._recordings]
+            counts = [int((each.counted["label"] == index).sum()) for each in self._recordings]
             return [f"{some([self._recordings[int(np.argmax(counts))].path.name])} ({max(counts):,})"]
         hours, days = [], []
         for presence in self._presences:

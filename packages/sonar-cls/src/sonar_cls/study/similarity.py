@@ -26,7 +26,7 @@ def similarities(reference: Path, runs: list[Path], hardware: Hardware) -> list[
     task = TASKS[model.settings.task]
     manifest, split = task.divide(task.read(model.folder.config()["data"], model.settings), model.settings.split)
     clips, owners = clips_of(manifest.entries, feature_settings(model.settings))
-    inputs = Store(clips, model.settings, model.placement, progress=False).inputs(model.network)
+    inputs = Store(clips, model.settings, model.embedder.placement, progress=False).inputs(model.network)
     tested = np.flatnonzero([split.parts[index] == "test" for index in owners[inputs.clip_index]])
     features = inputs[np.random.default_rng(0).permutation(tested)[:SEGMENTS]]
     expected = _mlp_outputs(model, features)
@@ -49,6 +49,6 @@ def _mlp_outputs(model: Model, features: Tensor) -> list[Tensor]:
         layer.get_submodule("mlp").register_forward_hook(
             lambda _module, _inputs, output: outputs.append(output.flatten(1).to("cpu", torch.float32))
         )
-    with model.placement.evaluating(network):
-        network(features.to(model.placement.device))
+    with model.embedder.placement.evaluating(network):
+        network(features.to(model.embedder.placement.device))
     return outputs

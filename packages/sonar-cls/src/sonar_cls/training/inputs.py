@@ -1,7 +1,7 @@
 """What a network is fed, from the store: its input for each segment, or the embedding if nothing below it trains."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 import audiofeat
 import numpy as np
@@ -16,6 +16,8 @@ from sonar_cls.models.token_network import TokenNetwork
 from sonar_cls.settings import POOLINGS, TrainSettings, feature_settings
 from sonar_cls.training.segments import Stored
 
+_ROWS_AT_ONCE = 1024
+
 
 @dataclass(frozen=True)
 class Store:
@@ -25,6 +27,8 @@ class Store:
     settings: TrainSettings
     placement: Placement
     progress: bool
+    # A digest of weights is slow, and a job asks for one file at a time.
+    identities: dict[audiofeat.Backbone, str] = field(default_factory=dict)
 
     def inputs(self, network: Network) -> Stored:
         if isinstance(network, PooledNetwork):
@@ -58,7 +62,8 @@ class Store:
         facts: Sequence[object],
         kind: str,
     ) -> Stored:
-        identity = f"{kind} {backbone.identity} {facts} {'bf16' if self.placement.bf16 else 'fp32'}"
+        self.identities[backbone] = self.identities.get(backbone) or backbone.identity
+        identity = f"{kind} {self.identities[backbone]} {facts} {'bf16' if self.placement.bf16 else 'fp32'}"
         title = f"{kind} tokens of {len(backbone.layers)} blocks, {backbone.width} wide"
         with self.placement.evaluating(model):
             return self._vectors(lambda waveforms: compute(waveforms.to(self.placement.device)), identity, title)
@@ -93,3 +98,9 @@ class PooledEmbeddings:
 
     def __getitem__(self, rows: np.ndarray) -> Tensor:
         return torch.cat([some_poolings(stored[rows], width, self._poolings) for stored, width in self._parts], dim=1)
+
+    def rows_of(self, clip: int) -> np.ndarray:
+        return np.arange(*np.searchsorted(self.stored.clip_index, [clip, clip + 1]))
+
+    def blocks(self, rows: np.ndarray) -> Iterator[Tensor]:
+        return (self[rows[first : first + _ROWS_AT_ONCE]] for first in range(0, len(rows), _ROWS_AT_ONCE))

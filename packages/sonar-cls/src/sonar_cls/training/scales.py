@@ -13,7 +13,7 @@ from sonar_cls.training.objectives import Objective
 from sonar_cls.training.segments import probed
 
 USUAL_RATE, USUAL_SECONDS = 16000, 5.0
-OWN_RATE = USUAL_RATE  # Until search takes the other name.
+
 # As the backbone hears them: from five of Whisper's tokens to where attention grows costly.
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 0.1, 10.0
 _FRAME_SAMPLES = 160

@@ -12,15 +12,16 @@ import torch
 from petl_methods import InputError
 from torch import Tensor
 
-from sonar_cls.data.corpora.clips import clips_of as clips_of
 from sonar_cls.data.corpora.clips import surroundings
 from sonar_cls.data.corpora.manifest import PARTS, Entry
 from sonar_cls.data.splits.splitting import Split
+from sonar_cls.models.silence import Silence
 from sonar_cls.results.predictions import Predictions
 from sonar_cls.training.objectives import Objective
 from sonar_cls.wording import counted, some
 
 Stored = audiofeat.Features | audiofeat.Vectors
+_SILENCE_SAMPLE = 200
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,10 @@ class Segments:
             for index, start in zip(self.entry_index.tolist(), self.starts.tolist(), strict=True)
             for entry in [self.entries[index]]
         ]
+
+    def silence(self, rows: np.ndarray, shape: audiofeat.FeatureSettings) -> Silence:
+        """What an even sample of these segments has of it."""
+        return Silence.of(self.subset(rows[:: -(-len(rows) // _SILENCE_SAMPLE)]).as_clips(), shape)
 
     def by_entry(self) -> Iterator[tuple[int, slice]]:
         """Each entry that has segments, with their rows."""

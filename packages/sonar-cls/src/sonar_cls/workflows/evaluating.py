@@ -1,174 +1,153 @@
-"""Scoring a finished run, or another tool's detections, on labelled data."""
+"""`evaluate`: a finished run, or any tool's detections, on labelled data."""
 
-import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
-import numpy as np
-import torch
 from petl_methods import InputError
-from petl_methods.experiment.files import claim, write_json
-from petl_methods.experiment.training import map_batches
+from petl_methods.experiment.files import claim, write_json, write_table
+from petl_methods.experiment.hardware import Hardware
 
 from sonar_cls.data.annotations.other_detections import is_detections
-from sonar_cls.data.annotations.recordings import read_recordings
-from sonar_cls.data.corpora import read_corpus
-from sonar_cls.data.corpora.manifest import Manifest
-from sonar_cls.data.splits.seen_before import also_in_training
-from sonar_cls.data.splits.splitting import SplitSettings, groups_of, make_split
+from sonar_cls.data.splits.seen_before import RunsSplit
 from sonar_cls.models.classifier import Classifier
 from sonar_cls.models.detector import Detector
-from sonar_cls.models.runs import SPLIT, run_folder, trained_settings
-from sonar_cls.results import class_scores as scores
-from sonar_cls.results.predictions import Predictions
-from sonar_cls.settings import feature_settings
-from sonar_cls.surveys.event_evaluation import Truth, score_detector, score_tables
-from sonar_cls.training.inputs import Store
-from sonar_cls.training.objectives import OBJECTIVES
-from sonar_cls.training.scoring import write_matches
-from sonar_cls.training.segments import Segments, clips_of
+from sonar_cls.models.model import Model
+from sonar_cls.results.survey import EVENT_COLUMNS, Survey
+from sonar_cls.settings import SplitSettings, TrainSettings, paths_of, prediction_settings
+from sonar_cls.surveys.evaluation.events import evaluate_table
+from sonar_cls.surveys.evaluation.labelled import Labelled
+from sonar_cls.surveys.job import Job
 from sonar_cls.wording import some
-
-logger = logging.getLogger(__name__)
+from sonar_cls.workflows.tasks import TASKS
 
 
 def evaluate(
-    run: str | Path | Classifier | Detector,
-    data: str | Path,
+    run: str | Path | Classifier | Detector | Survey,
+    data: str | Path | Sequence[str | Path],
     out: str | Path | None = None,
     *,
     rename: Mapping[str, str | None] | None = None,
+    test_only: bool = False,
     split: SplitSettings | None = None,
     subfolders: Literal["recording", "vessel", "ignore"] = "recording",
     group_by: str | None = None,
     group_column: str | None = None,
-    annotations: str | Path | None = None,
+    annotations: str | Path | Sequence[str | Path] | None = None,
     label_column: str | None = None,
+    all_heard: bool = False,
     threshold: float | None = None,
     false_alarms_per_hour: float | None = None,
     skip_unreadable: bool = False,
+    backbone: str | None = None,
+    scheduler: str | None = None,
+    hardware: Hardware | None = None,
     progress: bool = False,
 ) -> dict[str, Any]:
-    """Scores a run on labelled data, in the form of its own metrics.json.
+    """Score a run, or any tool's detections, on labelled data. What the run learnt from is left out.
+
+    The result has the form of a run's own metrics.json.
 
     Args:
-        run: A run folder, its loaded model, or any tool's detections as a table or a folder of tables.
+        run: A run folder, or any tool's detections as a table or a folder of tables.
         data: A corpus folder, a folder of class folders, or a CSV. For detection, annotated recordings.
         out: A new folder for metrics.json, and test_predictions.csv or test_events.csv.
-        rename: The run's class for each of the data's that is named otherwise, or None to leave it out.
-        split: Score only the test part of this split. By default all of the data is scored.
-        subfolders: What a folder inside a class folder holds.
-        group_by: A regular expression whose match in a file's name is its group.
+        rename: The run's name for classes of the data, as in "C=Passengership,E=". "E=" leaves E out.
+        test_only: Score only the run's own test part or, of other data, the test part of its split.
+        split: Score only the test part of this split.
+        subfolders: What a folder inside a class folder holds: one recording, one vessel, or unrelated files.
+        group_by: A regular expression. Its match in a file's name is the file's group, which intervals resample.
         group_column: The CSV column that holds the groups, where several could.
         annotations: For detection, a table or a folder of tables. By default those among the recordings.
         label_column: The annotations' column that holds the classes, where several could.
+        all_heard: The recordings with no marks were gone through too, and hold no events.
         threshold: The lowest score that counts as a detection. By default the run's own, and all of a table's rows.
         false_alarms_per_hour: Take each class's threshold from this rate in the run's validation instead.
         skip_unreadable: Leave out, and list, files that cannot be read.
+        backbone: Where the run's backbone is now, if it has moved.
+        scheduler: The address of a Dask cluster to work on. By default every core of this machine is used.
+        hardware: The accelerator and precision to use.
         progress: Show a progress bar.
     """
-    kind = kind_of(run)
-    names = ("metrics.json", "test_predictions.csv" if kind == "classify" else "test_events.csv")
-    outputs = [] if out is None else [Path(out) / name for name in names]
+    model = _model_of(run, backbone, hardware)
+    task = TASKS[name := model.settings.task if model else "detect"]
+    options = {"threshold": threshold, "false_alarms_per_hour": false_alarms_per_hour}
+    options = {option: value for option, value in options.items() if value is not None}
+    if options and not task.has_threshold:
+        raise InputError(f"`{next(iter(options))}` is for detection, and this run is a classifier.")
+    if not model and false_alarms_per_hour is not None:
+        raise InputError("`false_alarms_per_hour` needs a run's validation. For a table, give `threshold`.")
+    reading = TrainSettings(
+        task=name,
+        subfolders=subfolders,
+        group_by=group_by,
+        group_column=group_column,
+        annotations=None if annotations is None else [str(path) for path in paths_of(annotations)],
+        label_column=label_column,
+        all_heard=all_heard,
+        channel=model.settings.channel if model else None,
+        split=split or SplitSettings(),
+    )
+    outputs = [] if out is None else [Path(out) / "metrics.json", Path(out) / task.answers]
     with claim(*outputs, setting="out"):
-        if kind == "classify":
-            assert not isinstance(run, Detector)
-            if any(each is not None for each in (annotations, label_column, threshold, false_alarms_per_hour)):
-                raise InputError(
-                    "`annotations`, `label_column`, `threshold` and `false_alarms_per_hour` are for detection, and "
-                    "this run is a classifier."
-                )
-            manifest = read_corpus(data, subfolders=subfolders, group_by=group_by, group_column=group_column)
-            metrics, predictions = _scored(run, data, manifest, rename, split, skip_unreadable, progress)
-            write: Callable[[Path], None] = predictions.write_csv
-        else:
-            assert not isinstance(run, Classifier)
-            if kind == "tables" and false_alarms_per_hour is not None:
-                raise InputError("`false_alarms_per_hour` needs a run's validation. For a table, give `threshold`.")
-            manifest = read_recordings(
-                data, annotations=annotations, label_column=label_column, group_by=group_by, group_column=group_column
+        manifest, own = task.read(data, reading), model and RunsSplit.of(model.folder)
+        if unknown := sorted(set(rename or {}) - set(manifest.classes)):
+            raise InputError(
+                f"`rename` names {some(unknown)}, but the data's classes are {some(manifest.classes, 20)}."
             )
-            truth = Truth.of(manifest, data, rename or {}, split, skip_unreadable)
-            if kind == "tables":
-                tables, searched = (Path(str(each)).expanduser() for each in (run, annotations or data))
-                metrics, matches = score_tables(tables, truth, label_column, threshold, searched)
-            else:
-                detector = run if isinstance(run, Detector) else Detector(run)
-                metrics, matches = score_detector(detector, truth, threshold, false_alarms_per_hour, progress)
-            write = partial(write_matches, matches=matches)
+        named, leaks = some(map(str, paths_of(data))), list[str]()
+        description = f"All of {named}."
+        if test_only and split is None and own and own.holds_any(manifest):
+            manifest, description = own.test_part(manifest), f"The run's own test part of {named}."
+        elif test_only or split is not None:
+            manifest, parts = task.divide(manifest, reading.split)
+            tested = tuple(entry for entry, part in zip(manifest.entries, parts.parts, strict=True) if part == "test")
+            if not tested:
+                raise InputError(f"{named} has no test part. {parts.description}")
+            manifest, description = replace(manifest, entries=tested), f"The test part of {named}. {parts.description}"
+        if own:
+            whole, (manifest, leaks) = len(manifest.entries), own.without_learnt(manifest)
+            description = (
+                description.replace("All of", "What is new to the run in")
+                if len(manifest.entries) < whole
+                else description
+            )
+        labelled = Labelled(manifest, description, rename or {}, skip_unreadable, leaks)
+        if model:
+            job = Job(model, prediction_settings(model.settings, model.settings.hop_seconds, None), scheduler, progress)
+            metrics, write = task.evaluate(model, job, labelled, **options)
+        else:
+            with _as_table(run) as table:
+                metrics, write = evaluate_table(
+                    table,
+                    labelled,
+                    label_column,
+                    threshold,
+                    [path.expanduser() for path in paths_of(annotations or data)],
+                )
         if outputs:
             write(outputs[1])
             write_json(outputs[0], metrics)
     return metrics
 
 
-def kind_of(run: str | Path | Classifier | Detector) -> str:
-    """The run's task, or "tables" for detections."""
+def _model_of(
+    run: str | Path | Classifier | Detector | Survey, backbone: str | None, hardware: Hardware | None
+) -> Model | None:
+    """None for detections."""
     if isinstance(run, Classifier | Detector):
-        return run.settings.task
-    return "tables" if is_detections(run) else trained_settings(run_folder(run)).task
+        return run._model
+    return None if isinstance(run, Survey) or is_detections(run) else Model(run, None, backbone, hardware)
 
 
-def _scored(
-    run: str | Path | Classifier,
-    data: str | Path,
-    manifest: Manifest,
-    rename: Mapping[str, str | None] | None,
-    split: SplitSettings | None,
-    skip_unreadable: bool,
-    progress: bool,
-) -> tuple[dict[str, Any], Predictions]:
-    description = f"All of {data}."
-    if split is not None:
-        parts = make_split(manifest, split)
-        tested = tuple(entry for entry, part in zip(manifest.entries, parts.parts, strict=True) if part == "test")
-        manifest, description = replace(manifest, entries=tested), f"The test part of {data}. {parts.description}"
-    classifier = run if isinstance(run, Classifier) else Classifier(run)
-    manifest = _relabelled(manifest, rename or {}, classifier.classes)
-    leaks = also_in_training(manifest, classifier.run / SPLIT)
-    for leak in leaks:
-        logger.warning("%s", leak)
-    settings = replace(classifier.settings, skip_unreadable=skip_unreadable)
-    model, objective = classifier._model, OBJECTIVES["classify"]
-    clips, owners = clips_of(manifest.entries, shape := feature_settings(settings))
-    inputs = Store(clips, settings, model.placement, progress).inputs(model.network)
-    unread = Segments.none_yet(manifest.entries, groups_of(manifest), classifier.classes, objective)
-    segments = unread.as_stored(inputs, owners, shape.segment_seconds)
-    if not len(rows := np.arange(len(segments))):
-        raise InputError(f"no file of {data} can be read.")
-    with model.placement.evaluating(model.network):
-        device = model.placement.device
-        batches = map_batches(rows, model.batch_size, lambda each: model.network(inputs[each].to(device)).float().cpu())
-    predictions = segments.predictions(rows, objective.probabilities(torch.cat(batches)).numpy())
-    metrics = {
-        "run": str(classifier.run),
-        "synthetic": manifest.synthetic,
-        "classes": list(classifier.classes),
-        "split": {"description": description},
-        "notes": [*manifest.notes, *segments.notes],
-        "leaks": leaks,
-        "test": scores.report(predictions),
-    }
-    return metrics, predictions
-
-
-def _relabelled(manifest: Manifest, rename: Mapping[str, str | None], classes: tuple[str, ...]) -> Manifest:
-    if unused := sorted(set(rename) - set(manifest.classes)):
-        raise InputError(f"rename names {some(unused)}, but the data's classes are {some(manifest.classes, 20)}.")
-    by_spelling = {name.casefold(): name for name in classes} | {name: name for name in classes}
-    wanted = {label: rename.get(label, label) for label in manifest.classes}
-    kept = {label: by_spelling.get(name, by_spelling.get(name.casefold())) for label, name in wanted.items() if name}
-    if unknown := [str(wanted[label]) for label, name in kept.items() if name is None]:
-        raise InputError(
-            f"the run has no class {some(unknown, 10)}; it knows {some(classes, 20)}. "
-            "Match them with --rename THEIRS=OURS, or leave one out with --rename THEIRS=."
-        )
-    if not kept:
-        raise InputError("rename leaves out every class.")
-    notes = [f"Left out the class {label}, as asked." for label in wanted if label not in kept]
-    notes += [f"The data has no audio of the run's class {name}." for name in classes if name not in kept.values()]
-    entries = tuple(replace(entry, label=str(kept[entry.label])) for entry in manifest.entries if entry.label in kept)
-    return replace(manifest, entries=entries, notes=(*manifest.notes, *notes))
+@contextmanager
+def _as_table(detections: object) -> Iterator[Path]:
+    if not isinstance(detections, Survey):
+        yield Path(str(detections)).expanduser()
+        return
+    with TemporaryDirectory() as folder:
+        write_table(table := Path(folder, "survey.csv"), EVENT_COLUMNS, detections)
+        yield table

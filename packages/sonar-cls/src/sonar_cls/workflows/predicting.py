@@ -1,134 +1,112 @@
-"""Running a classifier over many files, and writing all that was asked for."""
+"""`predict`: a classifier over many files. Nothing here imports torch until a file needs the model."""
 
 import logging
-import os
-import re
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import audiofeat
-import numpy as np
-from petl_methods.experiment.files import Journal
-from tqdm import tqdm
+from petl_methods.experiment.files import write_table
+from petl_methods.experiment.hardware import Hardware
 
-from sonar_cls.data.named_files import ENDINGS, NAME_ERRORS
-from sonar_cls.models.classifier import Classifier, Timeline
+from sonar_cls.data.annotations import audacity as audacity_labels
+from sonar_cls.data.annotations import raven as raven_tables
+from sonar_cls.data.named_files import find_files
+from sonar_cls.models.model import Model
+from sonar_cls.models.timeline import Timeline, runs_of, timeline_of
+from sonar_cls.results.timelines import FILE_COLUMNS, Timelines
 from sonar_cls.settings import prediction_settings
-from sonar_cls.surveys import timeline_files as annotations
+from sonar_cls.surveys.job import Job
+from sonar_cls.surveys.outputs import Outputs, Writer
 from sonar_cls.wording import counted, some
 
 logger = logging.getLogger(__name__)
 
-# What shows, near its start, that a file is ours, even once a spreadsheet or Raven has saved it again.
-_SIGNATURES = {
-    "_files.csv": rb"predicted\W+probability\W+segments",
-    ENDINGS["raven"]: rb"\tAnnotation\tProbability",
-    ENDINGS["spectrogram"]: rb"Software\0Matplotlib",
-}
 
-
-@dataclass(frozen=True)
-class Outputs:
-    """`segments` is the main CSV. The verdicts, and a folder for the files made per recording, go beside it."""
-
-    segments: Path
-    raven: bool = False
-    audacity: bool = False
-    spectrogram: bool = False
-
-    @property
-    def verdicts(self) -> Path:
-        return self.segments.parent / f"{self.segments.stem}_files.csv"
-
-    @property
-    def folder(self) -> Path:
-        return self.segments.parent / f"{self.segments.stem}_annotations"
-
-    def about(self, name: Path) -> dict[str, Path]:
-        """Each file that is asked for about the recording of that name."""
-        return {kind: self.folder / f"{name}{ending}" for kind, ending in ENDINGS.items() if getattr(self, kind)}
-
-
-def is_own(path: Path) -> bool:
-    """Whether `predict` wrote it. Audacity's labels have no header, so their name has to do."""
-    with path.open("rb") as file:
-        start = file.read(1024)
-    return all(re.search(signature, start) for ending, signature in _SIGNATURES.items() if path.name.endswith(ending))
-
-
-def survey(
-    classifier: Classifier,
-    files: dict[Path, Path],
-    outputs: Outputs,
-    journal: Journal,
+def predict(
+    run: str | Path,
+    paths: str | Path | Sequence[str | Path],
+    out: str | Path | None = None,
+    *,
+    raven: bool = False,
+    audacity: bool = False,
+    spectrogram: bool = False,
     hop_seconds: float | None = None,
     channel: int | None = None,
+    backbone: str | None = None,
+    overwrite: bool = False,
+    scheduler: str | None = None,
+    hardware: Hardware | None = None,
     progress: bool = False,
-) -> tuple[list[Timeline], dict[Path, str]]:
-    """The timeline of each readable file, and what went wrong with any file. What `journal` has is not done again."""
-    shape = prediction_settings(classifier.settings, hop_seconds, channel)
-    timelines: list[Timeline] = []
-    failures: dict[Path, str] = {}
-    notes: dict[Path, list[str]] = {}
-    narrow: list[str] = []
+) -> Timelines:
+    """Classify recordings of any length. Repeat it to go on, or to add recordings.
 
-    def write_tables() -> None:
-        annotations.write_segments(outputs.segments, timelines, classifier.classes)
-        annotations.write_verdicts(outputs.verdicts, timelines, failures, notes)
-
-    def timeline_of(file: Path) -> Timeline:
-        if arrays := journal.result(file):
-            return Timeline(file, classifier.classes, *map(np.array, arrays))
-        timeline = classifier.predict(file, hop_seconds=hop_seconds, channel=channel)
-        journal.add(file, [array.tolist() for array in (timeline.starts, timeline.ends, timeline.probabilities)])
-        return timeline
-
-    with journal.running(write_tables):
-        for file, name in tqdm(files.items(), "Classifying", unit="file", disable=None if progress else True):
-            try:
-                info = audiofeat.probe(file)
-                timelines.append(timeline := timeline_of(file))
-                notes[file] = list(info.notes)
-                if (nyquist := info.sample_rate / 2) < (top := shape.frequency_range[1]):
-                    narrow.append(str(file))
-                    notes[file].append(
-                        f"It has no sound above {nyquist:,g} Hz, and the model listens up to {top:,g} Hz."
-                    )
-                _annotate(outputs.about(name), timeline, shape, min(nyquist, top))
-            except (audiofeat.AudioError, _UnwritableName) as error:
-                failures[file] = str(error)
-                logger.warning("%s", error)
-    if narrow:
-        logger.warning(
-            "Part of the model's band, which reaches %s Hz, is missing from %s sampled too slowly: %s. "
-            "Unless it was trained on such files, trust those verdicts less.",
-            *(f"{shape.frequency_range[1]:,g}", counted(len(narrow), "file"), some(narrow)),
-        )
-    return timelines, failures
-
-
-class _UnwritableName(Exception):
-    """A fault of one file's name, unlike a full disk, which the other files would meet too."""
-
-
-def _annotate(paths: dict[str, Path], timeline: Timeline, shape: audiofeat.FeatureSettings, top: float) -> None:
-    """Writes those that are missing. The journal has made sure that any other is this job's own, perhaps edited."""
-    refusals = []
-    for kind, path in paths.items():
-        try:
-            if os.path.lexists(path):
+    Args:
+        run: A classifier's run folder.
+        paths: Audio files, or folders of them.
+        out: The CSV of each segment's probabilities. OUT_files.csv, beside it, has each file's verdict and notes.
+        raven: Write a Raven selection table per file, in OUT_annotations.
+        audacity: Write Audacity labels per file, in OUT_annotations.
+        spectrogram: Draw each file's spectrogram and timeline, in OUT_annotations.
+        hop_seconds: From one segment's start to the next. By default segments do not overlap.
+        channel: The channel to use, from 0. By default as in training.
+        backbone: Where the run's backbone is now, if it has moved.
+        overwrite: Replace outputs that were edited, or are of another run or other files.
+        scheduler: The address of a Dask cluster to work on. By default every core of this machine is used.
+        hardware: The accelerator and precision to use.
+        progress: Show a progress bar.
+    """
+    model = Model(run, "classify", backbone, hardware)
+    job = Job(model, prediction_settings(model.settings, hop_seconds, channel), scheduler, progress)
+    files = find_files(paths)
+    formats = {"raven": raven, "audacity": audacity, "spectrogram": spectrogram}
+    outputs, top = Outputs.asked(out, ["files.csv"], files, formats, overwrite), job.shape.frequency_range[1]
+    given = {str(file.absolute()): file for file in files}
+    timelines, failures, notes, tops, dead = {}, {}, {}, {}, []
+    with outputs.held(job, model.folder) if outputs else nullcontext() as kept:
+        for clip, scores in job.run(map(audiofeat.Clip, given), kept):
+            file = given[clip.path]
+            if isinstance(scores, str):
+                failures[file] = scores
+                logger.warning("%s", scores)
                 continue
-            if kind == "raven":
-                annotations.write_raven(path, timeline, shape.channel, top)
-            elif kind == "audacity":
-                annotations.write_audacity(path, timeline)
-            else:
-                from sonar_cls.pages.spectrogram import write_spectrogram
+            timelines[file], tops[file] = timeline_of(file, model.classes, scores), min(scores.sample_rate / 2, top)
+            notes[file] = list(filter(None, [*scores.repairs, scores.silence_note]))
+            dead += [file.name] * (not scores.has_signal.all())
+            if tops[file] < top:
+                notes[file].append(
+                    f"It has no sound above {tops[file]:,g} Hz, and the model listens up to {top:,g} Hz."
+                )
+        if dead:
+            logger.warning(
+                "Some or all of %s has no signal, and so no class: %s.", counted(len(dead), "file"), some(sorted(dead))
+            )
+        if narrow := [file.name for file in files if tops.get(file, top) < top]:
+            logger.warning(
+                "Part of the model's band, which reaches %s Hz, is missing from %s sampled too slowly: %s. "
+                "For such files, train with a `sample_rate` as low as theirs.",
+                *(f"{top:,g}", counted(len(narrow), "file"), some(narrow)),
+            )
+        failures = {file: failures[file] for file in files if file in failures}
+        result = Timelines([timelines[file] for file in files if file in timelines], failures, notes)
+        if outputs:
+            with outputs.writing(timelines):
+                for each in result.timelines if outputs.annotates else ():
+                    if refusal := outputs.annotate(each.path, _writers(each, job.shape, tops[each.path])):
+                        failures[each.path] = refusal
+                columns = ["path", "start", "end", "predicted", *(f"p_{name}" for name in model.classes)]
+                outputs.write(None, partial(write_table, columns=columns, rows=result))
+                outputs.write("files.csv", partial(write_table, columns=FILE_COLUMNS, rows=result.files()))
+    return result
 
-                write_spectrogram(path, timeline, shape)
-        except OSError as error:
-            if error.errno not in NAME_ERRORS:
-                raise
-            refusals.append(f"its {ENDINGS[kind]} cannot be written ({error.strerror})")
-    if refusals:
-        raise _UnwritableName(f"{timeline.path}: {'; '.join(refusals)}. Rename it.")
+
+def _writers(timeline: Timeline, shape: audiofeat.FeatureSettings, top: float) -> Mapping[str, Writer]:
+    def draw(path: Path) -> None:
+        from sonar_cls.pages.spectrogram import write_spectrogram  # matplotlib is slow to import.
+
+        write_spectrogram(path, timeline, shape)
+
+    events = list(runs_of(timeline))
+    raven = partial(raven_tables.write, events=events, audio=timeline.path, nyquist=top, channel=shape.channel)
+    return {"raven": raven, "audacity": partial(audacity_labels.write, events=events), "spectrogram": draw}

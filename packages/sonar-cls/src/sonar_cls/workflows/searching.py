@@ -1,9 +1,9 @@
-"""A search, from what the user names to a table of hits."""
+"""`search`: from what the user names to a table of hits."""
 
 import filecmp
 import logging
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import astuple, dataclass, fields, replace
 from datetime import timedelta
 from pathlib import Path
@@ -13,24 +13,20 @@ import numpy as np
 from petl_methods import InputError
 from petl_methods.experiment.files import claim, write_table
 from petl_methods.experiment.hardware import Hardware
-from petl_methods.experiment.training import Placement
 
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.data.named_files import find_files
-from sonar_cls.models.networks import load_backbones
-from sonar_cls.settings import AUDIO_BACKBONE, POOLINGS, TrainSettings, feature_settings
-from sonar_cls.surveys.search.embedded import Embedder, Survey
+from sonar_cls.models.silence import Silence
+from sonar_cls.settings import AUDIO_BACKBONE, POOLINGS, Paths, TrainSettings, feature_settings, paths_of
+from sonar_cls.surveys.job import Job
+from sonar_cls.surveys.kept_scores import KeptScores
 from sonar_cls.surveys.search.examples import Example, read_examples, readable
-from sonar_cls.surveys.search.ranking import Ranking
-from sonar_cls.surveys.search.scale import rate_for, window_for
+from sonar_cls.surveys.search.scale import scale_for
 from sonar_cls.wording import counted, some
 
 logger = logging.getLogger(__name__)
 
 MAX_TOP = 100_000
-_HOPS_PER_WINDOW = 4
-
-Paths = str | Path | Sequence[str | Path]
 
 
 @dataclass(frozen=True)
@@ -72,15 +68,16 @@ def search(
     channel: int | None = None,
     backbone: str | None = None,
     overwrite: bool = False,
+    scheduler: str | None = None,
     hardware: Hardware | None = None,
     progress: bool = False,
 ) -> list[Hit]:
-    """The sounds that are most like a few examples, the likest first. Unreadable files are logged and passed over.
+    """Find the sounds that are most like a few examples, with no training.
 
     Args:
         paths: The audio files to search, or folders of them.
         like: The examples: clips, a folder of clips, or a table of marked stretches.
-        out: A CSV to write the hits to.
+        out: The CSV of hits, the likest first.
         top: How many hits to keep, for each label that the examples have.
         label_column: The table's column that holds the labels, where several could.
         segment_seconds: The window. By default it follows from the examples' length.
@@ -88,20 +85,28 @@ def search(
         channel: The channel to use, from 0. By default channels are averaged.
         backbone: A hub name or a folder, as for training. By default the first two blocks of Whisper-tiny.
         overwrite: Replace `out` if it exists.
+        scheduler: The address of a Dask cluster to work on. By default every core of this machine is used.
         hardware: The accelerator and precision to use.
         progress: Show a progress bar while audio is embedded.
     """
     if not 1 <= top <= MAX_TOP:
         raise InputError(f"`top` must be from 1 to {MAX_TOP:,}, not {top:,}.")
-    if not (searched := _listed(paths)) or not (sought := _listed(like)):
+    if not (searched := paths_of(paths)) or not (sought := [path.expanduser() for path in paths_of(like)]):
         raise InputError("give the audio to search, and examples in `like`.")
+    from sonar_cls.models.networks import load_backbones  # These import torch.
+    from sonar_cls.surveys.search.embedded import Archive, Storer
+    from sonar_cls.surveys.search.ranking import Ranking
+
     settings = TrainSettings(
-        readout="+".join(POOLINGS),
+        method="linear",
+        backbone=audiofeat.absolute_backbones(backbone or f"{AUDIO_BACKBONE}:2"),
+        readout="+".join(POOLINGS[:2]),  # The maximum ranks no better.
         segment_seconds=segment_seconds,
         sample_rate=sample_rate,
         channel=channel,
         fill="repeat",
         skip_unreadable=True,
+        hardware=hardware or Hardware(),
     )
     files = [file.absolute() for file in find_files(searched)]
     examples, tables = read_examples(sought, files, label_column)
@@ -109,12 +114,12 @@ def search(
     with claim(out, overwrite=overwrite, inputs=[*files, *tables, *(each.path for each in examples)]):
         if not (infos := readable(files)):
             raise InputError("none of the searched files can be read.")
+        backbones = load_backbones(str(settings.backbone), None)
         native = int(np.percentile([info.sample_rate for info in infos.values()], 10, method="lower"))
-        rate = sample_rate or rate_for(examples, native, segment_seconds, channel)
-        window = segment_seconds or window_for(examples, rate)
-        hop = max(1, round(window * rate / _HOPS_PER_WINDOW)) / rate
-        settings = replace(settings, sample_rate=rate, segment_seconds=window, hop_seconds=hop)
-        feature_settings(settings)
+        rate, window, hop = scale_for(examples, native, backbones[0].sample_rate, settings)
+        shape = feature_settings(
+            settings := replace(settings, sample_rate=rate, segment_seconds=window, hop_seconds=hop)
+        )
         logger.info(
             "Searching %s (%.3g h) by %s of %s, with `segment_seconds` %g and `sample_rate` %d.",
             counted(len(infos), "file"),
@@ -124,18 +129,28 @@ def search(
             window,
             rate,
         )
-        placement = Placement.of(hardware or Hardware())
-        embed = Embedder(load_backbones(backbone or f"{AUDIO_BACKBONE}:2", None), settings, placement, progress)
-        survey = Survey({file: info.seconds for file, info in infos.items()}, embed, hop)
-        itself = _examples_in(infos, examples)
-        hits = [_hit(event, itself) for event in Ranking(survey, embed, examples, itself, window, hop).strongest(top)]
+        silence = Silence.of((audiofeat.Clip(str(each.path), each.start) for each in examples), shape)
+        job = Job(storer := Storer(settings, silence, backbones), shape, scheduler, progress)
+        archive, itself = Archive(_heard(job, infos), storer), _examples_in(infos, examples)
+        hits = [_hit(event, itself) for event in Ranking(archive, examples, itself, window, hop).strongest(top)]
         if out is not None:
             write_table(out, [each.name for each in fields(Hit)], map(astuple, hits))
     return hits
 
 
-def _listed(paths: Paths) -> list[Path]:
-    return [Path(each).expanduser() for each in ([paths] if isinstance(paths, str | Path) else paths)]
+def _heard(job: Job, files: Collection[Path]) -> dict[Path, tuple[float, np.ndarray]]:
+    """Stores each file's rows. Gives the length, and the windows that have a signal, of those that have any."""
+    heard, dead = {}, []
+    for clip, scores in job.run((audiofeat.Clip(str(file)) for file in files), KeptScores.of_any_survey(job.recipe)):
+        if isinstance(scores, str):
+            logger.warning("Skipped %s", scores)
+        elif scores.has_signal.any():
+            heard[Path(clip.path)] = scores.seconds, scores.has_signal
+        else:
+            dead.append(Path(clip.path).name)
+    if dead:
+        logger.warning("Skipped %s with no signal: %s.", counted(len(dead), "file"), some(sorted(dead)))
+    return {file: heard[file] for file in files if file in heard}
 
 
 def _examples_in(infos: Mapping[Path, audiofeat.AudioInfo], examples: Sequence[Example]) -> dict[Path, list[Example]]:

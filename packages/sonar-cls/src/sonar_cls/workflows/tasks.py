@@ -16,6 +16,9 @@ from sonar_cls.data.splits.mending import Splitter, mended_split
 from sonar_cls.data.splits.recordings import split_recordings
 from sonar_cls.data.splits.splitting import Split, make_split
 from sonar_cls.settings import Paths, SplitSettings, TrainSettings
+from sonar_cls.surveys.evaluation.clips import evaluate_classifier
+from sonar_cls.surveys.evaluation.events import evaluate_detector
+from sonar_cls.surveys.evaluation.labelled import Scored
 
 if TYPE_CHECKING:
     from sonar_cls.training.objectives import Objective
@@ -32,6 +35,9 @@ class Task:
         cautions: Finds what would make its scores mislead.
         simulate: Writes synthetic data to a folder.
         simulated: What that data holds, in a word.
+        evaluate: Scores a finished run on other labelled data.
+        answers: The table in which that lists each answer.
+        has_threshold: Whether a score must pass one to be reported.
         command: The one that puts a finished run to use.
     """
 
@@ -40,6 +46,9 @@ class Task:
     cautions: FindCautions
     simulate: Callable[[Path], Path]
     simulated: str
+    evaluate: Callable[..., Scored]
+    answers: str
+    has_threshold: bool
     command: str
     objective_name: str
     scorer_name: str
@@ -65,6 +74,9 @@ TASKS = {
         cautions=clip_cautions,
         simulate=simulate_vessels,
         simulated="vessels",
+        evaluate=evaluate_classifier,
+        answers="test_predictions.csv",
+        has_threshold=False,
         command="predict",
         objective_name="sonar_cls.training.objectives:OneLabel",
         scorer_name="sonar_cls.training.scoring:score_classifier",
@@ -75,6 +87,9 @@ TASKS = {
         cautions=event_cautions,
         simulate=simulate_calls,
         simulated="calls",
+        evaluate=evaluate_detector,
+        answers="test_events.csv",
+        has_threshold=True,
         command="detect",
         objective_name="sonar_cls.training.objectives:SeveralLabels",
         scorer_name="sonar_cls.training.scoring:score_detection",

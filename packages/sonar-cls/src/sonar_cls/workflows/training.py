@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -13,7 +13,7 @@ from petl_methods.experiment.files import RunFolder, is_first_process, write_jso
 from sonar_cls.data.corpora.manifest import Manifest
 from sonar_cls.data.splits.splitting import Split, is_paper_split, save_split
 from sonar_cls.models.runs import CHOICE, SPLIT, WEIGHTS, as_asked, as_config, run_folder, stored_settings
-from sonar_cls.settings import AUTO, TUNING, Paths, TrainSettings
+from sonar_cls.settings import AUTO, TUNING, Paths, TrainSettings, feature_settings
 from sonar_cls.workflows.retraining import keeping_earlier_split, split_to_resume
 from sonar_cls.workflows.tasks import TASKS, Task
 
@@ -104,6 +104,7 @@ def train(
             "corpus": manifest.corpus,
             "synthetic": manifest.synthetic,
             "classes": list(manifest.classes),
+            "silence": asdict(segments.silence(labelling.training_rows, feature_settings(settings))),
             "split": {
                 "kind": split.kind,
                 "description": split.description,

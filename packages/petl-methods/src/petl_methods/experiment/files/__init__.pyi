@@ -15,3 +15,5 @@ from .tables import as_text_cell as as_text_cell
 from .tables import read_table as read_table
 from .tables import read_text as read_text
 from .tables import write_table as write_table
+from .written import Written as Written
+from .written import digest_of as digest_of

@@ -2,9 +2,8 @@
 
 import json
 import logging
-import os
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -26,29 +25,15 @@ class Journal:
     Making one changes nothing on disk. It refuses outputs that it would replace unasked, or that another job holds.
 
     Args:
-        outputs: The tables that the job ends by writing, the main one first.
+        out: The table that the job ends by writing.
         asked: Whatever decides the results, the files aside. Give a run as its `RunFolder`.
         overwrite: Start again, and replace the outputs.
         files: What the job goes through. A job that goes on may have more, but not drop one that is done.
-        outputs_of: What the job writes about one file, if anything. Write those after `add`, and for a file that is
-            done already write only those that are missing: the user may have edited the others.
-        is_own: Whether a file's content shows that such a job wrote it. Of the outputs only the main one, which the
-            user named, is replaced without that.
     """
 
-    def __init__(
-        self,
-        outputs: Sequence[Path],
-        asked: Mapping[str, Any],
-        overwrite: bool,
-        files: Collection[Path],
-        outputs_of: Callable[[Path], Sequence[Path]] | None = None,
-        is_own: Callable[[Path], bool] | None = None,
-    ) -> None:
-        self._path = outputs[0].parent / f"{outputs[0].name}.unfinished"
-        self._outputs, self._asked, self._overwrite = outputs, asked, overwrite
-        self._files, self._is_own = files, is_own
-        self._made = {file: outputs_of(file) for file in files} if outputs_of else {}
+    def __init__(self, out: Path, asked: Mapping[str, Any], overwrite: bool, files: Collection[Path]) -> None:
+        self._path = out.with_name(f"{out.name}.unfinished")
+        self._out, self._asked, self._overwrite, self._files = out, asked, overwrite, files
         self._results: dict[str, Any] = {}
         self._whole_bytes = 0
         with self._claimed():
@@ -58,15 +43,12 @@ class Journal:
     def _claimed(self) -> Iterator[None]:
         runs = [value for value in self._asked.values() if isinstance(value, RunFolder)]
         inputs = [*self._files, *(file for run in runs for file in run.files())]
-        with claim(*self._outputs, self._path, overwrite=True, inputs=inputs):
+        with claim(self._out, self._path, overwrite=True, inputs=inputs):
             self._results, self._whole_bytes = {}, 0
-            require_replaceable(self._outputs[1:], True, is_own=self._is_own)
             if self._path.exists() and not self._overwrite:
                 self._read()
             else:
-                require_replaceable(self._outputs, self._overwrite)
-            planned = (path for file, paths in self._made.items() if self.result(file) is None for path in paths)
-            require_replaceable(planned, self._overwrite, inputs, is_own=self._is_own)
+                require_replaceable([self._out], self._overwrite)
             yield
 
     def _read(self) -> None:
@@ -132,9 +114,6 @@ class Journal:
             with self._path.open("r+b") as journal:
                 journal.truncate(self._whole_bytes)
             return
-        # Otherwise a job that goes on later would take the earlier job's files for its own.
-        for path in (path for paths in self._made.values() for path in paths if os.path.lexists(path)):
-            path.unlink()
         write_text(self._path, json.dumps({"format_version": FORMAT_VERSION, "asked": as_recorded(self._asked)}) + "\n")
 
 

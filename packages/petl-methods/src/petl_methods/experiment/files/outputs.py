@@ -1,26 +1,23 @@
-"""The rule of ownership: a job replaces or removes only what the product wrote, only when asked, and never an input.
-
-Two jobs never share an output. A file that the user names is `claim`ed. A folder that gathers files under names of our
-choosing has a list of them: a `Ledger` for a run, and digests for a report.
-"""
+"""Holding a job's outputs: two jobs never share one, and none is replaced unasked or while it is an input."""
 
 import hashlib
-import json
+import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from petl_methods import atomic
 from petl_methods.atomic import record_written, replacing, write_json, write_text
 from petl_methods.errors import InputError
+from petl_methods.experiment.files import migrations
+from petl_methods.experiment.files.written import Written
 
 __all__ = ["claim", "record_written", "replacing", "require_writable", "write_json", "write_text"]
 
-_REPORT_RECORD = ".report.json"
-_REPORT_VERSION = 1
+logger = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -38,7 +35,7 @@ def claim(
         overwrite: Whether those that exist may be replaced. None if the job has no such setting.
         inputs: What the job reads, which even `overwrite` does not replace.
         setting: The name of the setting that chose the outputs, for messages.
-        wait: Wait for another job that holds them, as the workers of one job do.
+        wait: Wait for another job that holds them, and go on when it has ended.
     """
     paths = [Path(output) for output in outputs if output is not None]
     for path in paths:
@@ -58,9 +55,7 @@ def require_replaceable(
     overwrite: bool | None,
     inputs: Iterable[str | Path | None] = (),
     setting: str = "out",
-    is_own: Callable[[Path], bool] | None = None,
 ) -> None:
-    """`is_own` tells by its content whether a file that the user did not name is the product's."""
     # os.path, since pathlib raises on a name that is too long.
     existing = [path for path in paths if os.path.lexists(path)]
     read = set(map(_inode, filter(None, inputs))) - {None} if existing else set()
@@ -69,8 +64,6 @@ def require_replaceable(
             raise InputError(f"{path} is one of this job's inputs, and would be lost. Choose another `{setting}`.")
         if not (path.is_file() or (path.is_symlink() and not path.exists())):
             raise InputError(f"{path} is in the way, and is not a file. Choose another `{setting}`.")
-        if is_own and path.is_file() and not is_own(path):
-            raise InputError(f"{path} was not written by such a job, and is in its way. Choose another `{setting}`.")
     if existing and not overwrite:
         advice = "" if overwrite is None else ", or pass `overwrite`"
         raise InputError(f"{existing[0]} exists. Choose another `{setting}`{advice}.")
@@ -104,9 +97,12 @@ def _held(path: Path, refusal: str | None) -> Iterator[None]:
             before = _inode(file)
         lock = FileLock(file)
         try:
-            lock.acquire(blocking=refusal is None)
+            lock.acquire(blocking=False)
         except Timeout:
-            raise InputError(refusal) from None
+            if refusal:
+                raise InputError(refusal) from None
+            logger.info("Waiting for another job that is writing %s.", path)
+            lock.acquire()
         # The last holder may have removed the file meanwhile, and a lock on a removed file excludes nobody.
         if before and _inode(file) == before:
             break
@@ -122,94 +118,17 @@ def _held(path: Path, refusal: str | None) -> Iterator[None]:
                 folder.rmdir()
 
 
-class Ledger:
-    """The files below a folder that the product wrote there. Any other is the user's."""
-
-    def __init__(self, folder: Path, names: Iterable[str]) -> None:
-        self._folder = folder
-        self.names = set(names)
-
-    def _name_of(self, path: Path) -> str | None:
-        """None for a place that is not below the folder once links are followed."""
-        real, root = path.parent.resolve() / path.name, self._folder.resolve()
-        return real.relative_to(root).as_posix() if real.is_relative_to(root) else None
-
-    def files(self) -> list[Path]:
-        paths = (self._folder / name for name in sorted(self.names))
-        return [path for path in paths if self._name_of(path) in self.names and path.is_file()]
-
-    @contextmanager
-    def recording(self, save: Callable[[], object]) -> Iterator[None]:
-        """Adds each file before it is written, so that a kill leaves none unlisted. It refuses to replace another."""
-
-        def watch(path: Path, is_written: bool) -> None:
-            if (name := self._name_of(path)) is None or name in self.names:
-                return
-            if os.path.lexists(path) and not is_written:
-                raise InputError(f"{path} is not this run's own, and is in its way. Move it, and repeat the command.")
-            self.names.add(name)
-            save()
-
-        atomic.WATCHERS.append(watch)
-        try:
-            yield
-        finally:
-            atomic.WATCHERS.remove(watch)
-
-    def remove(self, paths: Iterable[Path]) -> None:
-        """Removes those of `paths` that are listed, in order, and the folders that this leaves empty."""
-        own = set(self.files())
-        for path in (path for path in paths if path in own):
-            path.unlink()
-            with suppress(OSError):
-                for folder in path.relative_to(self._folder).parents[:-1]:
-                    (self._folder / folder).rmdir()
-
-
-def replace_report(folder: Path, texts: Mapping[str, str], is_unlisted_own: Callable[[], bool]) -> None:
-    """Writes files that are made again at every repeat. One that the user wrote or has edited is never replaced.
-
-    Args:
-        folder: Where they go. Several workers may write there.
-        texts: The content of each, by name.
-        is_unlisted_own: For a folder with no list yet: whether release 0.1, which kept none, wrote a report there.
-    """
-    contents = {name: text.encode("utf-8", "backslashreplace") for name, text in texts.items()}
-    new = {name: [_digest(content)] for name, content in contents.items()}
-    record = folder / _REPORT_RECORD
+def replace_report(folder: Path, texts: Mapping[str, str]) -> None:
+    """Writes files, by name, that are made again at every repeat, but over none that the user wrote or edited."""
+    record = folder / ".report.written"
     with _held(record, None):
-        listed = _listed_digests(record)
-        found = {name: _digest((folder / name).read_bytes()) for name in listed | new if (folder / name).is_file()}
-        if not record.exists() and is_unlisted_own():
-            listed = {name: [digest] for name, digest in found.items()}
-        own = {name: digest for name, digest in found.items() if digest in listed.get(name, []) + new.get(name, [])}
-        if foreign := [name for name in new if name in found and name not in own]:
-            cause = "has been edited" if foreign[0] in listed else "is not the report's own"
-            raise InputError(
-                f"{folder / foreign[0]} {cause}, and the report would replace it. Move it, and repeat the command."
-            )
-        # Old and new both count until all are written, so that a kill disowns nothing.
-        both = {name: [*new.get(name, []), *([own[name]] if name in own else [])] for name in own | new}
-        write_json(record, {"format_version": _REPORT_VERSION, "sha256": both})
-        for name, content in contents.items():
-            with replacing(folder / name) as temporary:
-                temporary.write_bytes(content)
-        Ledger(folder, own).remove(folder / name for name in own.keys() - new.keys())
-        write_json(record, {"format_version": _REPORT_VERSION, "sha256": new})
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
-
-
-def _listed_digests(record: Path) -> dict[str, list[str]]:
-    if not record.exists():
-        return {}
-    try:
-        content = json.loads(record.read_bytes())
-        is_newer, digests = content["format_version"] > _REPORT_VERSION, dict(content.get("sha256", {}))
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{record} is damaged. Delete it and the report, and repeat the command.") from error
-    if is_newer:
-        raise InputError(f"{record} was written by a newer version. Upgrade to make that report again.")
-    return digests
+        written = Written.read(record, lambda: migrations.report_digests(folder, texts))
+        contents = {folder / name: text.encode("utf-8", "backslashreplace") for name, text in texts.items()}
+        for path, content in contents.items():
+            if written.is_edited(path) and path.read_bytes() != content:
+                cause = "has been edited" if path in written else "is not the report's own"
+                raise InputError(f"{path} {cause}, and the report would replace it. Move it, and repeat the command.")
+        with written.rewriting({}):
+            for path, content in contents.items():
+                written.write(path, partial(Path.write_bytes, data=content))
+        (folder / migrations.REPORT_RECORD_OF_0_2).unlink(missing_ok=True)

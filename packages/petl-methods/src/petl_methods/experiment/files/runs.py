@@ -15,8 +15,10 @@ from filelock import FileLock, Timeout
 
 from petl_methods.atomic import is_temporary, write_json, write_text
 from petl_methods.errors import InputError
+from petl_methods.experiment.files import migrations
 from petl_methods.experiment.files.encoding import stated_encoding
-from petl_methods.experiment.files.outputs import Ledger, require_replaceable, require_writable
+from petl_methods.experiment.files.outputs import require_replaceable, require_writable
+from petl_methods.experiment.files.written import Written
 from petl_methods.experiment.hardware import Hardware
 from petl_methods.experiment.settings import flatten, read_yaml
 
@@ -26,15 +28,6 @@ FORMAT_VERSION = 1
 _LOCK = ".lock"
 _TUNINGS = "tunings"
 _ALWAYS_OWN = ("run.json", "config.yaml", "resume.pt", "metrics.json")
-# Release 0.1 listed no files. These are all that it wrote besides, so the lists never change.
-_RELEASED_CURVES = ("curves.csv", "curves.png")
-_RELEASED_SONAR = (
-    *("split.csv", "test_predictions.csv", "test_predictions.npz"),
-    *("weights/tuning.json", "weights/tuning.safetensors"),
-)
-_RELEASED_CAPTIONER = ("model.json", "test_captions.csv")
-_RELEASED_TUNING = ("tuning/tuning.json", "tuning/tuning.safetensors")
-_RELEASED_WHOLE_MODEL = ("model.safetensors", "tokenizer/tokenizer.json", "tokenizer/tokenizer_config.json")
 
 
 def is_first_process(hardware: Hardware) -> bool:
@@ -73,14 +66,10 @@ def differences(stored: Mapping[str, Any], asked: Mapping[str, Any]) -> list[str
         for key, value in flatten(as_recorded(asked)).items()
         if before.get(key, value) != value
         and not key.startswith("hardware.")
-        and not (isinstance(given.get(key), RunFolder) and given[key]._was_known_as(before[key]))
+        and not (
+            isinstance(given.get(key), RunFolder) and before[key] in migrations.earlier_identities(given[key].metrics())
+        )
     ]
-
-
-def holds_released_runs(study_runs: Path) -> bool:
-    """Whether a study's `runs` folder has one from release 0.1, which listed neither their files nor the report's."""
-    records = study_runs.glob("*/**/seed-*/run.json")
-    return any("files" not in RunFolder(record.parent, "").read_json(record.name) for record in records)
 
 
 @dataclass(frozen=True)
@@ -119,7 +108,7 @@ class RunFolder:
                 f"{self.path} has run format {record.get('format_version')} and this version reads up to "
                 f"{FORMAT_VERSION}. Upgrade {self.kind}."
             )
-        return record
+        return migrations.run_record(record, self.path)
 
     def config(self) -> dict[str, Any]:
         """The resolved settings, and the paths of the data."""
@@ -139,7 +128,7 @@ class RunFolder:
 
     def files(self) -> list[Path]:
         """What the run wrote, as opposed to what a user keeps in its folder."""
-        return self._ledger().files()
+        return self._written().files()
 
     def identity(self) -> str:
         """A digest of a finished run's weights, so it stays the same wherever the run is moved."""
@@ -152,11 +141,6 @@ class RunFolder:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
         return f"weights {digest.hexdigest()[:16]}"
 
-    def _was_known_as(self, recorded: object) -> bool:
-        """Release 0.1 told runs apart by their training time."""
-        seconds = self.metrics().get("training_seconds")
-        return seconds is not None and recorded in (seconds, f"the one trained in {seconds} s")
-
     def check_free(self, asked: Mapping[str, Any], overwrite: bool = False) -> None:
         """Refuses, before any slow work, a folder that is neither new, resumable nor to be overwritten."""
         if not _writes(asked):
@@ -168,7 +152,7 @@ class RunFolder:
             self._check_inputs_are_kept(asked)
         elif self.is_finished:
             raise InputError(f"{self.path} already holds a finished run. Choose another `out`, or pass `overwrite`.")
-        else:
+        elif self.resume_file.exists() and differences(self.config(), asked):  # Its own config resumes it.
             self._check_resumable("asked", asked)
         require_writable(self.path)
 
@@ -187,15 +171,9 @@ class RunFolder:
         inside = [Path(folder, file.name) for folder in named for file in doomed if file.parent != self.path]
         require_replaceable(doomed, True, [*named, *inside])
 
-    def _ledger(self) -> Ledger:
-        record = self.record() if self.is_started else {"files": []}
-        names = record.get("files")
-        if names is None and self.kind == "sonar-cls":
-            names = (*_RELEASED_CURVES, *_RELEASED_SONAR)
-        elif names is None:
-            weights = _RELEASED_TUNING if (self.path / _RELEASED_TUNING[0]).exists() else _RELEASED_WHOLE_MODEL
-            names = (*_RELEASED_CURVES, *_RELEASED_CAPTIONER, *weights)
-        return Ledger(self.path, (*_ALWAYS_OWN, *names))
+    def _written(self) -> Written:
+        names = self.record()["files"] if self.is_started else ()
+        return Written(self.path, dict.fromkeys((*_ALWAYS_OWN, *names), ()))
 
     def _tunings(self) -> list["RunFolder"]:
         """The runs in `tunings` that continue this one, which `overwrite` is documented to take with it."""
@@ -243,15 +221,15 @@ class RunFolder:
                 self._clear()
             self._check_resumable("inputs", inputs)
             kept = (path.relative_to(self.path).as_posix() for path in self.files())
-            ledger = Ledger(self.path, (*_ALWAYS_OWN, *kept))
+            written = Written(self.path, dict.fromkeys((*_ALWAYS_OWN, *kept), ()))
 
             def save() -> None:
-                write_json(self.path / "run.json", record | {"files": sorted(ledger.names)})
+                write_json(self.path / "run.json", record | {"files": sorted(written.digests)})
 
             save()
             config = as_recorded(resolved) | ({"encoding": encoding} if (encoding := stated_encoding()) else {})
             write_text(self.path / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
-            with ledger.recording(save):
+            with written.watching(save):
                 yield
 
     def _clear(self) -> None:
@@ -273,7 +251,7 @@ class RunFolder:
     def _remove_files(self) -> None:
         """metrics.json first and run.json not at all, so that a kill leaves an unfinished run that knows its files."""
         files = [path for path in self.files() if path != self.path / "run.json"]
-        self._ledger().remove(sorted(files, key=lambda path: path != self.path / "metrics.json"))
+        self._written().remove(sorted(files, key=lambda path: path != self.path / "metrics.json"))
 
     def finish(self, metrics: Mapping[str, Any]) -> None:
         write_json(self.path / "metrics.json", metrics)

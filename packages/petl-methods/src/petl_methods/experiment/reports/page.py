@@ -10,7 +10,6 @@ import numpy as np
 from tabulate import tabulate
 
 from petl_methods.experiment.files.outputs import replace_report
-from petl_methods.experiment.files.runs import holds_released_runs
 from petl_methods.experiment.files.tables import write_rows
 from petl_methods.experiment.reports.frame import render_page
 
@@ -63,7 +62,7 @@ class Page:
         texts = {"report.html": html, "report.md": self._as_markdown(), **(also or {})}
         tables = (section.table for section in self.sections)
         texts |= {f"{table.file_stem}.csv": table.as_csv() for table in tables if table and table.file_stem}
-        replace_report(folder, texts, lambda: holds_released_runs(folder / "runs"))
+        replace_report(folder, texts)
         return folder / "report.html"
 
     def _as_markdown(self) -> str:

@@ -1,4 +1,4 @@
-"""From a survey and the examples' windows to each label's strongest events."""
+"""Fitting a search's head to its examples, and decoding its scores into each label's strongest events."""
 
 import heapq
 from collections import defaultdict
@@ -14,7 +14,8 @@ from torch import Tensor
 
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.models.peaks import EventShape, find_events
-from sonar_cls.surveys.search.embedded import Embedder, Survey
+from sonar_cls.spans import runs
+from sonar_cls.surveys.search.embedded import Archive, Searched
 from sonar_cls.surveys.search.examples import Example
 from sonar_cls.surveys.search.likeness import Likeness
 from sonar_cls.surveys.search.scale import LONGEST_WINDOW
@@ -34,8 +35,7 @@ _LEAST_LIKENESS = -0.6
 class Ranking:
     """`itself` gives, for a searched file, the examples that lie in it. `window` and `hop` are in seconds."""
 
-    survey: Survey
-    embed: Embedder
+    archive: Archive
     examples: Sequence[Example]
     itself: Mapping[Path, Sequence[Example]]
     window: float
@@ -54,13 +54,15 @@ class Ranking:
 
         shapes = {label: self._shape(examples) for label, examples in by_label.items()}
         best: dict[str, list[Event]] = {label: [] for label in shapes}
-        for file, embedded, rows in self.survey:
+        for each in self.archive:
             # Filled in place: small arrays kept between large ones fragment the heap.
-            scores = np.empty((len(rows), len(shapes)), np.float32)
-            for block, vectors in embedded.blocks(rows):
-                scores[block - rows[0]] = (likeness.directions(vectors) @ weights).numpy()
+            scores, filled = np.empty((len(each.rows), len(shapes)), np.float32), 0
+            for vectors in each.embedded.blocks(each.rows):
+                scores[filled : filled + len(vectors)] = (likeness.directions(vectors) @ weights).numpy()
+                filled += len(vectors)
             for (label, shape), column in zip(shapes.items(), scores.T, strict=True):
-                best[label] += self._events(file, label, shape, column, embedded.starts[rows], top)
+                for first, last in runs(each.has_signal):
+                    best[label] += self._events(each, slice(first, last), label, shape, column[first:last], top)
                 if len(best[label]) > 2 * top:
                     best[label] = heapq.nlargest(top, best[label], key=_score)
         kept = (event for events in best.values() for event in heapq.nlargest(top, events, key=_score))
@@ -68,20 +70,20 @@ class Ranking:
 
     def _sample(self) -> tuple[Tensor, dict[Example, Tensor]]:
         """Windows from all over the survey, and each example's own. One that lies in the survey is stored already."""
-        windows = sum(max(0, seconds - self.window) // self.hop + 1 for seconds in self.survey.seconds.values())
         random, sample, heard = np.random.default_rng(0), list[Tensor](), {}
-        for file, embedded, rows in self.survey:
-            if len(drawn := rows[random.random(len(rows)) < _SAMPLED_WINDOWS / windows]) or not sample:
-                sample.append(embedded[drawn if len(drawn) else rows[:1]])
-            for example in self.itself.get(file, ()):
-                heard[example] = embedded[self._rows_on(example, embedded.starts, rows)]
+        for each in self.archive:
+            live = each.rows[each.has_signal]
+            if len(drawn := live[random.random(len(live)) < _SAMPLED_WINDOWS / self.archive.windows]) or not sample:
+                sample.append(each.embedded[drawn if len(drawn) else live[:1]])
+            for example in self.itself.get(each.file, ()):
+                heard[example] = each.embedded[self._rows_on(example, each.starts, each.rows)]
         if not sample:
-            raise InputError("none of the searched files can be read.")
+            raise InputError("none of the searched files can be read and has a signal.")
         if others := [each for each in self.examples if each not in heard]:
-            embedded = self.embed([self._clip(each) for each in others])
+            embedded = self.archive.storer.stored([self._clip(each) for each in others])
             for index, example in enumerate(others):
                 if len(rows := embedded.rows_of(index)):
-                    heard[example] = embedded[self._rows_on(example, embedded.starts, rows)]
+                    heard[example] = embedded[self._rows_on(example, embedded.stored.start_seconds[rows], rows)]
         if lost := {each.label for each in self.examples} - {each.label for each in heard}:
             raise InputError(f"no example of {some(sorted(lost))} can be read.")
         return torch.cat(sample), heard
@@ -94,7 +96,7 @@ class Ranking:
 
     def _rows_on(self, example: Example, starts: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The windows that hold all of it, or lie inside it; failing that, the nearest."""
-        off_centre = np.abs(starts[rows] + (self.window - example.start - example.end) / 2)
+        off_centre = np.abs(starts + (self.window - example.start - example.end) / 2)
         spare = (example.seconds - self.window) / 2
         reach = spare if spare > 0 else min(-spare, self.window / 4)
         chosen = rows[off_centre <= max(reach, off_centre.min()) + 1e-6]
@@ -119,12 +121,11 @@ class Ranking:
         )
 
     def _other_windows(self, likeness: Likeness) -> Iterator[Tensor]:
-        for file, embedded, rows in self.survey:
-            starts, is_other = embedded.starts[rows], np.ones(len(rows), bool)
-            for example in self.itself.get(file, ()):
-                is_other &= (starts >= example.end) | (starts + self.window <= example.start)
-            if is_other.any():
-                yield from (likeness.directions(vectors) for _, vectors in embedded.blocks(rows[is_other]))
+        for each in self.archive:
+            is_other = each.has_signal.copy()
+            for example in self.itself.get(each.file, ()):
+                is_other &= (each.starts >= example.end) | (each.starts + self.window <= example.start)
+            yield from map(likeness.directions, each.embedded.blocks(each.rows[is_other]))
 
     def _shape(self, examples: Sequence[Example]) -> EventShape:
         shape = EventShape.of(Event(each.start, each.end, each.label, each.low, each.high) for each in examples)
@@ -134,18 +135,20 @@ class Ranking:
         return replace(shape, seconds=seconds, longest=np.inf if goes_on else seconds)
 
     def _events(
-        self, file: Path, label: str, shape: EventShape, likenesses: np.ndarray, starts: np.ndarray, top: int
+        self, searched: Searched, part: slice, label: str, shape: EventShape, likenesses: np.ndarray, top: int
     ) -> list[Event]:
-        """The strongest, of which no two overlap."""
+        """The strongest in that `part` of its windows, of which no two overlap."""
+        starts = searched.starts[part]
+        end = searched.seconds if part.stop == len(searched.starts) else float(starts[-1]) + self.window
         squeezed = _LEAST_LIKENESS * np.tanh(likenesses / _LEAST_LIKENESS)
         likenesses = np.where(likenesses < 0, squeezed, likenesses)
         logits, events = _LOGITS_PER_LIKENESS * (likenesses - 0.5), list[Event]()
         spans = np.empty((min(top, len(starts)), 2))
-        for event in find_events(label, shape, logits, starts, self.window, self.hop, self.survey.seconds[file]):
+        for event in find_events(label, shape, logits, starts, self.window, self.hop, end):
             taken = spans[: len(events)]
             if not ((taken[:, 0] < event.end) & (event.start < taken[:, 1])).any():
                 spans[len(events)] = event.start, event.end
-                events.append(replace(event, path=str(file)))
+                events.append(replace(event, path=str(searched.file)))
             if len(events) == len(spans):
                 break
         return events

@@ -9,21 +9,32 @@ from contextlib import suppress
 
 import audiofeat
 import numpy as np
-import torch
-import torch.nn.functional as F
+from numpy.lib.stride_tricks import sliding_window_view
 
+from sonar_cls.settings import TrainSettings
 from sonar_cls.surveys.search.examples import Example
-from sonar_cls.training.scales import OWN_RATE
 
+# The ladder is laid out for a backbone of this rate.
+_OWN_RATE = 16000
+_HOPS_PER_WINDOW = 4
 _SHORTEST_WINDOW, LONGEST_WINDOW = 0.001, 5.0
 # In samples: eight of Whisper's tokens, and ten seconds' worth.
 _FEWEST, _MOST = 2500, 160_000
-_LOWEST_RATE = OWN_RATE // 64
+_LOWEST_RATE = _OWN_RATE // 64
 # A point label says nothing of length.
 _POINT_SECONDS = 1.0
 _EXAMPLES_HEARD = 15
 # Noise alone peaks at about five times its usual power, once smoothed over nine cells.
 _STANDS_OUT, _FAINTEST = 10.0, 1e-3
+
+
+def scale_for(
+    examples: Sequence[Example], native: int, own_rate: int, asked: TrainSettings
+) -> tuple[int, float, float]:
+    """The rate, and the window and hop in seconds, for a backbone of `own_rate`. What is `asked` is kept."""
+    rate = asked.sample_rate or rate_for(examples, native, asked.segment_seconds, asked.channel) * own_rate // _OWN_RATE
+    window = asked.segment_seconds or window_for(examples, rate * _OWN_RATE // own_rate)
+    return rate, window, max(1, round(window * rate / _HOPS_PER_WINDOW)) / rate
 
 
 def window_for(examples: Sequence[Example], rate: int | None = None) -> float:
@@ -43,10 +54,10 @@ def rate_for(examples: Sequence[Example], native: int, seconds: float | None, ch
     heard = examples[:: -(-len(examples) // _EXAMPLES_HEARD)]
     wanted = np.sort([_rate_for_band(each.high) if each.high else _rate_by_ear(each, channel) for each in heard])
     # A rate that is too low loses the sound, and one that is too high only blurs it.
-    rate = _rung(OWN_RATE, 2**0.5 * min(float(wanted[len(wanted) * 2 // 3]), native))
+    rate = _rung(_OWN_RATE, 2**0.5 * min(float(wanted[len(wanted) * 2 // 3]), native))
     window = seconds or window_for(examples)
-    rate = max(rate, _LOWEST_RATE, min(_rung(OWN_RATE, 1.99 * _FEWEST / window), _rung(OWN_RATE, 2 * native)))
-    return max(1, round(min(rate, _rung(OWN_RATE, _MOST / seconds)) if seconds else rate))
+    rate = max(rate, _LOWEST_RATE, min(_rung(_OWN_RATE, 1.99 * _FEWEST / window), _rung(_OWN_RATE, 2 * native)))
+    return max(1, round(min(rate, _rung(_OWN_RATE, _MOST / seconds)) if seconds else rate))
 
 
 def _rung(origin: float, value: float) -> float:
@@ -56,7 +67,7 @@ def _rung(origin: float, value: float) -> float:
 
 def _rate_for_band(top: float) -> float:
     """A low call is heard best in the lowest quarter of a backbone's range, where its bands are narrow."""
-    return min(8 * top, OWN_RATE) if top < OWN_RATE / 2 else 2**1.5 * top
+    return min(8 * top, _OWN_RATE) if top < _OWN_RATE / 2 else 2**1.5 * top
 
 
 def _rate_by_ear(example: Example, channel: int | None) -> float:
@@ -68,9 +79,10 @@ def _rate_by_ear(example: Example, channel: int | None) -> float:
     with suppress(audiofeat.AudioError):  # The store names it.
         samples = audiofeat.read_audio(example.path, channel=channel, start=start, end=middle + reach)
     if len(samples) < 4 * size or rate * length < size:
-        return OWN_RATE
-    frames = torch.from_numpy(samples).unfold(0, size, size // 2) * torch.hann_window(size)
-    power = F.avg_pool2d(torch.fft.rfft(frames).abs().square()[None], 3, 1, 1, count_include_pad=False)[0].numpy()
+        return _OWN_RATE
+    frames = sliding_window_view(samples, size)[:: size // 2] * np.hanning(size + 1)[:-1]
+    bordered = np.pad(np.abs(np.fft.rfft(frames)) ** 2, 1, constant_values=np.nan)
+    power = np.nanmean(sliding_window_view(bordered, (3, 3)), axis=(2, 3))
     times = start + (np.arange(len(power)) + 1) * size / 2 / rate
     # Below the median, since a clip may be nearly all call.
     peak, usual = power[np.abs(times - middle) <= length / 2].max(axis=0, initial=0), np.percentile(power, 35, axis=0)
@@ -78,8 +90,8 @@ def _rate_by_ear(example: Example, channel: int | None) -> float:
     # Chance lifts single bins, and a sound lifts its neighbours too.
     is_sound = np.convolve(excess > _FAINTEST * excess.max(), np.ones(7), "same") >= 7
     if not is_sound.any():
-        return OWN_RATE
+        return _OWN_RATE
     hertz = np.fft.rfftfreq(size, 1 / rate)
     bottom, bulk = hertz[np.searchsorted(excess.cumsum(), np.multiply([0.25, 0.9], excess.sum()))]
     top = hertz[is_sound].max()  # Lower than a person would mark it, since a sound's ends are faint.
-    return _rate_for_band(bulk) if bottom > OWN_RATE / 2 else min(OWN_RATE, 2**0.5 * _rate_for_band(top))
+    return _rate_for_band(bulk) if bottom > _OWN_RATE / 2 else min(_OWN_RATE, 2**0.5 * _rate_for_band(top))

@@ -1,0 +1,1 @@
+"""Scoring a run, or the detections of any tool, on labelled recordings."""
