@@ -87,8 +87,13 @@ def test_an_unfinished_run_resumes_to_the_finished_ones_weights(
 
 
 def test_an_unfinished_survey_goes_on(expected, capsys):
+    # A journal knows a file by its place, size and time, which a checkout does not keep.
+    journal, done = Path("survey.csv.unfinished"), Path("audio/bird/0.flac").resolve()
+    identity = json.dumps(f"{done} {done.stat().st_size} {done.stat().st_mtime_ns}")
+    journal.write_text(journal.read_text().replace('"bird/0.flac"', identity))
     sonar_command(["predict", "sonar", "audio", "--out=survey.csv"])
-    assert "1 done already" in capsys.readouterr().err
+    assert "Took the scores of 1 file" in capsys.readouterr().err
+    assert not journal.exists()
     found = np.loadtxt("survey.csv", delimiter=",", skiprows=1, usecols=(4, 5))
     np.testing.assert_allclose(found, np.concatenate(expected["sonar"]["sonar"]), atol=1e-3)
 

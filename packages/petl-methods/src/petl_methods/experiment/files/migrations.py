@@ -1,7 +1,7 @@
 """Run folders and reports as earlier releases left them."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -33,13 +33,22 @@ def earlier_identities(metrics: Mapping[str, Any]) -> list[object]:
     return [] if seconds is None else [seconds, f"the one trained in {seconds} s"]
 
 
-def report_digests(folder: Path, names: Iterable[str]) -> Digests:
-    """Release 0.2 had a record of its own for reports. Release 0.1 had none, and its runs list no files."""
+def report_digests(folder: Path, texts: Mapping[str, str]) -> Digests:
+    """Of the report that `texts` are to replace. Release 0.2 had a record of its own, which a copy may have lost.
+
+    Release 0.1 had none, and its runs list no files.
+    """
     try:
         if (record := folder / REPORT_RECORD_OF_0_2).exists():
             return dict(json.loads(record.read_bytes())["sha256"])
-        if all("files" in json.loads(run.read_bytes()) for run in folder.glob("runs/*/**/seed-*/run.json")):
-            return {}
+        runs = [json.loads(run.read_bytes()) for run in folder.glob("runs/*/**/seed-*/run.json")]
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"a record of the study in {folder} is damaged ({error}). Choose another `out`.") from error
-    return {name: [digest_of(folder / name)] for name in names if (folder / name).is_file()}
+    there = {name: (folder / name).read_text("utf-8-sig", "replace") for name in texts if (folder / name).is_file()}
+    if all("files" in run for run in runs):
+        there = {name: old for name, old in there.items() if runs and _heading(old) == _heading(texts[name])}
+    return {name: [digest_of(folder / name)] for name in there}
+
+
+def _heading(text: str) -> list[str]:
+    return text.lstrip("\ufeff").splitlines()[:1]
