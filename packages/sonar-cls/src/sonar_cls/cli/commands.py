@@ -1,6 +1,5 @@
 """The `sonar-cls` command. Each sub-command is a public function, with its main options and what it prints."""
 
-import atexit
 import gc
 from collections.abc import Sequence
 
@@ -56,8 +55,7 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    if argv is None:  # The process is ours. Looking for garbage among torch's modules takes a second at each end.
+    if argv is None:  # The process is ours. Looking for garbage among torch's modules is a fifth of importing them.
         gc.set_threshold(100_000)
-        atexit.register(gc.freeze)
     description = "Classify and detect sounds in sonar and bioacoustic recordings, with a pretrained model."
     run_commands("sonar-cls", description, COMMANDS, argv, errors=_ADVICE)
