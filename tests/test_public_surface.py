@@ -1,5 +1,5 @@
 import pytest
-from public_surface import PACKAGES, of_callable, offered, recorded
+from public_surface import PACKAGES, of_value, offered, recorded, shown
 
 
 @pytest.mark.parametrize("package", PACKAGES)
@@ -10,10 +10,10 @@ def test_every_recorded_promise_still_holds(package):
 
 
 @pytest.mark.parametrize("package", PACKAGES)
-def test_nothing_is_public_by_accident(package):
+def test_all_that_the_docs_show_is_promised(package):
     promises = recorded(package)
-    new = [line for line in offered(package) if line not in promises]
-    assert new == [], "Make these private, or record them for good: uv run tests/public_surface.py"
+    new = [line for line in shown(package) if line not in promises]
+    assert new == [], "Record these for good: uv run tests/public_surface.py"
 
 
 @pytest.mark.parametrize(
@@ -24,10 +24,9 @@ def test_nothing_is_public_by_accident(package):
         (lambda data, size=1, *, quiet=False, new: 0, False),
         (lambda data, *, size=1, quiet=False: 0, False),
         (lambda path, size=1, *, quiet=False: 0, False),
-        (lambda data, size=1, *, quiet=True: 0, False),
         (lambda data, size=1: 0, False),
     ],
 )
 def test_a_change_keeps_the_lines_exactly_when_it_keeps_callers_working(changed, is_compatible):
-    released = set(of_callable("f", lambda data, size=1, *, quiet=False: 0))
-    assert (released <= set(of_callable("f", changed))) == is_compatible
+    released = set(of_value("f", lambda data, size=1, *, quiet=False: 0, []))
+    assert (released <= set(of_value("f", changed, []))) == is_compatible

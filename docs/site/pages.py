@@ -1,5 +1,6 @@
 """MkDocs hooks. The site has the repository's layout, so a relative link works in it as it does on GitHub."""
 
+import importlib
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,11 +8,13 @@ from pathlib import Path
 import griffe
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
+from petl_methods.experiment.commands import Command
+from petl_methods.experiment.commands.help import command_help
 
 ROOT = Path(__file__).parents[2]
 SOURCES = sorted(ROOT.glob("packages/*/src"))
 _PAGES = ("README.md", "docs/**/*.md", "packages/*/README.md", "packages/*/docs/*.md")
-_PUBLIC_PARTS = {"audiofeat": ["testing"], "petl_methods": ["readouts", "experiment"]}
+_PUBLIC_PARTS = {"audiofeat": ["testing"], "petl_methods": ["readouts"]}
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
@@ -25,9 +28,7 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
         name = package.name
         generated = {f"python/{name}": _python_reference(package, _PUBLIC_PARTS.get(name, []))}
         if "cli" in package.members:
-            generated[f"commands/{source.parent.name}"] = _command_reference(
-                source.parent.name, package["cli.commands"]
-            )
+            generated[f"commands/{source.parent.name}"] = _command_reference(source.parent.name, name)
         kept += (File.generated(config, f"{uri}.md", content="\n\n".join(text)) for uri, text in generated.items())
     return Files(kept)
 
@@ -54,26 +55,9 @@ def _python_reference(module: griffe.Module, parts: list[str], level: int = 1) -
         yield from _python_reference(module[name], [], 2)
 
 
-def _command_reference(program: str, commands: griffe.Module) -> Iterator[str]:
+def _command_reference(program: str, package: str) -> Iterator[str]:
     yield f"# {program}"
-    yield (
-        "Each field of a `settings` parameter is an option too, as in `--epochs` or `--split.seed`. Every command also "
-        "takes `--config FILE`, `--print_config`, `--encoding` and `--help`."
-    )
-    for name, target in commands.imports.items():
-        if target.startswith(f"{commands.package.name}.cli."):
-            usage = " ".join(_usage(parameter) for parameter in commands[name].parameters)
-            yield f"## {program} {name}"
-            yield f"`{program} {name} {usage}`"
-            yield f"::: {target}\n    options: {{show_root_heading: false, show_root_toc_entry: false}}"
-
-
-def _usage(parameter: griffe.Parameter) -> str:
-    word = parameter.name.upper()
-    if parameter.kind is griffe.ParameterKind.var_positional:
-        return f"{word}..."
-    if parameter.name == "settings":
-        return "[SETTINGS]"
-    if parameter.kind is griffe.ParameterKind.keyword_only:
-        word = f"--{parameter.name}" if str(parameter.annotation) == "bool" else f"--{parameter.name} {word}"
-    return word if parameter.required else f"[{word}]"
+    for name, command in importlib.import_module(f"{package}.cli").COMMANDS.items():
+        record = command if isinstance(command, Command) else Command(command)
+        yield f"## {program} {name}"
+        yield f"```text\n{command_help(f'{program} {name}', record, everything=True)}\n```"

@@ -57,7 +57,7 @@ def test_it_installs_with_torch_alone_and_runs_the_documented_examples(source, t
     try:
         call("uv", "pip", "install", "--python", python, "--constraints", "constraints.txt", requirement)
         found = json.loads(call(python, "-c", INSPECT))
-        assert found["requires"] == ["torch>=2.11"]
+        assert found["requires"] == ["torch<2.17,>=2.11"]
         assert found["strays"] == []
         assert {"histlayer/kernel/histogram.cu", "histlayer/py.typed"} <= set(found["files"])
         assert Path(found["origin"]).is_relative_to(tmp_path)

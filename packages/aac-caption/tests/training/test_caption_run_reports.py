@@ -89,6 +89,15 @@ def test_the_training_copy_of_a_held_out_clip_is_left_out(toy, tmp_path):
     assert "left out: 'toy-train-7.wav' is 'toy-test-3.wav' of test;" in results_text(metrics)
 
 
+def test_embeddings_that_many_different_clips_share_are_not_taken_for_copies(toy, tmp_path):
+    data = toy.write(tmp_path)
+    for file in (tmp_path / "embeddings").iterdir():
+        np.save(file, np.load(file)[:2].round())
+    settings = toy.settings(encoder=EncoderSettings("precomputed", folder=tmp_path / "embeddings"))
+    assert train(data, tmp_path / "run", settings, test=False)["clips"] == {"train": 48, "validation": 12, "test": 13}
+    assert Captioner(tmp_path / "run").evaluate(data)[1]["all"]["clips"] == 13
+
+
 def test_clips_that_a_run_trained_on_are_never_scored_under_another_name(toy, generic, tmp_path):
     data = toy.write(tmp_path, "new", (("train", 4), ("validation", 2), ("test", 6)))
     for index in range(6):  # The generator gave these the values of the first corpus's training clips.

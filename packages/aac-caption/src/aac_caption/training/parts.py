@@ -21,6 +21,8 @@ from aac_caption.settings import FitSettings, trained_part
 
 _SPLITS = ("train", "validation", "test")
 _SHOWN = 3
+# More repeats than this mean coarse embeddings, such as those of tags, which different clips have in common.
+_FEW_REPEATS, _FEW_REPEATS_SHARE = 10, 0.05
 
 
 def fingerprint(examples: Sequence[Example]) -> str:
@@ -53,6 +55,7 @@ class Corpora:
         self, data: str | Path, settings: FitSettings, encoder: EncoderSettings, base: RunFolder | None = None
     ) -> None:
         self.settings, self.encoder, self.base = settings, encoder, base
+        self.knows_copies = True
         self.domain = load_domain(settings.domain) if settings.domain else None
         main, self.notes = read_usable(data, encoder, settings.audio)
         self.manifests = [self._with_validation(main)]
@@ -109,6 +112,10 @@ class Corpora:
         mixed = [each for examples in others for each in examples]
         self.notes += audio_notes([*main, *mixed])
         train, validation, test = ([each for each in main if each.clip.split == split] for split in _SPLITS)
+        repeats = len(train) - len({each.digest for each in train})
+        if self.encoder.folder and repeats > max(_FEW_REPEATS, _FEW_REPEATS_SHARE * len(train)):
+            self.knows_copies = False
+            self.notes.append(f"{repeats:,} training clips share their embeddings, which so cannot show copied audio.")
         validation = self._without_copies(validation, test)
         train, mixed = (
             self._without_copies([each for each in of if each.clip.split == "train"], validation + test)
@@ -122,7 +129,7 @@ class Corpora:
         return Parts(self._drawn(train) + mixed, self._drawn(validation), test)
 
     def _without_copies(self, examples: list[Example], held_out: list[Example]) -> list[Example]:
-        known = {each.digest: f"{each.clip.name!r} of {each.clip.split}" for each in held_out}
+        known = {each.digest: f"{each.clip.name!r} of {each.clip.split}" for each in held_out if self.knows_copies}
         if copies := [f"{each.clip.name!r} is {known[each.digest]}" for each in examples if each.digest in known]:
             self.notes.append(
                 f"{len(copies):,} of {len(examples):,} {examples[0].clip.split} clips are copies of a held-out clip, "

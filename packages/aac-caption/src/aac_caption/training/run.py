@@ -73,7 +73,9 @@ def complete(
                 petl.merge(model.network)
             model.save(folder.path)
             heard = (base and training_digests(base)) or set()
-            write_training_digests(folder, heard.union(*(each.digests() for each in parts.train)))
+            write_training_digests(
+                folder, heard.union(*(each.digests() for each in parts.train if corpora.knows_copies))
+            )
             if is_tested:
                 write_captions(folder.path / TEST_CAPTIONS, (clip.name for clip in clips), captions)
             _write_page(request, corpora, clips, captions, before)

@@ -113,7 +113,7 @@ def _plain_sentence(error: ArgumentError, by_key: Mapping[str, Any]) -> str:
 
 
 def _dotted(hints: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    by_key = {}
+    by_key: dict[str, Any] = {}
     for name, hint in hints.items():
         if is_dataclass(hint):
             by_key |= _dotted(get_type_hints(hint), f"{prefix}{name}.")

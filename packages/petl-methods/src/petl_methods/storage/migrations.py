@@ -46,7 +46,7 @@ class Dinov2Names:
             # A method's weights are named after their layer, with underscores.
             for dot in "._":
                 for block in self.blocks:
-                    name = name.replace(*(f"{block}.{part}".replace(".", dot) for part in (source, target)))
+                    name = name.replace(f"{block}.{source}".replace(".", dot), f"{block}.{target}".replace(".", dot))
         return name
 
     def tensors(self, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

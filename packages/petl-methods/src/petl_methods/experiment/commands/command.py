@@ -73,7 +73,7 @@ class Command:
         return docstring_parser.parse(self.target.__doc__ or "").short_description or ""
 
     @cached_property
-    def groups(self) -> dict[str, type]:
+    def groups(self) -> dict[str, Any]:
         """The dataclass of each parameter that takes one."""
         offered = _parameters(self.target, ["progress", *self.hidden])
         return {each.parameter: each.hint for each in offered if is_dataclass(each.hint)}
