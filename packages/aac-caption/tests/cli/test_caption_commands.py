@@ -173,7 +173,7 @@ def test_an_interrupted_table_of_captions_goes_on_where_it_stopped(toy, generic,
     main([*command, str(tmp_path / "whole.csv")])
     stream, asked = Captioner._stream_ranked, []
 
-    def interrupted_once(self, paths, count):
+    def interrupted_once(self, paths, count, whole):
         asked.append(len(paths))
         yield from islice(stream(self, paths, count), 5 if len(asked) == 1 else None)
         if len(asked) == 1:
@@ -215,7 +215,7 @@ def test_no_output_replaces_an_input_even_with_overwrite(toy, generic, tmp_path,
 
 
 def test_an_interrupted_job_is_not_dropped_by_another_with_the_same_out(toy, generic, tmp_path, monkeypatch, capsys):
-    def interrupted(self, paths, count):
+    def interrupted(self, paths, count, whole):
         yield [ScoredCaption("a dog barks", 0)]
         raise KeyboardInterrupt
 

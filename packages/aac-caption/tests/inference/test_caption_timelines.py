@@ -172,8 +172,7 @@ def test_a_long_file_gets_windows_with_no_option(tones, tmp_path, capsys):
     ]
     assert "1 file(s) are far longer than the training clips, so each 1 s" in capsys.readouterr().err
     assert tones.captioner(tones.long) == f"{HUM}; {WHISTLE}"
-    with pytest.raises(InputError, match="Use its timeline"):
-        tones.captioner.n_best(tones.long)
+    assert tones.captioner.n_best(tones.long)[0].caption == f"{HUM}; {WHISTLE}"
     command("caption", tones.run, tones.long, "--window_seconds", 0)
     assert capsys.readouterr().out in (f"long.wav: {HUM}\n", f"long.wav: {WHISTLE}\n")
 
@@ -189,7 +188,7 @@ def test_a_run_listens_only_to_the_band_that_it_was_trained_on(tones, tmp_path):
     captioner, plain = Captioner(tmp_path / "run"), sound(HUM, rate=48000)
     high = np.hanning(48000) * 0.5 * np.sin(2 * np.pi * 6000 * np.arange(48000) / 48000)
     heard, above, within = (
-        captioner._heard(plain + more, 48000, True) for more in (0, high, sound(WHISTLE, rate=48000))
+        captioner._heard(captioner._model, plain + more, 48000, True) for more in (0, high, sound(WHISTLE, rate=48000))
     )
     assert (above - heard).norm() < 0.01 * (within - heard).norm()
 

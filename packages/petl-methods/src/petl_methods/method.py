@@ -1,13 +1,10 @@
 """What every tuning method is: a frozen set of options that can add itself to a plan."""
 
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_type_hints
+from typing import Any, ClassVar, Literal, get_type_hints
 
 from petl_methods.errors import TuningError
 from petl_methods.options import as_text, convert, spelling
-
-if TYPE_CHECKING:
-    from petl_methods.plan import Plan
 
 METHODS: dict[str, type["Method"]] = {}
 
@@ -52,8 +49,8 @@ class Method:
     def starts_as_identity(self) -> bool:
         return True
 
-    def add_to(self, plan: "Plan") -> None:
-        """Tell `plan` what to add and what to train. The model itself must not be changed."""
+    def add_to(self, plan: Any) -> None:
+        """Tell the `Plan` what to add and what to train. The model itself must not be changed."""
         raise NotImplementedError
 
     def __str__(self) -> str:

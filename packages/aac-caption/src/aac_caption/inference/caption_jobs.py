@@ -27,6 +27,7 @@ class CaptionJob:
 
     Attributes:
         timed: The names of the files that get a timeline, of windows of `window_seconds`.
+        window_seconds: None is as long as the training clips, and 0 a whole file.
     """
 
     captioner: Captioner
@@ -51,7 +52,7 @@ class CaptionJob:
     def _of(self, paths: list[Path], is_timed: bool) -> Iterator[Any]:
         if is_timed:
             return map(self._timeline, paths)
-        ranked = self.captioner._stream_ranked(paths, self.n_best or 1)
+        ranked = self.captioner._stream_ranked(paths, self.n_best or 1, whole=self.window_seconds == 0)
         return (each if self.n_best or isinstance(each, AudioError) else each[0].caption for each in ranked)
 
     def _timeline(self, path: Path) -> list[TimedCaption] | AudioError:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from itertools import islice
 from pathlib import Path
+from statistics import fmean
 from typing import Any, TypeAlias, TypeGuard, TypeVar, cast
 
 import audiofeat
@@ -41,7 +42,7 @@ logger = logging.getLogger(__name__)
 Audio: TypeAlias = str | Path | ArrayLike | Tensor
 T = TypeVar("T")
 _FAR_LONGER = 2.0
-NO_SIGNAL = "no signal"
+_NO_SIGNAL = ScoredCaption("no signal", 0.0)
 # Less live audio than this is a stub, or a click in a dead recording.
 _LEAST_SECONDS = 0.15
 
@@ -116,13 +117,11 @@ class Captioner:
 
     def stream(self, paths: Sequence[Audio], *, sample_rate: int | None = None) -> Iterator[str | audiofeat.AudioError]:
         """For each file or array in turn, its caption or why it cannot be read."""
-        for result in self._stream_ranked(paths, 1, sample_rate, whole=False):
+        for result in self._stream_ranked(paths, 1, sample_rate):
             yield result if isinstance(result, audiofeat.AudioError) else result[0].caption
 
     def n_best(self, audio: Audio, count: int = 4, *, sample_rate: int | None = None) -> list[ScoredCaption]:
         """Up to `count` different captions, best first. A count above the run's beams widens the search to it."""
-        if self._is_long(audio, sample_rate):
-            raise InputError("one caption would miss much of so long a recording. Use its timeline, or cut it.")
         return _or_raise(next(self._stream_ranked([audio], count, sample_rate)))
 
     def timeline(
@@ -134,22 +133,25 @@ class Captioner:
         is part of the last one.
         """
         seconds = self._clip_seconds if window_seconds is None else window_seconds
+        windows = self._ranked_windows(self._model, audio, seconds, sample_rate)
+        return joined(TimedCaption(start, end, ranked[0].caption) for start, end, ranked in windows)
+
+    def _ranked_windows(
+        self, model: CaptionModel, audio: Audio, seconds: float, sample_rate: int | None
+    ) -> Iterator[tuple[float, float, list[ScoredCaption]]]:
+        """Audio that cannot be read raises at once, and not at the first window."""
         windows = self._encoder_for(audio).embed_windows(audio, seconds, sample_rate)
         dead = self._dead_spans(audio, sample_rate)
 
         def next_batch() -> list[tuple[float, float, Tensor]]:
             with without_tf32():
-                return list(islice(windows, clips_at_once(self._model.decoding, self._placement.device)))
+                return list(islice(windows, clips_at_once(model.decoding, self._placement.device)))
 
-        def captioned() -> Iterator[TimedCaption]:
-            while batch := next_batch():
-                ranked = self._ranked(self._model, [embeddings for *_, embeddings in batch])
-                for (start, end, _), (best, *_) in zip(batch, ranked, strict=True):
-                    yield TimedCaption(
-                        start, end, best.caption if _has_signal(dead, start, end, seconds) else NO_SIGNAL
-                    )
-
-        return joined(captioned())
+        return (
+            (start, end, ranked if _has_signal(dead, start, end, seconds) else [_NO_SIGNAL])
+            for batch in iter(next_batch, [])
+            for (start, end, _), ranked in zip(batch, self._ranked(model, [each[2] for each in batch]), strict=True)
+        )
 
     @property
     def _clip_seconds(self) -> float:
@@ -162,7 +164,7 @@ class Captioner:
         return False
 
     def _stream_ranked(
-        self, clips: Sequence[Audio], count: int, sample_rate: int | None = None, whole: bool = True
+        self, clips: Sequence[Audio], count: int, sample_rate: int | None = None, whole: bool = False
     ) -> Iterator[list[ScoredCaption] | audiofeat.AudioError]:
         if _is_path(clips) or (isinstance(clips, np.ndarray | Tensor) and clips.ndim < 2):
             raise InputError("give a list of files or arrays, or call the captioner itself with one.")
@@ -170,23 +172,24 @@ class Captioner:
         search = replace(self._model.decoding, beams=max(count, self._model.decoding.beams))
         model, size = replace(self._model, decoding=search), clips_at_once(search, self._placement.device)
         remaining = iter(clips)
-        while results := [self._heard(audio, sample_rate, whole) for audio in islice(remaining, size)]:
+        while results := [self._heard(model, audio, sample_rate, whole) for audio in islice(remaining, size)]:
             ranked = iter(self._ranked(model, [result for result in results if isinstance(result, Tensor)]))
-            yield from (next(ranked)[:count] if isinstance(result, Tensor) else result for result in results)
+            for result in (next(ranked) if isinstance(each, Tensor) else each for each in results):
+                yield result if isinstance(result, audiofeat.AudioError) else result[:count]
 
     def _ranked(self, model: CaptionModel, embeddings: list[Tensor]) -> list[list[ScoredCaption]]:
         with self._placement.evaluating(model.network):
             return model.ranked_captions(embeddings, [self._token] * len(embeddings)) if embeddings else []
 
     def _heard(
-        self, audio: Audio, sample_rate: int | None, whole: bool
+        self, model: CaptionModel, audio: Audio, sample_rate: int | None, whole: bool
     ) -> Tensor | list[ScoredCaption] | audiofeat.AudioError:
         """The embeddings to caption, or else the result itself."""
         encoder = self._encoder_for(audio)
         try:
             if not whole and self._is_long(audio, sample_rate):
-                captions = dict.fromkeys(each.caption for each in self.timeline(audio, sample_rate=sample_rate))
-                return [ScoredCaption("; ".join(each for each in captions if each != NO_SIGNAL) or NO_SIGNAL, 0.0)]
+                windows = self._ranked_windows(model, audio, self._clip_seconds, sample_rate)
+                return _of_all_windows([ranked for *_, ranked in windows if ranked != [_NO_SIGNAL]]) or [_NO_SIGNAL]
             with without_tf32():
                 if _is_path(audio):
                     embeddings = encoder.embed_source(encoder.sources([audio])[0])
@@ -197,7 +200,7 @@ class Captioner:
             dead, seconds = self._dead_spans(audio, sample_rate), _seconds(audio, sample_rate)
         except audiofeat.AudioError as error:
             return error
-        return embeddings if _has_signal(dead, 0, seconds, self._clip_seconds) else [ScoredCaption(NO_SIGNAL, 0.0)]
+        return embeddings if _has_signal(dead, 0, seconds, self._clip_seconds) else [_NO_SIGNAL]
 
     def _dead_spans(self, audio: Audio, sample_rate: int | None) -> np.ndarray:
         """(n, 2), in seconds. What had to be repaired to read a file is logged."""
@@ -276,6 +279,14 @@ def _seconds(audio: Audio, sample_rate: int | None) -> float:
 
 def _has_signal(dead: np.ndarray, start: float, end: float, usual_seconds: float) -> bool:
     return bool(end - start - np.diff(dead.clip(start, end)).sum() >= min(_LEAST_SECONDS, usual_seconds / 2))
+
+
+def _of_all_windows(windows: list[list[ScoredCaption]]) -> list[ScoredCaption]:
+    """The different best captions joined, then the second best, and so on, each with its mean score."""
+    scores: dict[str, float] = {}
+    for rank in zip(*windows, strict=False):
+        scores.setdefault("; ".join(dict.fromkeys(each.caption for each in rank)), fmean(each.score for each in rank))
+    return [ScoredCaption(*each) for each in scores.items()]
 
 
 def _or_raise(result: T | audiofeat.AudioError) -> T:

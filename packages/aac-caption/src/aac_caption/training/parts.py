@@ -22,7 +22,7 @@ from aac_caption.settings import FitSettings, trained_part
 _SPLITS = ("train", "validation", "test")
 _SHOWN = 3
 # More repeats than this mean coarse embeddings, such as those of tags, which different clips have in common.
-_FEW_REPEATS, _FEW_REPEATS_SHARE = 10, 0.05
+_FEW_REPEATS, _FEW_REPEATS_SHARE = 2, 0.05
 
 
 def fingerprint(examples: Sequence[Example]) -> str:

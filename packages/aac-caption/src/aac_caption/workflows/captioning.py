@@ -98,18 +98,14 @@ def caption(
 
         captioner = Captioner(run, tuning=tuning, token=token, encoder=encoder, decoding=decoding, hardware=hardware)
         timed = set(files) if window_seconds or is_webvtt else set()
-        if not timed and window_seconds is None and not references:
+        if not timed and window_seconds is None and not (references or n_best):
             timed = {name for name, file in files.items() if captioner._is_long(file)}
-            if timed and n_best:
-                raise InputError(
-                    f"{min(timed)} is too long for one caption. Leave out `n_best`, or give `window_seconds` 0."
-                )
             if timed:
                 message = "%d file(s) are far longer than the training clips, so each %.3g s of them gets a caption."
                 logger.info(message, len(timed), captioner._clip_seconds)
         if out and timed:
             check_timeline_file(Path(out), len(files))
-        job, results = CaptionJob(captioner, files, timed, window_seconds, n_best), {}
+        job, results = CaptionJob(captioner, files, timed, 0 if references else window_seconds, n_best), {}
         if out and journal:
             results = job.to_file(Path(out), journal)
             yield f"The captions of {len(results):,} of {len(files):,} files are in {out}."
