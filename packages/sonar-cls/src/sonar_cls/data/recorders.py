@@ -61,7 +61,7 @@ def sites_of(clocks: dict[Path, datetime]) -> dict[Path, str]:
     So a site has all its cards and channels. And since annotated files are also sorted into folders by class or by
     annotator, folders are sites only if they were recording at the same time.
     """
-    sites = {}
+    sites: dict[Path, str] = {}
     for family in grouped(filed(clocks, None), lambda each: each.prefix.casefold()):
         names = {each: [family[0].prefix] for each in family}
         if len({tuple(each.places) for each in family}) > 1:
@@ -72,7 +72,7 @@ def sites_of(clocks: dict[Path, datetime]) -> dict[Path, str]:
 
 def _recorders(files: Sequence[Filed]) -> dict[Path, str]:
     """Places and names tell recorders apart. Whatever else a path holds does so only where files clash."""
-    recorders = {}
+    recorders: dict[Path, str] = {}
     for family in grouped(files, lambda each: _name_of(each).casefold()):
         name, overlaps = _name_of(family[0]), _overlaps(family)
         serials = {each: _serial(each.path) for each in family}

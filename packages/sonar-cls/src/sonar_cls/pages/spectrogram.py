@@ -2,7 +2,6 @@
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import audiofeat
 import numpy as np
@@ -11,9 +10,7 @@ from petl_methods.experiment.files import replacing
 from petl_methods.experiment.reports import drawing
 
 from sonar_cls.data.corpora.manifest import portable
-
-if TYPE_CHECKING:
-    from sonar_cls import Timeline
+from sonar_cls.models.timeline import NO_SIGNAL, Timeline
 
 _COLUMNS, _FEWEST_ROWS = 1200, 256
 _CLASSES_SHOWN = 10
@@ -22,7 +19,7 @@ _LEAST_DECIBELS, _MOST_DECIBELS = 40, 80
 _SILENCE = -200
 
 
-def write_spectrogram(path: Path, timeline: "Timeline", settings: audiofeat.FeatureSettings) -> None:
+def write_spectrogram(path: Path, timeline: Timeline, settings: audiofeat.FeatureSettings) -> None:
     """Of the band and the channel that the model hears."""
     decibels, hertz, seconds = spectral_density(timeline.path, settings.frequency_range[1], settings.channel)
     quiet, loud = np.percentile(decibels[decibels > _SILENCE] if decibels.max() > _SILENCE else _SILENCE, [5, 99.9])
@@ -45,7 +42,7 @@ def write_spectrogram(path: Path, timeline: "Timeline", settings: audiofeat.Feat
         names = [timeline.classes[index] for index in shown]
         spans = np.c_[timeline.starts, timeline.ends - timeline.starts][~has_signal].tolist()
         silent = [below.broken_barh(spans, (0, 1), color="0.88")] if spans else []
-        below.legend([*drawn, *silent], names + ["no signal"] * len(silent), loc="upper left", bbox_to_anchor=(1, 1))
+        below.legend([*drawn, *silent], names + [NO_SIGNAL] * len(silent), loc="upper left", bbox_to_anchor=(1, 1))
         below.set(xlabel="seconds", ylabel="probability", ylim=(-0.02, 1.02))
         for axes in chart.panels:
             axes.set_xlim(0, seconds)

@@ -159,7 +159,7 @@ def _estimate(name: str, rows: np.ndarray, sizes: np.ndarray, hours: np.ndarray)
         totals = sizes.sum(axis=0)[sizes.any(axis=0)]
         most, spread, groups = len(totals) ** 2 / (1 / totals).sum(), value * (1 - value), sizes.any(axis=1).sum()
         least = independent_trials(class_balanced(sizes))
-    variance = variance_over(resampled, max(groups, FEWEST_GROUPS))
+    variance = variance_over(resampled, max(int(groups), FEWEST_GROUPS))
     evidence = min(most, max(least, spread / variance)) if variance else most
     return Estimate(value, resampled, float(evidence), name == RATE)
 

@@ -1,11 +1,13 @@
-"""Intervals and paired comparisons, over test units and training seeds."""
+"""Intervals and paired comparisons, over test units and training seeds.
+
+SciPy is imported where it is used, or every command's help would wait for it.
+"""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
 
 RESAMPLES = 2000
 _TAIL = 0.025
@@ -27,6 +29,8 @@ def share_interval(share: float, samples: ArrayLike, trials: float) -> tuple[flo
 
     Resamples hold only what was seen, so by themselves they would take a few faultless trials for certainty.
     """
+    from scipy import special
+
     (low, high), right, wrong = interval(samples), share * trials, (1 - share) * trials
     exact_low = special.betaincinv(right, wrong + 1, _TAIL) if right > 0 else 0
     exact_high = special.betaincinv(right + 1, wrong, 1 - _TAIL) if wrong > 0 else 1
@@ -35,6 +39,8 @@ def share_interval(share: float, samples: ArrayLike, trials: float) -> tuple[flo
 
 def rate_interval(rate: float, samples: ArrayLike, exposure: float) -> tuple[float, float]:
     """The samples' interval, widened to the exact one for a Poisson count of `rate * exposure`."""
+    from scipy import special
+
     (low, high), count = interval(samples), rate * exposure
     exact_low = special.gammaincinv(count, _TAIL) / exposure if count > 0 else 0
     return min(low, float(exact_low)), max(high, float(special.gammaincinv(count + 1, 1 - _TAIL) / exposure))
@@ -42,12 +48,10 @@ def rate_interval(rate: float, samples: ArrayLike, exposure: float) -> tuple[flo
 
 def variance_over(samples: ArrayLike, units: int) -> float:
     """The samples' variance, enlarged for having resampled only so many units, as Student's t would have it."""
-    return float(
-        np.nanvar(np.asarray(samples))
-        * units
-        / (units - 1)
-        * (special.stdtrit(units - 1, _TAIL) / special.ndtri(_TAIL)) ** 2
-    )
+    from scipy import special
+
+    widening = special.stdtrit(units - 1, _TAIL) / special.ndtri(_TAIL)
+    return float(np.nanvar(np.asarray(samples)) * units / (units - 1) * widening**2)
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,8 @@ def with_seed_noise(values: ArrayLike, resampled: ArrayLike) -> np.ndarray:
     samples = np.atleast_2d(np.asarray(resampled, dtype=np.float64)).mean(axis=0)
     if len(per_seed) < 2:
         return samples
+    from scipy import special
+
     standard_error = per_seed.std(ddof=1) / np.sqrt(len(per_seed))
     return samples + standard_error * special.stdtrit(len(per_seed) - 1, _shuffled_levels(len(samples), seed=0))
 
@@ -90,12 +96,12 @@ def paired_difference(
     second_resampled: ArrayLike,
     trials: float = math.inf,
 ) -> Difference:
-    """`first` minus `second`, both scored on the same resamples of what amounts to `trials` independent units.
+    """`first` minus `second`, both scored on the same resamples.
 
     A side is one score with its (resamples,) array, or (seeds,) scores with a (seeds, resamples) array.
 
-    Each end of the interval allows for one more unit, unseen, that goes against it by a whole 1. That is how an exact
-    interval differs from a resampled one, and it keeps a few units that agree from proving anything.
+    For scores that count right and wrong, give the independent `trials` behind them. Each end of the interval then
+    allows for one more, unseen, that goes against it, as an exact interval does: a few that agree prove nothing.
     """
     differences = np.subtract(first, second)
     samples = with_seed_noise(differences, np.subtract(first_resampled, second_resampled))
