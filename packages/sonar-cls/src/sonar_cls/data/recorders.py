@@ -75,7 +75,7 @@ def _recorders(files: Sequence[Filed]) -> dict[Path, str]:
     recorders: dict[Path, str] = {}
     for family in grouped(files, lambda each: _name_of(each).casefold()):
         name, overlaps = _name_of(family[0]), _overlaps(family)
-        serials = {each: _serial(each.path) for each in family}
+        serials = {each: _serial(each.path) if each in overlaps else "" for each in family}
         # At a named site, a second serial number may be the first one's replacement.
         is_by_serial = not name and len({*serials.values()} - {""}) > 1
         names = {each: [serials[each] if is_by_serial else name] for each in family}
