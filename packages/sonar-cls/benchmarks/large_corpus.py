@@ -13,12 +13,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from sonar_cls import SplitSettings, TrainSettings
-from sonar_cls.data.audits.cautions import warnings_for
-from sonar_cls.data.audits.stems import find_shared_stems
+from sonar_cls import SplitSettings
 from sonar_cls.data.corpora import read_corpus, vtuad
-from sonar_cls.data.splits.leakage import find_leaks
-from sonar_cls.data.splits.splitting import make_split
+from sonar_cls.data.splits.stems import find_shared_stems
+from sonar_cls.workflows.tasks import TASKS
 
 
 def write_corpus(root: Path, clips: int) -> None:
@@ -53,14 +51,12 @@ def main() -> None:
         write_corpus(Path(folder), clips)
         with timed("read_corpus"):
             manifest = read_corpus(folder)
-        with timed("make_split"):
-            split = make_split(manifest, SplitSettings())
-        with timed("find_leaks"):
-            leaks = find_leaks(manifest, split)
-        with timed("warnings_for, which finds the leaks again"):
-            warnings_for(manifest, split, TrainSettings())
-        with timed("find_shared_stems, which only a corpus of the user's own needs"):
-            find_shared_stems(replace(manifest, corpus="folders"), split, SplitSettings())
+        with timed("split it, which digests every clip's samples"):
+            manifest, split = TASKS["classify"].divide(manifest, SplitSettings())
+        with timed("find a run's warnings"):
+            leaks = TASKS["classify"].cautions(manifest, split, {}).leaks
+        with timed("look for stems, which only a corpus of the user's own needs"):
+            find_shared_stems(replace(manifest, corpus="folders"), split)
         print(f"{len(manifest.entries):,} clips, {len(leaks)} leaks. {split.description}", flush=True)
 
 

@@ -15,7 +15,6 @@ from pathlib import Path
 import audiofeat
 import numpy as np
 import sonar_cls
-import torch
 from petl_methods.experiment.files import write_table
 from sonar_cls.data.annotations.recordings import read_recordings
 from sonar_cls.models.model import Model
@@ -64,7 +63,7 @@ for fold in arguments.folds:
     files, starts = embeddings.stored.clip_index, embeddings.stored.start_seconds
     targets = [window_targets(entry, species, starts[files == index], 1.0) for index, entry in enumerate(tested)]
     logits = model.network.cpu().head(embeddings[np.arange(len(files))]).detach()
-    precisions = average_precisions(logits, torch.from_numpy(np.nan_to_num(np.concatenate(targets))))
-    scores.append(precisions.nanmean().item())
-    print(f"fold {fold}: macro AP {scores[-1]:.3f} over {int((~precisions.isnan()).sum())} species", flush=True)
+    precisions = average_precisions(logits.numpy(), np.nan_to_num(np.concatenate(targets)))
+    scores.append(np.nanmean(precisions))
+    print(f"fold {fold}: macro AP {scores[-1]:.3f} over {np.isfinite(precisions).sum()} species", flush=True)
 print(f"mean of {len(scores)} folds, {len(species)} species, {len(entries)} files: {np.mean(scores):.3f}")

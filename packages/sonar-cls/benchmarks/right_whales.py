@@ -7,7 +7,6 @@ import argparse
 import csv
 import logging
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import audiofeat
@@ -31,16 +30,6 @@ def day_folder(data, day, work):
     with (folder / "events.csv").open("w", newline="") as file:
         csv.writer(file).writerows([header, *(row for row in rows if day in row[0])])
     return folder
-
-
-def by_centres(stretch):
-    """So that a hit is a detection whose centre is within 1.2 s of an event's."""
-
-    def around(event, reach):
-        return replace(event, start=(event.start + event.end) / 2 - reach, end=(event.start + event.end) / 2 + reach)
-
-    entry = replace(stretch.entry, events=tuple(around(event, 1.2) for event in stretch.entry.events))
-    return replace(stretch, entry=entry, detections=[around(event, 0) for event in stretch.detections])
 
 
 def show(title, stretches):
@@ -74,5 +63,4 @@ if __name__ == "__main__":
         hours = sum(audiofeat.probe(path).seconds for path in elsewhere) / 3600
         alarms = sum(len(detector.detect(path)) for path in elsewhere)
         print(f"at the other site, at its own threshold: {alarms} false alarms in {hours:.2f} h")
-    show("pooled, a hit by overlap", pooled)
-    show("pooled, a hit by centres within 1.2 s", [by_centres(stretch) for stretch in pooled])
+    show("pooled", pooled)

@@ -71,6 +71,8 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         tiny = TrainSettings(
+            method="hpt-gated",
+            front_end="paper",
             backbone=str(write_tiny_backbone(folder / "tiny")),
             epochs=1,
             batch_size=64,

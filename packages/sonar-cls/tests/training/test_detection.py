@@ -37,7 +37,7 @@ def test_days_are_kept_whole_and_the_window_comes_from_the_events(detector_run):
     assert 1.2 <= chosen.segment_seconds <= 1.6
     assert (chosen.sample_rate, chosen.hop_seconds * 2000 % 160) == (2000, 0)
     assert metrics["test"]["events"] == 6
-    assert any("test part has only 1 independent source," in each for each in metrics["caveats"])
+    assert any("from only 1 independent source," in each for each in metrics["caveats"])
     assert metrics["test"]["average_precision"] > 0.9
 
 

@@ -1,11 +1,16 @@
 """Reading the data of each task as the settings say. An option that the task has no use for is refused."""
 
+from contextlib import suppress
+from dataclasses import replace
+
+import audiofeat
 from petl_methods import InputError
 
 from sonar_cls.data.annotations.class_folders import refuse_joined_classes
 from sonar_cls.data.annotations.recordings import read_recordings
 from sonar_cls.data.annotations.synthetic_calls import marked_if_synthetic
 from sonar_cls.data.corpora import read_corpus
+from sonar_cls.data.corpora.layout import left_out_notes
 from sonar_cls.data.corpora.manifest import Manifest
 from sonar_cls.settings import Paths, TrainSettings
 
@@ -17,7 +22,7 @@ def read_labelled(data: Paths, settings: TrainSettings) -> Manifest:
         data, subfolders=settings.subfolders, group_by=settings.group_by, group_column=settings.group_column
     )
     refuse_joined_classes(manifest)
-    return manifest
+    return _where_times_hold(manifest)
 
 
 def read_annotated(data: Paths, settings: TrainSettings) -> Manifest:
@@ -32,4 +37,18 @@ def read_annotated(data: Paths, settings: TrainSettings) -> Manifest:
         channel=settings.channel,
         all_heard=settings.all_heard,
     )
-    return marked_if_synthetic(manifest)
+    return _where_times_hold(marked_if_synthetic(manifest))
+
+
+def _where_times_hold(manifest: Manifest) -> Manifest:
+    """A file that has lost a stretch of unknown length would put its marks on other sounds."""
+    shifted = set()
+    for path in {entry.path for entry in manifest.entries if entry.is_stretch or entry.events}:
+        with suppress(audiofeat.AudioError):  # Training and the audit name it, with every other unreadable file.
+            if not audiofeat.probe(path).times_hold:
+                shifted.add(path)
+    names = sorted({entry.name for entry in manifest.entries if entry.path in shifted})
+    notes = left_out_notes(names, "in which damage has shifted the times")
+    if not (entries := tuple(entry for entry in manifest.entries if entry.path not in shifted)):
+        raise InputError(" ".join([*notes, "No audio is left."]))
+    return replace(manifest, entries=entries, notes=(*manifest.notes, *notes))

@@ -11,7 +11,7 @@ from torch import Tensor
 from torchmetrics.functional.classification import multiclass_stat_scores
 
 from sonar_cls.data.corpora.manifest import Entry
-from sonar_cls.results.window_scores import average_precisions, window_targets
+from sonar_cls.results.window_scores import mean_average_precision, window_targets
 from sonar_cls.settings import AUDIO_BACKBONE, AUDIOSET_BACKBONE, Select
 
 
@@ -120,7 +120,7 @@ class SeveralLabels:
         return logits.sigmoid()
 
     def scores(self, logits: Tensor, targets: Tensor) -> dict[str, float]:
-        return {self.score: average_precisions(logits, targets).nanmean().nan_to_num().item()}
+        return {self.score: mean_average_precision(logits, targets)}
 
 
 # By `TrainSettings.task`.

@@ -1,27 +1,24 @@
 """What a run reports and stores of its validation and test parts."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from petl_methods.experiment.files import write_table
 from torch import Tensor
 
 from sonar_cls.models.decisions import Decisions
 from sonar_cls.models.peaks import EventShape
 from sonar_cls.models.runs import DECISIONS, PREDICTIONS
 from sonar_cls.results import class_scores as scores
-from sonar_cls.results.event_scores import event_report
-from sonar_cls.results.matching import Match, Stretch, match
+from sonar_cls.results.event_scores import event_caveats, event_report
+from sonar_cls.results.matching import Stretch, match, write_matches
 from sonar_cls.results.window_scores import window_report
 from sonar_cls.settings import TrainSettings, feature_settings
 from sonar_cls.training.segments import Segments, probed
 from sonar_cls.training.thresholds import validated
-from sonar_cls.wording import counted, some
-
-_FEW_GROUPS = 20
+from sonar_cls.wording import some
 
 
 @dataclass(frozen=True)
@@ -50,20 +47,13 @@ def score_classifier(
         segments.predictions(rows[part], segments.objective.probabilities(logits[part]).numpy())
         for part in ("validation", "test")
     )
-    caveats = []
-    if (groups := len(np.unique(test.groups))) < _FEW_GROUPS:
-        caveats.append(
-            f"The test part has only {counted(groups, 'independent source')}, too few to show how good the model is: "
-            "intervals are rough or absent, and another split could score very differently. A study with split.folds "
-            "tests on all of the data."
-        )
 
     def write(folder: Path) -> None:
         test.save(folder / PREDICTIONS)
         test.write_csv(folder / "test_predictions.csv")
 
     at_first = None if first is None else scores.report(first.predictions(rows["test"], test.probabilities))
-    return Scored(scores.report(validation), scores.report(test), at_first, caveats, write)
+    return Scored(scores.report(validation), scores.report(test), at_first, [], write)
 
 
 def score_detection(
@@ -92,19 +82,13 @@ def score_detection(
         heard = list(_stretches(first.subset(rows["test"]), logits["test"], decisions))
         at_first = event_report(heard, match(heard, classes), decisions.thresholds)
     caveats = list(_class_caveats(decisions, reports.get("test")))
-    if "test" in reports and (groups := reports["test"]["groups"]) < scores.MIN_GROUPS:
-        caveats.append(
-            f"The test part has only {counted(groups, 'independent source')}, too few for intervals. Other days or "
-            "sites could score very differently."
-        )
+    caveats += event_caveats(reports[parts[-1]], "independent source")
     learning = segments.subset(np.union1d(rows["train"], rows["validation"]))
     if decisions.hours and not (learning.targets == 0).all(dim=1).any():
         caveats.append(
             "Every window holds an event, so the detector has heard no background, and its false alarms on a survey "
             "may be far more than here. Add recordings with unmarked time, or a background folder."
         )
-    if not decisions.hours:
-        caveats.append("Only marked events were reviewed, so these scores count no miss or false alarm elsewhere.")
 
     def write(folder: Path) -> None:
         decisions.save(folder / DECISIONS)
@@ -122,16 +106,6 @@ def _class_caveats(decisions: Decisions, test: dict[str, Any] | None) -> Iterato
         )
     if test and (absent := [label for label, each in test["classes"].items() if not each["events"]]):
         yield f"The test part has no event of {some(absent, 10)}, so its scores say nothing of them."
-
-
-def write_matches(path: Path, matches: Sequence[Match]) -> None:
-    """Every peak with what it turned out to be, and the events that no peak hit."""
-    rows = (
-        (each.stretch.entry.path, event.start, event.end, event.label, event.score, each.outcome, each.stretch.group)
-        for each in sorted(matches, key=lambda each: (each.stretch.entry.name, each.event.start))
-        for event in [replace(each.event, score=None) if each.outcome == "missed" else each.event]
-    )
-    write_table(path, ["path", "start", "end", "label", "score", "outcome", "group"], rows)
 
 
 def _stretches(segments: Segments, logits: Tensor, decisions: Decisions) -> Iterator[Stretch]:
