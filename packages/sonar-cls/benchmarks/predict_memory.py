@@ -21,7 +21,8 @@ from sonar_cls.data.corpora.synthetic import simulate_vessels
 
 folder = sys.argv[1]
 backbone = str(write_tiny_backbone(f"{folder}/backbone"))
-train(simulate_vessels(f"{folder}/data"), f"{folder}/run", TrainSettings(method="hpt-gated", backbone=backbone, front_end="paper", epochs=1))
+settings = TrainSettings(method="hpt-gated", backbone=backbone, front_end="paper", epochs=1)
+train(simulate_vessels(f"{folder}/data"), f"{folder}/run", settings)
 """
 
 

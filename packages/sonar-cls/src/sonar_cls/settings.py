@@ -266,5 +266,6 @@ def prediction_settings(resolved: TrainSettings, hop_seconds: float | None, chan
     return replace(feature_settings(resolved), hop_seconds=hop_seconds, channel=channel)
 
 
-def selected_score(resolved: TrainSettings) -> str:
-    return resolved.select
+def is_papers_recipe(settings: TrainSettings) -> bool:
+    """Every preset of the paper has its batches, and gets its backbone and all of its segments."""
+    return settings.batch_size == "paper"

@@ -8,6 +8,7 @@ import audiofeat
 import numpy as np
 import pytest
 import soundfile
+from conftest import write_tones
 from sonar_cls import Detector, InputError, SplitSettings, lightning_modules, train
 from sonar_cls.cli import main
 from sonar_cls.cli.terminal import results_text
@@ -95,6 +96,26 @@ def test_a_review_of_the_test_part_is_scored_beside_the_first_labels(brief, tmp_
     assert "test_on_first_labels" not in first
     assert [second[part]["events"] for part in ("test", "test_on_first_labels")] == [len(tested), 2 * len(tested)]
     assert second["test_on_first_labels"]["average_precision"] == first["test"]["average_precision"] == 1
+
+
+@pytest.mark.parametrize("method", ["auto", "linear"])
+def test_the_time_after_a_recorder_dies_is_not_counted_as_tested(brief, tmp_path, method):
+    data = annotated(tmp_path / "data", [CALLS] * 10, seconds=36)
+    for path in data.glob("*.wav"):
+        soundfile.write(path, soundfile.read(path)[0] * (np.arange(36 * RATE) < 12 * RATE), RATE)
+    metrics = train(data, tmp_path / "run", replace(brief, method=method, backbone="none"))
+    assert 3600 * metrics["test"]["hours"] == pytest.approx(2 * 12, abs=2)
+    assert any("with no signal, in 0.wav" in note for note in metrics["notes"])
+
+
+def test_silent_segments_are_not_scored_unless_silence_is_a_class(quick, tmp_path):
+    data, settings = write_tones(tmp_path / "data"), replace(quick, method="linear", backbone="none", bands=128)
+    for path in data.glob("low/*.wav"):
+        soundfile.write(path, soundfile.read(path)[0] * (np.arange(48000) < 16000), 16000)
+    assert np.sum(train(data, tmp_path / "run", settings)["test"]["confusion"], axis=1).tolist() == [3, 1, 3]
+    for seconds, path in enumerate(data.glob("low/*.wav"), 3):
+        soundfile.write(path, np.zeros(16000 * seconds), 16000)
+    assert train(data, tmp_path / "silence", settings)["test"]["recall"]["low"] == 1
 
 
 def test_a_class_that_the_test_part_lacks_is_named(brief, tmp_path):

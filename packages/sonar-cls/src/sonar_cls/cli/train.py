@@ -29,10 +29,6 @@ def run_name(data: Paths, settings: TrainSettings) -> str:
 
 def show(metrics: Mapping[str, Any], data: Paths, out: str) -> None:
     print(results_text({**metrics, "notes": [], "leaks": []}))  # Those were said before the work began.
-    if first := metrics.get("test_on_first_labels"):
-        score = TASKS[metrics["task"]].objective.score
-        now, before = (f"{each[score] or 0:.1%}" for each in (metrics["test"], first))
-        print(f"Test labels have changed. The {score.replace('_', ' ')} is {now} on them, and {before} on the first.")
     if chosen := metrics.get("auto", {}).get("settings"):
         flags = (f"--{name}" if value is True else f"--{name} {quoted(str(value))}" for name, value in chosen.items())
         print(f"To repeat this choice with no search, add: {' '.join(flags)}")

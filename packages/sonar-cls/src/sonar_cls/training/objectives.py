@@ -121,7 +121,3 @@ class SeveralLabels:
 
     def scores(self, logits: Tensor, targets: Tensor) -> dict[str, float]:
         return {self.score: mean_average_precision(logits, targets)}
-
-
-# By `TrainSettings.task`.
-OBJECTIVES: dict[str, Objective] = {"classify": OneLabel(), "detect": SeveralLabels()}

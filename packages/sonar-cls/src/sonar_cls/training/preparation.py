@@ -28,6 +28,7 @@ from sonar_cls.settings import (
     feature_settings,
     is_pooled,
 )
+from sonar_cls.training.dead_segments import dead_segments
 from sonar_cls.training.folds import confined_classes, cross_validation, validation_fold
 from sonar_cls.training.inputs import PooledEmbeddings, Store
 from sonar_cls.training.labelling import Inputs, Labelling
@@ -37,7 +38,7 @@ from sonar_cls.training.resolving import recipe_of, resolved, with_backbones
 from sonar_cls.training.segments import Segments
 from sonar_cls.training.thresholds import FEWEST_EVENTS
 from sonar_cls.training.unreviewed import unreviewed_embeddings
-from sonar_cls.wording import some
+from sonar_cls.wording import counted, some
 
 logger = logging.getLogger(__name__)
 _STATISTICS_BATCH = 32
@@ -115,7 +116,11 @@ class _Data:
 
     def segments(self, stored: audiofeat.Features | audiofeat.Vectors) -> tuple[Segments, dict[str, np.ndarray]]:
         segments = self.unread.as_stored(stored, self.owners, feature_settings(self.store.settings).segment_seconds)
-        return segments, segments.rows_by_part(self.split)
+        if (is_dead := dead_segments(segments, self.store.settings)).any():
+            names = some(dict.fromkeys(segments.entries[index].name for index in segments.entry_index[is_dead]))
+            note = f"Left out {counted(int(is_dead.sum()), 'segment')} with no signal, in {names}."
+            segments = replace(segments, notes=(*segments.notes, note))
+        return segments, segments.rows_by_part(self.split, is_dead)
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from sonar_cls.settings import (
     TOKEN,
     TrainSettings,
     absolute,
+    is_papers_recipe,
     is_pooled,
 )
 from sonar_cls.training.objectives import Objective
@@ -51,8 +52,7 @@ def with_backbones(
     try:
         backbones = load_backbones(name, settings.patch_stride)
     except audiofeat.WeightsError as error:
-        # The paper's recipe, known by its batches, is the paper's only on its own backbone.
-        if not is_default or settings.batch_size == "paper":
+        if not is_default or is_papers_recipe(settings):
             raise
         logger.debug("%s", error)
         note = f"The AudioSet AST ({name}) cannot be had here, so the backbone is {SMALL_BACKBONE}."

@@ -22,7 +22,7 @@ from sonar_cls.wording import some
 
 
 @dataclass(frozen=True)
-class Scored:
+class RunScores:
     """The parts' entries in metrics.json, sentences on how far to trust them, and what writes the other files."""
 
     validation: dict[str, Any]
@@ -33,7 +33,7 @@ class Scored:
 
 
 # Of the segments, each part's rows and logits, the settings, and the segments as first labelled if the test's differ.
-Scorer = Callable[[Segments, dict[str, np.ndarray], dict[str, Tensor], TrainSettings, Segments | None], Scored]
+Scorer = Callable[[Segments, dict[str, np.ndarray], dict[str, Tensor], TrainSettings, Segments | None], RunScores]
 
 
 def score_classifier(
@@ -42,7 +42,7 @@ def score_classifier(
     logits: dict[str, Tensor],
     settings: TrainSettings,
     first: Segments | None,
-) -> Scored:
+) -> RunScores:
     validation, test = (
         segments.predictions(rows[part], segments.objective.probabilities(logits[part]).numpy())
         for part in ("validation", "test")
@@ -53,7 +53,7 @@ def score_classifier(
         test.write_csv(folder / "test_predictions.csv")
 
     at_first = None if first is None else scores.report(first.predictions(rows["test"], test.probabilities))
-    return Scored(scores.report(validation), scores.report(test), at_first, [], write)
+    return RunScores(scores.report(validation), scores.report(test), at_first, [], write)
 
 
 def score_detection(
@@ -62,7 +62,7 @@ def score_detection(
     logits: dict[str, Tensor],
     settings: TrainSettings,
     first: Segments | None,
-) -> Scored:
+) -> RunScores:
     shape, classes = feature_settings(settings), segments.classes
     learnt = [segments.entries[index] for index in np.unique(segments.entry_index[rows["train"]])]
     events = [event for entry in learnt for event in entry.events or () if event.status == "present"]
@@ -95,7 +95,7 @@ def score_detection(
         for part in parts:
             write_matches(folder / f"{part}_events.csv", matches[part])
 
-    return Scored(reports["validation"], reports.get("test"), at_first, caveats, write)
+    return RunScores(reports["validation"], reports.get("test"), at_first, caveats, write)
 
 
 def _class_caveats(decisions: Decisions, test: dict[str, Any] | None) -> Iterator[str]:

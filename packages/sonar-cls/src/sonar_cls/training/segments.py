@@ -118,16 +118,16 @@ class Segments:
                 "fire everywhere. Add recordings with unmarked time, a background folder, or rejected detections."
             )
 
-    def rows_by_part(self, split: Split) -> dict[str, np.ndarray]:
-        """The segments of train, validation and test; an error if skipped files have emptied what is needed."""
+    def rows_by_part(self, split: Split, is_dead: np.ndarray) -> dict[str, np.ndarray]:
+        """The live segments of train, validation and test; an error if skipped files have emptied what is needed."""
         parts = np.array([part or "" for part in split.parts])[self.entry_index]
-        rows = {part: np.flatnonzero(parts == part) for part in PARTS}
+        rows = {part: np.flatnonzero((parts == part) & ~is_dead) for part in PARTS}
         if empty := [part for part in PARTS if part in split.parts and not len(rows[part])]:
-            raise InputError(f"no file of the {empty[0]} part can be read. Mend or remove the skipped files.")
+            raise InputError(f"no file of the {empty[0]} part can be read and has signal. Mend or remove those files.")
         if untrained := np.flatnonzero(~(self.targets[rows["train"]] == 1).any(dim=0).numpy()).tolist():
             raise InputError(
-                f'no readable file of class "{self.classes[untrained[0]]}" is in the train part. '
-                "Mend or remove the skipped files, or leave the class out."
+                f'no readable file with signal of class "{self.classes[untrained[0]]}" is in the train part. '
+                "Mend or remove those files, or leave the class out."
             )
         return rows
 

@@ -4,13 +4,14 @@ import logging
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import petl_methods as petl
 from petl_methods.experiment.files import RunFolder, is_first_process, write_json
 
-from sonar_cls.data.corpora.manifest import Manifest
+from sonar_cls.data.corpora.manifest import PARTS, Manifest
 from sonar_cls.data.splits.splitting import Split, is_paper_split, save_split
 from sonar_cls.models.runs import CHOICE, SPLIT, WEIGHTS, as_asked, as_config, run_folder, stored_settings
 from sonar_cls.settings import AUTO, TUNING, Paths, TrainSettings, feature_settings
@@ -96,6 +97,7 @@ def train(
         logits["test"] = labelling.logits("test")
         first = replace(segments, entries=split.first) if split.first else None
         results = task.scorer(segments, labelling.rows, logits, settings, first)
+        used = segments.entry_index[list({*chain(*labelling.rows.values())})]
         metrics = {
             "task": settings.task,
             "method": "+".join(map(str, summary.methods)),
@@ -110,7 +112,7 @@ def train(
                 "description": split.description,
                 "fingerprint": split.fingerprint,
                 "is_papers": is_paper_split(manifest, split),
-                "segments": {part: len(each) for part, each in segments.rows_by_part(split).items()},
+                "segments": {part: sum(split.parts[i] == part for i in used) for part in PARTS},
             },
             "notes": [*manifest.notes, *split.notes, *prepared.notes],
             "caveats": results.caveats,

@@ -17,10 +17,15 @@ _WHOLE_FRAMES, _STRETCHES, _STRETCH_FRAMES = 2**22, 16, 2**16
 def content_digest(path: str | os.PathLike[str], *, whole: bool = False) -> str | None:
     """The same for the same samples, whatever the file's name, tags or lossless format. None if it cannot be read."""
     try:
-        status = os.stat(path)  # noqa: PTH116 (a Path for each of 175,000 clips costs more than the call)
-        return _digest(os.fspath(path), whole, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        return _digest(os.fspath(path), whole, version_of(path))
     except (OSError, audiofeat.AudioError):
         return None  # Training and the audit name the file, together with every other unreadable one.
+
+
+def version_of(path: str | os.PathLike[str]) -> Hashable:
+    """Changes when the file does."""
+    status = os.stat(path)  # noqa: PTH116 (a Path for each of 175,000 clips costs more than the call)
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 @lru_cache(MAX_ENTRIES)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import audiofeat
+import numpy as np
 from petl_methods.experiment.training import Placement
 
 from sonar_cls.data.corpora.manifest import Manifest
@@ -22,6 +23,7 @@ from sonar_cls.training.automatic.budget import OPERATIONS_PER_MINUTE, Budget, T
 from sonar_cls.training.automatic.frozen import Backbones, FrozenSearch, UnreadableSampleError
 from sonar_cls.training.automatic.trial_segments import TrialSegments
 from sonar_cls.training.automatic.tunings import CLEAR_LEAD, best_tuning, usual_tuning
+from sonar_cls.training.dead_segments import dead_segments
 from sonar_cls.training.objectives import Objective
 from sonar_cls.training.readout_fit import SAMPLE_SIZE
 from sonar_cls.training.scales import Windowing, windowing_of
@@ -60,6 +62,7 @@ def choose(
         windowing.seconds,
         windowing.hop,
     )
+    planned = planned.subset(np.flatnonzero(~dead_segments(planned, settings)))
     planned.require_counterexamples()
     sample = TrialSegments.of(planned, _sample_size(candidates, windowing, budget), settings.split.seed)
     basis = (
