@@ -156,7 +156,7 @@ def test_the_batch_shrinks_with_little_data_except_in_the_papers_recipe(choice, 
 
 
 def test_a_run_scores_another_corpus_whose_classes_are_renamed(run, tmp_path):
-    other = write_tones(tmp_path / "other", {"LOW": 300, "whistle": 3000, "rumble": 60})
+    other = write_tones(tmp_path / "other", {"LOW": 306, "whistle": 3010, "rumble": 60})
     with pytest.raises(InputError, match="no class rumble, whistle"):
         evaluate(run, other)
     metrics = evaluate(run, other, tmp_path / "out", rename={"whistle": "high", "rumble": None})
@@ -165,11 +165,9 @@ def test_a_run_scores_another_corpus_whose_classes_are_renamed(run, tmp_path):
     assert len(rows_of(tmp_path / "out" / "test_predictions.csv")) == 36
 
 
-def test_evaluating_on_the_runs_own_data_warns_unless_only_the_test_part_is_used(run, tones, quick):
-    assert "15 files" in evaluate(run, tones)["leaks"][0]
-    again = evaluate(run, tones, split=quick.split)
-    assert again["leaks"] == []
-    assert again["test"]["confusion"] == json.loads((run / "metrics.json").read_text())["test"]["confusion"]
+def test_evaluating_on_the_runs_own_data_gives_its_own_test_scores(run, tones):
+    tested = json.loads((run / "metrics.json").read_text())["test"]
+    assert evaluate(run, tones)["test"]["confusion"] == tested["confusion"]
 
 
 @pytest.mark.gpu

@@ -37,13 +37,13 @@ def read_annotated(data: Paths, settings: TrainSettings) -> Manifest:
         channel=settings.channel,
         all_heard=settings.all_heard,
     )
-    return _where_times_hold(marked_if_synthetic(manifest))
+    return marked_if_synthetic(manifest)
 
 
 def _where_times_hold(manifest: Manifest) -> Manifest:
-    """A file that has lost a stretch of unknown length would put its marks on other sounds."""
+    """A file that has lost a stretch of unknown length would put its rows' labels on other sounds."""
     shifted = set()
-    for path in {entry.path for entry in manifest.entries if entry.is_stretch or entry.events}:
+    for path in {entry.path for entry in manifest.entries if entry.is_stretch}:
         with suppress(audiofeat.AudioError):  # Training and the audit name it, with every other unreadable file.
             if not audiofeat.probe(path).times_hold:
                 shifted.add(path)

@@ -100,10 +100,10 @@ def test_a_review_moves_no_recording_and_adds_none_to_the_test(tmp_path, seed):
     assert (len(after), after) == (14, dict.fromkeys(after, "train") | before)
 
 
-def test_a_marked_file_that_has_lost_a_stretch_of_unknown_length_is_left_out(tmp_path):
-    data = annotated_days(tmp_path / "data", 5, 1)
-    whole = (path := write_sound(data / "harmed.mp3", 12, 32000, "MPEG_LAYER_III")).read_bytes()
+def test_a_file_of_timed_rows_that_has_lost_a_stretch_of_unknown_length_is_left_out(tmp_path):
+    whole = (path := write_sound(tmp_path / "harmed.mp3", 12, 32000, "MPEG_LAYER_III")).read_bytes()
     path.write_bytes(whole[:9000] + bytes(3000) + whole[12000:30000] + bytes(3000) + whole[33000:])
-    path.with_suffix(".csv").write_text("start,end,label\n8,8.5,call\n")
-    assert "harmed.mp3" not in parts_of(data, task="detect")
-    assert "Left out 1 file in which damage has shifted the times: harmed.mp3." in audit(data, task="detect").notes
+    (tmp_path / "data.csv").write_text(f"path,label,start,end\nharmed.mp3,a,8,9\n{write_sound(tmp_path / 'x.wav')},b,,")
+    found = audit(tmp_path / "data.csv")
+    assert list(found.classes) == ["b"]
+    assert "Left out 1 file in which damage has shifted the times: harmed.mp3." in found.notes
