@@ -12,7 +12,6 @@ from sonar_cls.results.estimates import Estimate, class_balanced, independent_tr
 from sonar_cls.results.predictions import Predictions
 
 CALIBRATION_BINS = 15
-MIN_GROUPS = 4
 SCORE_TITLES = {
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced accuracy",

@@ -34,10 +34,9 @@ def window_targets(entry: Entry, classes: Sequence[str], starts: np.ndarray, sec
     return np.where(present, 1, np.where(absent & ~doubtful, 0, np.nan)).astype(np.float32)
 
 
-def average_precisions(logits: Any, targets: ArrayLike) -> Any:
+def average_precisions(logits: ArrayLike, targets: ArrayLike) -> np.ndarray:
     """(classes,) over the windows whose target is known. NaN for a class that none of them holds."""
-    precisions = np.array([*map(_average_precision, np.asarray(logits).T, np.asarray(targets).T)])
-    return logits.new_tensor(precisions) if hasattr(logits, "new_tensor") else precisions
+    return np.array([*map(_average_precision, np.asarray(logits).T, np.asarray(targets).T)])
 
 
 def _average_precision(scores: np.ndarray, truth: np.ndarray) -> float:
@@ -49,13 +48,13 @@ def _average_precision(scores: np.ndarray, truth: np.ndarray) -> float:
 
 def mean_average_precision(logits: ArrayLike, targets: ArrayLike) -> float:
     """Over the classes that any window holds; 0 if there is none."""
-    precisions = average_precisions(np.asarray(logits), targets)
+    precisions = average_precisions(logits, targets)
     return float(np.nansum(precisions) / max(1, np.isfinite(precisions).sum()))
 
 
 def window_report(logits: ArrayLike, targets: ArrayLike, classes: Sequence[str]) -> dict[str, Any]:
     """Average precision per window: the mean over the classes that have it, and each one's."""
-    precisions = average_precisions(np.asarray(logits), targets)
+    precisions = average_precisions(logits, targets)
     known = {name: value for name, value in zip(classes, precisions.tolist(), strict=True) if not np.isnan(value)}
     mean = float(np.mean(list(known.values()))) if known else None
     return {"average_precision": mean, "classes": known, "items": len(np.asarray(targets))}
