@@ -67,7 +67,7 @@ class CaptionModel:
         tokens: The corpora and domains that have a control token.
         default_token: The one that starts a caption unless another is chosen. None is the plain start token.
         base: The run whose weights lie under the network's tuning, if it has one.
-        seconds: The length of the longest training clips. None for precomputed embeddings.
+        seconds: Nine in ten training clips are no longer. None for precomputed embeddings.
     """
 
     network: Network

@@ -131,11 +131,11 @@ def _resolved(settings: SettingsT, parts: Parts, learning_rate: float, weight_de
 
 
 def _as_heard(model: CaptionModel, parts: Parts) -> CaptionModel:
-    """With the length of the longest training clip, and the rate of the fastest: it has heard nothing above that."""
+    """With the length of its long clips, outliers aside, and the rate of the fastest: it has heard nothing higher."""
     if model.encoder.folder:
         return model
     files = [probe(str(each.clip.audio)) for each in parts.train]
-    seconds = max(model.seconds or 0, *(each.seconds for each in files))
+    seconds = max(model.seconds or 0, float(np.quantile([each.seconds for each in files], 0.9, method="higher")))
     is_new = model.seconds is None and model.encoder.source_rate is None
     rate = max(each.sample_rate for each in files) if is_new else model.encoder.source_rate
     return replace(model, seconds=seconds, encoder=replace(model.encoder, source_rate=rate))

@@ -64,12 +64,8 @@ def as_yaml(command: Command, arguments: Mapping[str, Any]) -> str:
 
 def call(function: Callable[..., Any], arguments: Mapping[str, Any], *first: Any) -> Any:
     """`function` of `first`, and of those of the arguments that it names."""
-    bound = inspect.signature(function).bind_partial(*first)
-    for name, each in list(bound.signature.parameters.items())[len(first) :]:
-        if name in arguments:
-            is_lone = each.kind is each.VAR_POSITIONAL and isinstance(arguments[name], str)
-            bound.arguments[name] = [arguments[name]] if is_lone else arguments[name]
-    return function(*bound.args, **bound.kwargs)
+    names = list(inspect.signature(function).parameters)[len(first) :]
+    return function(*first, **{name: arguments[name] for name in names if name in arguments})
 
 
 def _value(option: Option, value: Any) -> Any:

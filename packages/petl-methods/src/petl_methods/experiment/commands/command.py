@@ -112,7 +112,6 @@ def _parameters(function: Callable[..., Any], skipped: Sequence[str]) -> Iterato
     helps = _helps(function)
     for name, each in inspect.signature(function).parameters.items():
         if name not in skipped and (hint := _typable(_resolved(each.annotation, function))):
-            hint = hint | list[str] if each.kind is each.VAR_POSITIONAL else hint
             yield Option(name, name, hint, each.default, helps.get(name, ""), each.kind is not each.KEYWORD_ONLY)
 
 
