@@ -13,7 +13,7 @@ from petl_methods.experiment.commands.help import command_help
 
 ROOT = Path(__file__).parents[2]
 SOURCES = sorted(ROOT.glob("packages/*/src"))
-_PAGES = ("README.md", "docs/**/*.md", "packages/*/README.md", "packages/*/docs/*.md")
+_PAGES = ("README.md", "CHANGELOG.md", "docs/**/*.md", "packages/*/README.md", "packages/*/docs/*.md")
 _PUBLIC_PARTS = {"audiofeat": ["testing"], "petl_methods": ["readouts"]}
 
 
