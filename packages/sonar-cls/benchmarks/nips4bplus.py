@@ -52,6 +52,7 @@ for fold in arguments.folds:
         annotations=str(events),
         all_heard=True,
         segment_seconds=1,
+        hop_seconds=0.25,
         budget_minutes=arguments.budget_minutes,
         split=sonar_cls.SplitSettings(file=str(split)),
     )
