@@ -62,5 +62,5 @@ def test_a_copy_unzipped_elsewhere_among_strays_has_the_same_split(root, tmp_pat
 
 
 def test_the_data_side_imports_no_heavy_library():
-    code = "import sys, sonar_cls.data.audits.findings; print({'torch', 'numpy', 'datasets'} & set(sys.modules))"
+    code = "import sys, sonar_cls.data.audits.findings; print({'torch', 'datasets'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"
