@@ -27,7 +27,7 @@ def is_detections(run: str | Path) -> bool:
 
 
 def read_detections(
-    path: Path, files: Sequence[Path], label_column: str | None, searched: Path | Sequence[Path]
+    path: Path, files: Sequence[Path], label_column: str | None, searched: Sequence[Path]
 ) -> tuple[dict[Path, list[Event]], list[str]]:
     """The detections in each of `files` that has any, and notes. `searched` is where annotations were looked for."""
     if path.is_dir():
@@ -43,7 +43,7 @@ def read_detections(
     pairing.learn_places((each, table.names) for each, table in tables.items())
     for table_path, table in tables.items():
         rows += len(table.events)
-        if _is_taken_for_annotations(table_path, table, [searched] if isinstance(searched, Path) else searched):
+        if _is_taken_for_annotations(table_path, table, searched):
             raise InputError(
                 f"{table_path} lies among the annotations and has no probabilities, so it would be scored against "
                 "itself. Move it, or name the true ones with `annotations`."
