@@ -31,7 +31,7 @@ from audiofeat.settings import MAX_CHANNELS, check_sample_rate
 
 BLOCK_VALUES = 2**17
 _CODEC_PADDING = 2304
-_REMEMBERED_FILES = 1024
+_REMEMBERED_FILES = 2**14
 
 
 @dataclass(frozen=True)

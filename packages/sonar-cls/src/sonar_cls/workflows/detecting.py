@@ -141,7 +141,7 @@ def _write(outputs: Outputs, survey: Survey, channel: int | None) -> None:
                 raven_tables.write, events=events, audio=each.path, nyquist=each.sample_rate / 2, channel=channel
             )
             each.error = outputs.annotate(
-                each.path, {"raven": raven, "audacity": partial(audacity_labels.write, events=events)}
+                each.path, {"raven": raven, "audacity": partial(audacity_labels.write, events=events, audio=each.path)}
             )
         outputs.write(None, partial(write_table, columns=EVENT_COLUMNS, rows=survey))
         outputs.write("files.csv", partial(write_table, columns=FILE_COLUMNS, rows=survey.files()))

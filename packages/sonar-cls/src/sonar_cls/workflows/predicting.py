@@ -109,4 +109,8 @@ def _writers(timeline: Timeline, shape: audiofeat.FeatureSettings, top: float) -
 
     events = list(runs_of(timeline))
     raven = partial(raven_tables.write, events=events, audio=timeline.path, nyquist=top, channel=shape.channel)
-    return {"raven": raven, "audacity": partial(audacity_labels.write, events=events), "spectrogram": draw}
+    return {
+        "raven": raven,
+        "audacity": partial(audacity_labels.write, events=events, audio=timeline.path),
+        "spectrogram": draw,
+    }
