@@ -96,3 +96,4 @@ nav:
       - docs/reproducing-the-thesis.md
       - docs/architecture.md
       - docs/releasing.md
+      - CHANGELOG.md

@@ -22,6 +22,7 @@ import petl_methods as petl
 import sonar_cls
 import soundfile
 import torch
+from aac_caption.cli import main as caption_command
 from audiofeat.testing import write_tiny_backbone, write_tiny_whisper
 from petl_methods.experiment.files.journal import Journal
 from petl_methods.experiment.files.tables import write_table
@@ -54,8 +55,10 @@ def working_in(folder):
 
 
 def move(source, target, old_place, new_place):
-    shutil.copytree(source, target, ignore=shutil.ignore_patterns(".*", "*.lock", "*.png", "report.*", "*.html"))
-    for path in (path for path in target.rglob("*") if path.suffix in (".json", ".jsonl", ".yaml", ".csv")):
+    shutil.copytree(
+        source, target, ignore=shutil.ignore_patterns(".*partial*", "*.lock", "*.png", "report.*", "*.html")
+    )
+    for path in (path for path in target.rglob("*") if path.suffix in (".json", ".jsonl", ".yaml", ".csv", ".written")):
         path.write_bytes(path.read_bytes().replace(old_place.encode(), new_place.encode()))
 
 
@@ -99,7 +102,7 @@ def _write_journal():
         raise KeyboardInterrupt
 
     with mock.patch.object(Journal, "add", add_and_stop), suppress(SystemExit):
-        sonar_command(["predict", "sonar", "audio", "--out=survey.csv"])
+        caption_command(["caption", "captioner", "audio", "--out=heard.csv"])
 
 
 def _write_sonar():
@@ -107,7 +110,6 @@ def _write_sonar():
     sonar_cls.train("audio", "sonar", settings)
     sonar_cls.train("audio", "sonar-paper", sonar_cls.TrainSettings.from_preset("paper", **_SONAR, max_frequency=4000))
     _interrupted(sonar_cls.train, "audio", "sonar-unfinished", settings)
-    _write_journal()
     Path("study.yaml").write_text(f"{STUDY}settings: {json.dumps(_SONAR)}\n")
     sonar_cls.run_study("study.yaml", "audio", "study")
     return {
@@ -133,6 +135,7 @@ def _write_pooled():
     sonar_cls.train("calls", "detector", sonar_cls.TrainSettings(task="detect", method="linear", backbone="none"))
     sonar_command(["detect", "detector", "calls", "--out=found/events.csv"])
     shutil.rmtree("cache/vectors")
+    shutil.rmtree("cache/window_scores")
     runs = {run: sonar_cls.Classifier(run, hardware=CPU) for run in ("pooled", "auto")}
     return {run: [each.predict(path).probabilities.tolist() for path in recordings()] for run, each in runs.items()}
 
@@ -156,6 +159,7 @@ def _write_captioners():
     brief = aac_caption.AdaptSettings.from_preset("small", method="hpt-gated", domain="animals", **steady)
     aac_caption.adapt("captioner", "captions.csv", "captioner/tunings/animals", brief)
     _interrupted(aac_caption.adapt, "captioner", "captions.csv", "tuning-unfinished", brief)
+    _write_journal()
     tokenizer = aac_caption.load_tokenizer("captioner/tokenizer")
     runs = ("captioner", "captioner/tunings/reworded")
     return {

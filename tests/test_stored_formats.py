@@ -13,6 +13,8 @@ import sonar_cls
 from aac_caption.cli import main as caption_command
 from safetensors.numpy import load_file
 from sonar_cls.cli import main as sonar_command
+from sonar_cls.models.model import Model
+from sonar_cls.surveys.kept_scores import key_of
 from stored_examples import (
     CPU,
     ENCODER,
@@ -56,8 +58,14 @@ def test_a_detector_finds_its_events_and_a_survey_keeps_its_window_scores(expect
         pytest.skip("this release had no detectors")
     assert len(expected["events"]) >= 6
     np.testing.assert_allclose(found_events(), expected["events"], atol=1e-2)
-    scores = np.load(next(Path("found").rglob("*.npz")))
-    assert (scores["format_version"], scores["logits"].shape[1], scores["seconds"]) == (1, 2, 60)
+    # Kept scores know a file by its time, which a checkout does not keep.
+    (kept,), (recording,) = Path("found").rglob("*.npz"), audiofeat.find_audio("calls")
+    kept.rename(kept.with_stem(key_of(audiofeat.Clip(recording))))
+    with mock.patch.object(Model, "load", side_effect=AssertionError("the model ran")):
+        survey = sonar_cls.detect("detector", "calls", "found/again.csv", threshold=0.05)
+    np.testing.assert_allclose(
+        [[row["start"], row["end"], row["score"]] for row in survey], expected["events"], atol=1e-2
+    )
 
 
 def test_a_runs_config_and_split_file_give_its_split_again(expected):
@@ -86,7 +94,18 @@ def test_an_unfinished_run_resumes_to_the_finished_ones_weights(
     assert_same_weights(Path(run, weights), Path(finished, weights))
 
 
+def test_unfinished_captions_go_on(expected, capsys):
+    if not Path("heard.csv.unfinished").exists():
+        pytest.skip("this release's example of a journal is a survey's")
+    caption_command(["caption", "captioner", "audio", "--out=heard.csv"])
+    assert "1 done already" in capsys.readouterr().err
+    lines = Path("heard.csv").read_text().splitlines()[1:]
+    assert [line.partition(",")[2] for line in lines] == expected["captions"]["captioner"]
+
+
 def test_an_unfinished_survey_goes_on(expected, capsys):
+    if not Path("survey.csv.unfinished").exists():
+        pytest.skip("this release's surveys keep window scores, and no journal")
     # A journal knows a file by its place, size and time, which a checkout does not keep.
     journal, done = Path("survey.csv.unfinished"), Path("audio/bird/0.flac").resolve()
     identity = json.dumps(f"{done} {done.stat().st_size} {done.stat().st_mtime_ns}")

@@ -18,8 +18,8 @@ import sonar_cls
 from petl_methods.experiment.files import write_table
 from sonar_cls.data.annotations.recordings import read_recordings
 from sonar_cls.models.model import Model
-from sonar_cls.results.window_scores import average_precisions, window_targets
-from sonar_cls.training.inputs import PooledEmbeddings, Store
+from sonar_cls.models.stored_rows import PooledEmbeddings, Store
+from sonar_cls.results.window_precision import average_precisions, window_targets
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path, help="holds events.csv and audio/")

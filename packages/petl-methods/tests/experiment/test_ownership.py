@@ -150,7 +150,7 @@ def test_a_runs_identity_is_its_weights_and_its_training_time_still_matches(tmp_
 def test_a_later_release_opens_this_format_and_this_one_refuses_a_later_format(tmp_path, monkeypatch):
     run = train(tmp_path)
     with monkeypatch.context() as later:
-        later.setattr("petl_methods.experiment.files.runs.FORMAT_VERSION", 2)
+        later.setattr("petl_methods.experiment.files.runs.FORMAT_VERSION", 3)
         assert run.metrics() == {"training_seconds": 1.5}
         train(tmp_path, overwrite=True)
     with pytest.raises(InputError, match="Upgrade"):

@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn import metrics as oracle
 from sonar_cls.results.class_scores import report, score
 from sonar_cls.results.predictions import Predictions
-from sonar_cls.results.window_scores import window_report
+from sonar_cls.results.window_precision import window_report
 from torchmetrics.functional.classification import multiclass_calibration_error
 
 

@@ -77,7 +77,7 @@ def test_a_run_is_refused_on_other_weights_and_in_a_newer_format(run, tmp_path):
     with pytest.raises(InputError, match="another backbone"):
         Classifier(run, backbone=str(write_tiny_backbone(tmp_path / "other", seed=1)))
     copy = shutil.copytree(run, tmp_path / "run")
-    (copy / "run.json").write_text(json.dumps({"kind": "sonar-cls", "format_version": 2}))
+    (copy / "run.json").write_text(json.dumps({"kind": "sonar-cls", "format_version": 3}))
     with pytest.raises(InputError, match="Upgrade sonar-cls"):
         Classifier(copy)
 

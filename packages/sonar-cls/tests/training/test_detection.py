@@ -14,7 +14,7 @@ from sonar_cls.data.annotations.synthetic_calls import SAMPLE_RATE, call, simula
 from sonar_cls.data.corpora.manifest import Entry
 from sonar_cls.models.decisions import Decisions
 from sonar_cls.models.peaks import EventShape, find_events
-from sonar_cls.results.window_scores import window_targets
+from sonar_cls.results.window_precision import window_targets
 from sonar_cls.training.readout_fit import _fit_beside
 
 NAN = float("nan")

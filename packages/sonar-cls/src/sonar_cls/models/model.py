@@ -21,7 +21,7 @@ from sonar_cls.settings import feature_settings, joined_backbones
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from sonar_cls.models.embedders import WindowEmbedder
+    from sonar_cls.models.embedders import Embedder, WindowEmbedder
     from sonar_cls.models.networks import Network
 
 
@@ -87,7 +87,7 @@ class Model:
     def network(self) -> "Network":
         return self.embedder.network
 
-    def load(self) -> "WindowEmbedder":
+    def load(self) -> "Embedder":
         return self.embedder
 
     def scores(self, sound: Sound) -> WindowScores:
@@ -100,7 +100,7 @@ class Model:
     def _through(self, sound: Sound, head: "Callable[[Tensor], Tensor]") -> WindowScores:
         # One growing block: small arrays kept between large ones fragment the heap, which then grows with the file.
         block, first, width = bytearray(), None, 0
-        for rows in self.embedder.rows(sound):
+        for rows in self.load().rows(sound):
             outputs = head(rows.vectors).float().cpu().numpy()
             block += outputs.tobytes()
             first, width = float(rows.starts[0]) if first is None else first, outputs.shape[1]

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from sonar_cls.data.corpora.clips import clips_of
 from sonar_cls.models.model import Model
+from sonar_cls.models.stored_rows import Store
 from sonar_cls.models.token_network import TokenNetwork
 from sonar_cls.settings import feature_settings
-from sonar_cls.training.inputs import Store
 from sonar_cls.workflows.tasks import TASKS
 
 SEGMENTS = 32

@@ -11,7 +11,7 @@ from torch import Tensor
 from torchmetrics.functional.classification import multiclass_stat_scores
 
 from sonar_cls.data.corpora.manifest import Entry
-from sonar_cls.results.window_scores import mean_average_precision, window_targets
+from sonar_cls.results.window_precision import mean_average_precision, window_targets
 from sonar_cls.settings import AUDIO_BACKBONE, AUDIOSET_BACKBONE, Select
 
 

@@ -22,6 +22,7 @@ from sonar_cls.models.networks import (
     is_frozen,
 )
 from sonar_cls.models.pooled_network import PooledNetwork
+from sonar_cls.models.stored_rows import PooledEmbeddings, Store
 from sonar_cls.models.token_network import FixedNorm, TokenNetwork
 from sonar_cls.settings import (
     TrainSettings,
@@ -30,7 +31,6 @@ from sonar_cls.settings import (
 )
 from sonar_cls.training.dead_segments import dead_segments
 from sonar_cls.training.folds import confined_classes, cross_validation, validation_fold
-from sonar_cls.training.inputs import PooledEmbeddings, Store
 from sonar_cls.training.labelling import Inputs, Labelling
 from sonar_cls.training.objectives import Objective
 from sonar_cls.training.readout_fit import fit_readout

@@ -14,7 +14,7 @@ from sonar_cls.models.runs import DECISIONS, PREDICTIONS
 from sonar_cls.results import class_scores as scores
 from sonar_cls.results.event_scores import event_caveats, event_report
 from sonar_cls.results.matching import Stretch, match, write_matches
-from sonar_cls.results.window_scores import window_report
+from sonar_cls.results.window_precision import window_report
 from sonar_cls.settings import TrainSettings, feature_settings
 from sonar_cls.training.segments import Segments, probed
 from sonar_cls.training.thresholds import validated

@@ -16,11 +16,11 @@ from sonar_cls.data.corpora.clips import surroundings
 from sonar_cls.data.corpora.manifest import PARTS, Entry
 from sonar_cls.data.splits.splitting import Split
 from sonar_cls.models.silence import Silence
+from sonar_cls.models.stored_rows import Stored
 from sonar_cls.results.predictions import Predictions
 from sonar_cls.training.objectives import Objective
 from sonar_cls.wording import counted, some
 
-Stored = audiofeat.Features | audiofeat.Vectors
 _SILENCE_SAMPLE = 200
 
 

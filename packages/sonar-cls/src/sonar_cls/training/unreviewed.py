@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from sonar_cls.models.pooled_network import PooledNetwork
-from sonar_cls.training.inputs import PooledEmbeddings, Store
+from sonar_cls.models.stored_rows import PooledEmbeddings, Store
 from sonar_cls.training.segments import Segments, probed
 
 _WINDOWS = 2000

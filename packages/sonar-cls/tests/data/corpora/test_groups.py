@@ -1,4 +1,5 @@
 import pytest
+from conftest import write_tone
 from corpus_layouts import by_name, write_sounds
 from sonar_cls import InputError, SplitSettings, audit
 from sonar_cls.data.corpora import read_corpus
@@ -100,7 +101,8 @@ def test_a_class_that_only_one_site_has_is_refused(table):
 )
 def test_an_mmsi_is_one_vessel_however_it_was_saved(table, spelling):
     data = table(mmsi=[235012345, 1, spelling, *range(2, 11)], split=lambda n: ("train", "test", "val")[n // 2 % 3])
-    assert [tuple(leak.members.values()) for leak in audit(data).leaks] == [(("0.wav",), ("2.wav",))]
+    asked = audit(data, split=SplitSettings(by="corpus"))
+    assert [tuple(leak.members.values()) for leak in asked.leaks] == [(("0.wav",), ("2.wav",))]
 
 
 def test_ids_that_only_look_like_one_number_stay_apart(table):
@@ -118,3 +120,15 @@ def test_a_split_file_may_name_the_groups_by_their_own_word(table, tmp_path):
     parts = make_split(manifest, SplitSettings(file=str(tmp_path / "split.csv"))).parts
     found = {(entry.vessel, part) for entry, part in zip(manifest.entries, parts, strict=True)}
     assert found == {("0", "test"), ("1", "train"), ("2", "validation")}
+
+
+def test_a_split_column_that_parts_a_vessel_is_used_only_when_asked_for(tmp_path):
+    rows = ["file,label,vessel,split"]
+    for index in range(24):
+        write_tone(tmp_path / f"{index}.wav", 300, 0.1, seed=index)
+        rows.append(f"{index}.wav,{'ab'[index // 12]},ship {index // 2},{'test' if index % 4 == 0 else 'train'}")
+    (data := tmp_path / "clips.csv").write_text("\n".join(rows))
+    assert len(audit(data, split=SplitSettings(by="corpus")).leaks) >= 6
+    mended = audit(data)
+    assert (mended.leaks, mended.split.kind) == ((), "vessel")
+    assert "its test part shares 6 vessels with the rest" in str(mended)

@@ -24,7 +24,7 @@ from petl_methods.experiment.settings import flatten, read_yaml
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _LOCK = ".lock"
 _TUNINGS = "tunings"
 _ALWAYS_OWN = ("run.json", "config.yaml", "resume.pt", "metrics.json")

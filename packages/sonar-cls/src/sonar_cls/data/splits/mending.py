@@ -12,6 +12,7 @@ from sonar_cls.data.corpora.duplicates import contradictions, identical_files, o
 from sonar_cls.data.corpora.groups import grouped_by
 from sonar_cls.data.corpora.manifest import PARTS, Manifest
 from sonar_cls.data.splits.dealing import TooFewGroupsError
+from sonar_cls.data.splits.leakage import find_leaks
 from sonar_cls.data.splits.splitting import Split, fingerprint, groups_of, uses_own
 from sonar_cls.data.splits.stems import find_shared_stems, likeliest_groupings
 from sonar_cls.settings import SplitSettings
@@ -67,18 +68,36 @@ def _training_copies(manifest: Manifest, gone: set[int]) -> set[int]:
 
 
 def _regrouped(manifest: Manifest, settings: SplitSettings, make: Splitter) -> tuple[Manifest, Split]:
-    if settings.by != "auto" or any(entry.vessel for entry in manifest.entries):
+    if settings.by != "auto":
         return manifest, make(manifest, settings)
+    has_groups = any(entry.vessel for entry in manifest.entries)
     if not uses_own(manifest, settings):
+        if has_groups:
+            return manifest, make(manifest, settings)
         return _by_names(_subfolders_joined(manifest, settings, make), settings, make)
-    if not (shared := find_shared_stems(manifest, own := make(manifest, settings))):
+    if not (leak := _leak_in(manifest, own := make(manifest, settings))):
         return manifest, own
-    note = (
-        f"The data's own split is not used, since {shared.test_files_shared:,} of its "
-        f"{counted(shared.test_files, 'test file')} are named like files of training. `split.by` corpus keeps it."
-    )
+    note = f"The data's own split is not used, since {leak}. `split.by` corpus keeps it."
     entries = tuple(replace(entry, split=None) for entry in manifest.entries)
-    return _by_names(replace(manifest, entries=entries, notes=(*manifest.notes, note)), settings, make)
+    manifest = replace(manifest, entries=entries, notes=(*manifest.notes, note))
+    try:
+        return (manifest, make(manifest, settings)) if has_groups else _by_names(manifest, settings, make)
+    except InputError as error:
+        raise InputError(f"{note} But {error}") from error
+
+
+def _leak_in(manifest: Manifest, split: Split) -> str | None:
+    """What the test part shares with another, in words."""
+    groups = {entry.vessel for entry in manifest.entries} - {None}
+    # Data of one site or day can only be tested there.
+    crossing = (each for each in find_leaks(manifest, split) if "test" in each.parts)
+    if leaks := [each for each in crossing if each.kind == "recording" or (each.is_of_group and len(groups) > 1)]:
+        names = [each.name for each in leaks if each.kind == leaks[0].kind]
+        return f"its test part shares {counted(len(names), leaks[0].kind)} with the rest ({some(names)})"
+    if not groups and (shared := find_shared_stems(manifest, split)):
+        tested = counted(shared.test_files, "test file")
+        return f"{shared.test_files_shared:,} of its {tested} are named like files of training"
+    return None
 
 
 def _subfolders_joined(manifest: Manifest, settings: SplitSettings, make: Splitter) -> Manifest:

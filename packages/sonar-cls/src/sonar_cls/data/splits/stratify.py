@@ -40,7 +40,7 @@ def deal(
         if shuffle == 0:
             # A group too large for the smallest part goes first, while there is still room for it elsewhere.
             order.sort(key=oversize, reverse=True)
-        tally = _Tally(totals, shares)
+        tally = _Holdings(totals, shares)
         for name, part in fixed.items():
             tally.add(groups[name], part, 1)
         parts = {**fixed, **{name: tally.place(groups[name]) for name in order}}
@@ -56,7 +56,7 @@ def deal(
     return parts
 
 
-class _Tally:
+class _Holdings:
     """What each part holds. The cost of a deal is the squared error of every part's share of every class."""
 
     def __init__(self, totals: Counter[str], shares: Sequence[float]) -> None:

@@ -28,7 +28,7 @@ from sonar_cls.models.model import Model
 from sonar_cls.models.runs import DECISIONS
 from sonar_cls.results.event_scores import event_caveats, event_report
 from sonar_cls.results.matching import Stretch, match, write_matches
-from sonar_cls.results.window_scores import window_report, window_targets
+from sonar_cls.results.window_precision import window_report, window_targets
 from sonar_cls.surveys.evaluation.labelled import Labelled, Scored
 from sonar_cls.surveys.job import Job
 from sonar_cls.wording import counted, some

@@ -15,9 +15,9 @@ from sonar_cls.models.networks import load_backbones
 from sonar_cls.models.pooled_network import PooledNetwork
 from sonar_cls.models.silence import Silence
 from sonar_cls.models.sounds import Sound
+from sonar_cls.models.stored_rows import PooledEmbeddings, Store
 from sonar_cls.models.window_scores import WindowScores
 from sonar_cls.settings import TrainSettings
-from sonar_cls.training.inputs import PooledEmbeddings, Store
 
 # The store's index of a part takes about 100 bytes a window.
 _WINDOWS_PER_PART = 100_000

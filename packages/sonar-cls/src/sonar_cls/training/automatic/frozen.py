@@ -14,10 +14,10 @@ from petl_methods import InputError
 from petl_methods.experiment.training import Placement
 from torch import Tensor
 
+from sonar_cls.models.stored_rows import Store, some_poolings
 from sonar_cls.settings import NO_BACKBONE, POOLINGS, TrainSettings, joined_backbones
 from sonar_cls.training.automatic.budget import Budget, Trial, lead
 from sonar_cls.training.automatic.trial_segments import TrialSegments
-from sonar_cls.training.inputs import Store, some_poolings
 from sonar_cls.training.readout_fit import PENALTIES, cross_validated
 
 logger = logging.getLogger(__name__)

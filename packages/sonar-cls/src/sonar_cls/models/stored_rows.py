@@ -14,8 +14,8 @@ from sonar_cls.models.networks import Network, batch_size
 from sonar_cls.models.pooled_network import PooledNetwork
 from sonar_cls.models.token_network import TokenNetwork
 from sonar_cls.settings import POOLINGS, TrainSettings, feature_settings
-from sonar_cls.training.segments import Stored
 
+Stored = audiofeat.Features | audiofeat.Vectors
 _ROWS_AT_ONCE = 1024
 
 

@@ -1,0 +1,58 @@
+data: /STORED/captions.csv
+audio: null
+domain: null
+train_on: null
+mix: []
+token: corpus
+max_clips: null
+epochs: 200
+min_steps: null
+batch_size: 40
+learning_rate: 0.003
+weight_decay: 0.1
+schedule: cosine
+clip_norm: 1.0
+label_smoothing: 0.1
+dropout: 0.0
+mixup: 0.0
+masking: 0.0
+select: loss
+patience: null
+validate_every: 200
+metrics: fast
+seed: 0
+hardware:
+  accelerator: auto
+  devices: 1
+  nodes: 1
+  precision: auto
+  accumulate: 1
+  gradient_checkpointing: false
+  compile: none
+  checkpoint_seconds: 60.0
+tokenizer: bpe
+vocabulary: []
+encoder:
+  name: /STORED/backbone
+  output: sequence
+  positions: 32
+  patch_stride: 32
+  folder: null
+  channel: null
+  source_rate: null
+model:
+  pretrained: null
+  width: 32
+  encoder_layers: 1
+  decoder_layers: 1
+  heads: 1
+  feed_forward: 8
+  standardise: true
+  init: bart
+decoding:
+  beams: 4
+  min_tokens: 1
+  max_tokens: 62
+  no_repeat: 3
+  length_penalty: 1.0
+  draws: 8

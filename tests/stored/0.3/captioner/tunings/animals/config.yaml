@@ -1,0 +1,35 @@
+run: /STORED/captioner
+data: /STORED/captions.csv
+audio: null
+domain: animals
+train_on: null
+mix: []
+token: none
+max_clips: null
+epochs: 2
+min_steps: 0
+batch_size: 40
+learning_rate: 0.03
+weight_decay: 0.01
+schedule: cosine
+clip_norm: 1.0
+label_smoothing: 0.1
+dropout: 0.0
+mixup: 0.0
+masking: 0.0
+select: cider_d
+patience: null
+validate_every: null
+metrics: fast
+seed: 0
+hardware:
+  accelerator: cpu
+  devices: 1
+  nodes: 1
+  precision: fp32
+  accumulate: 1
+  gradient_checkpointing: false
+  compile: none
+  checkpoint_seconds: 0
+method: hpt-gated
+embeddings: null

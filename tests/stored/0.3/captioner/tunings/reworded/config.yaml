@@ -1,0 +1,35 @@
+run: /STORED/captioner
+data: /STORED/reworded.csv
+audio: null
+domain: null
+train_on: null
+mix: []
+token: none
+max_clips: null
+epochs: 200
+min_steps: null
+batch_size: 40
+learning_rate: 0.003
+weight_decay: 0.01
+schedule: cosine
+clip_norm: 1.0
+label_smoothing: 0.1
+dropout: 0.0
+mixup: 0.0
+masking: 0.0
+select: loss
+patience: null
+validate_every: 200
+metrics: fast
+seed: 0
+hardware:
+  accelerator: auto
+  devices: 1
+  nodes: 1
+  precision: auto
+  accumulate: 1
+  gradient_checkpointing: false
+  compile: none
+  checkpoint_seconds: 60.0
+method: lora:targets=all,rank=2,alpha=16
+embeddings: null
