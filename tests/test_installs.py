@@ -202,7 +202,7 @@ def check_caption_scores(folder):
 
 
 def check_the_default_jobs(folder):
-    said = installed(folder, "sonar-cls", "train", *([] if FULL_JOBS else ["--epochs=3"]))
+    said = installed(folder, "sonar-cls", "train", "--preset=hpt", *([] if FULL_JOBS else ["--epochs=3"]))
     (run,) = folder.glob("runs/*")
     metrics, losses = metrics_of(run), [float(row["train_loss"]) for row in rows_of(run / "curves.csv")]
     assert (metrics["method"].startswith("hpt"), metrics["backbone"]) == (True, "facebook/dinov2-small")

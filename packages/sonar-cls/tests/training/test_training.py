@@ -10,7 +10,7 @@ import torch
 import yaml
 from conftest import write_tone, write_tones
 from safetensors.torch import load_file
-from sonar_cls import Augmentation, Classifier, Hardware, InputError, TrainSettings, evaluate, train
+from sonar_cls import Augmentation, Classifier, Hardware, InputError, SplitSettings, TrainSettings, evaluate, train
 from sonar_cls.data.corpora.manifest import Manifest
 from sonar_cls.settings import feature_settings
 from sonar_cls.training.resolving import batch_size_of
@@ -118,13 +118,14 @@ def test_unreadable_files_are_listed_together_or_skipped_and_named(quick, tmp_pa
     assert sum(note.startswith("Skipped") for note in notes) == 2
 
 
-def test_a_leak_in_a_given_split_is_warned_of_and_recorded(tones, quick, tmp_path, caplog):
+def test_a_leak_in_a_split_that_is_insisted_on_is_recorded(tones, quick, tmp_path, caplog):
     rows = [
         f"{path},{path.parent.name},{['train', 'validation', 'test'][int(path.stem) % 3]},boat {path.parent.name}"
         for path in tones.glob("*/*.wav")
     ]
     (tmp_path / "data.csv").write_text("\n".join(["path,label,split,vessel", *rows]))
-    metrics = train(tmp_path / "data.csv", tmp_path / "run", replace(quick, epochs=1))
+    insisting = replace(quick, epochs=1, split=SplitSettings(by="corpus"))
+    metrics = train(tmp_path / "data.csv", tmp_path / "run", insisting)
     assert "boat high" in metrics["leaks"][0]
     assert metrics["leaks"][0] in caplog.text
 
