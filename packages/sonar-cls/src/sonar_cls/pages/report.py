@@ -15,7 +15,7 @@ from sonar_cls.pages.mistakes import mistaken_events, mistaken_segments
 from sonar_cls.pages.plots import Plot, ticks_to
 from sonar_cls.results.class_scores import SCORE_TITLES
 from sonar_cls.results.event_scores import EVENT_SCORE_TITLES, RATE
-from sonar_cls.results.tables import Metrics, figure_of, score_tables, scored_part
+from sonar_cls.results.tables import Metrics, figure_of, score_tables, scored_part, site_tables
 from sonar_cls.settings import TrainSettings
 
 _MOST_IN_MATRIX, _MOST_CONFUSIONS, _MOST_CURVES = 30, 20, 12
@@ -29,6 +29,7 @@ def write_report(folder: Path, manifest: Manifest, settings: TrainSettings, metr
         metrics=metrics,
         part=scored_part(metrics),
         tables=score_tables(metrics),
+        site_tables=site_tables(metrics),
         learning=_learning_curves(folder, settings, metrics),
         **_SECTIONS[settings.task](folder, manifest, settings, metrics),
     )

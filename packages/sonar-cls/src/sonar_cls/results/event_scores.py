@@ -10,6 +10,7 @@ from petl_methods.experiment.reports import resample_weights, variance_over
 
 from sonar_cls.results.estimates import Estimate, class_balanced, independent_trials
 from sonar_cls.results.matching import Match, Stretch, score_of
+from sonar_cls.results.site_scores import count_error, site_report
 from sonar_cls.wording import counted, some
 
 RATE = "false_alarms_per_hour"
@@ -167,20 +168,22 @@ def _estimate(name: str, rows: np.ndarray, sizes: np.ndarray, hours: np.ndarray)
 def event_report(
     stretches: Sequence[Stretch], matches: Sequence[Match], thresholds: Mapping[str, float]
 ) -> dict[str, Any]:
-    """The scores over all classes, with each class's under `classes`, as `metrics.json` holds them."""
+    """The scores over all classes, and those of each of `classes`, `sites` and `days`, as `metrics.json` holds them."""
     scores = score_events(stretches, matches, thresholds)
 
     def level(label: str | None, own: Sequence[Match]) -> dict[str, Any]:
         kept = [each for each in own if score_of(each.event) >= thresholds[each.event.label]]
         alarms = [each.stretch.entry.is_reviewed for each in kept if each.outcome == "false alarm"]
         events = Counter(each.stretch.group for each in own if each.outcome in ("hit", "missed"))
+        hits = sum(each.outcome == "hit" for each in kept)
         return {name: each.known for name, each in scores[label].items()} | {
             "intervals": {name: each.interval for name, each in scores[label].items()},
             "events": events.total(),
             "groups_with_events": len(events),
-            "hits": sum(each.outcome == "hit" for each in kept),
+            "hits": hits,
             "false_alarms": len(alarms),
             "false_alarms_outside_hours": alarms.count(False),
+            "count_error": count_error(hits + len(alarms), events.total()),
         }
 
     return level(None, matches) | {
@@ -190,6 +193,7 @@ def event_report(
             label: level(label, own) | {"threshold": thresholds[label], "curve": _curve(own)}
             for label, own in _by_class(matches, thresholds).items()
         },
+        **site_report(stretches, matches, thresholds),
     }
 
 

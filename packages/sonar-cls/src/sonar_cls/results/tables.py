@@ -1,7 +1,7 @@
 """A run's scores as tables to read, the same in the terminal and in its report."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,11 +9,14 @@ from petl_methods.experiment.reports import ReportTable
 
 from sonar_cls.results.class_scores import SCORE_TITLES
 from sonar_cls.results.event_scores import EVENT_SCORE_TITLES, RATE
+from sonar_cls.results.site_scores import BREAKDOWNS
 from sonar_cls.wording import counted, some
 
 Metrics = Mapping[str, Any]
 
 _PARTS = {"validation": "validation", "test": "test", "test_on_first_labels": "test before review"}
+_SITE_COUNTS = {"events": "events", "hits": "found", "false_alarms": "false alarms"}
+_SITE_FIGURES = ("hours", *_SITE_COUNTS, "precision", "recall", "f1", "average_precision", RATE, "count_error")
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,36 @@ def figure_of(level: Metrics, name: str) -> str:
     return figure(level[name], level["intervals"][name], name != RATE)
 
 
+def site_table(
+    metrics: Metrics, part: str, breakdown: str, levels: Sequence[Metrics], names: Sequence[str] = _SITE_FIGURES
+) -> ReportTable:
+    """A row for each of `levels`, which are some of a part's `sites` or `days`."""
+    titles = _event_titles(metrics) | _SITE_COUNTS | {"hours": "hours", "count_error": "count error"}
+    fields = [name for name in BREAKDOWNS[breakdown] if any(each[name] for each in metrics[part][breakdown])]
+    rows = [
+        [" ".join(some([each[name] or f"(unknown {name})"]) for name in fields), *(_cell(each, name) for name in names)]
+        for each in levels
+    ]
+    return ReportTable([f"{fields[-1].title()}, in {_PARTS[part]}", *(titles[name] for name in names)], rows)
+
+
+def site_tables(metrics: Metrics) -> list[ReportTable]:
+    """Every site and day of every part, the test's first."""
+    return [
+        site_table(metrics, part, breakdown, levels)
+        for part in ("test", "test_on_first_labels", "validation")
+        for breakdown in BREAKDOWNS
+        if (levels := (metrics.get(part) or {}).get(breakdown))
+    ]
+
+
+def _cell(level: Metrics, name: str) -> str:
+    if (value := level[name]) is None:
+        return "-"
+    forms = dict.fromkeys(_SITE_COUNTS, ",") | {"hours": ",.4g", RATE: ",.1f", "count_error": "+.1%"}
+    return format(value, forms.get(name, ".1%"))
+
+
 def _corner(metrics: Metrics, subject: str) -> str:
     return f"{f'Synthetic {subject.lower()}' if metrics['synthetic'] else subject}, % (95% interval)"
 
@@ -81,20 +114,26 @@ def _clip_tables(metrics: Metrics) -> ScoreTables:
     )
 
 
+def _event_titles(metrics: Metrics) -> dict[str, str]:
+    bounded = () if metrics.get("cut_at") is None else ("average", "recall_at")
+    return {name: title + ", at least" * name.startswith(bounded) for name, title in EVENT_SCORE_TITLES.items()}
+
+
 def _event_tables(metrics: Metrics) -> ScoreTables:
     levels = {
         f"{title}: {counted(each['events'], 'event')}" + f", {each['hours']:,.4g} h" * (each["hours"] > 0): each
         for part, title in _PARTS.items()
         if (each := metrics.get(part))
     }
-    part, cut_at, titles, remarks = scored_part(metrics), metrics.get("cut_at"), dict(EVENT_SCORE_TITLES), []
+    part, cut_at, titles, remarks = scored_part(metrics), metrics.get("cut_at"), _event_titles(metrics), []
     if cut_at is not None:
-        titles |= {name: f"{titles[name]}, at least" for name in titles if name.startswith(("average", "recall_at"))}
         remarks.append(
             f"The table has no detection below a score of {cut_at:.3f}. Fainter ones could only raise the scores "
             'that are marked "at least".'
         )
     overall = [[title, *(figure_of(each, name) for each in levels.values())] for name, title in titles.items()]
+    if all("count_error" in each for each in levels.values()):
+        overall.append(["count error", *(_cell(each, "count_error").removesuffix("%") for each in levels.values())])
     if all("windows" in each for each in levels.values()):
         precisions = (figure(each["windows"]["average_precision"], None) for each in levels.values())
         overall.append(["average precision per window", *precisions])
@@ -110,7 +149,7 @@ def _event_tables(metrics: Metrics) -> ScoreTables:
     ]
     if len(by_class) > 1:
         remarks.append("Scores over all classes are the means of each one's, but false alarms add up.")
-    if scored["hours"] and (outside := scored["false_alarms_outside_hours"]):
+    if scored["hours"] and (outside := scored.get("false_alarms_outside_hours")):
         remarks.append(
             f"Of the {counted(scored['false_alarms'], 'false alarm')}, the rate an hour counts the "
             f"{scored['false_alarms'] - outside:,} in those {scored['hours']:,.4g} h. The rest are in recordings where "

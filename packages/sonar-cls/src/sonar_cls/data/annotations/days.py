@@ -1,10 +1,11 @@
-"""The group and the part of each annotated recording. Consecutive files of one deployment are near copies."""
+"""The site, day, group and part of each annotated recording. Consecutive files of one deployment are near copies."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import audiofeat
 from petl_methods import InputError
@@ -19,9 +20,29 @@ from sonar_cls.wording import counted, some
 M = TypeVar("M", bound=Manifest)
 
 
-def with_groups(manifest: M, sources: Sequence[Source], group_column: str | None) -> M:
+class Clocks(NamedTuple):
+    """By path, where names and clock times tell: its site, its date, and that day at that site."""
+
+    sites: dict[str, str]
+    dates: dict[str, str]
+    days: dict[str, str]
+
+
+def with_sites_and_days(manifest: M, sources: Sequence[Source], clocks: Clocks) -> M:
+    """From the tables' columns, or else from names and clocks. Scores are broken down by these, whatever the groups."""
+    stated = {noun: _stated(manifest, sources, noun) for noun in ("site", "day")}
+    # A name that the tables show at several sites is not a site's.
+    tabled = {clocks.sites.get(path) for path in stated["site"]}
+    sites = {path: name for path, name in clocks.sites.items() if name not in tabled}
+    sites |= _spread(stated["site"], clocks.sites)
+    days = clocks.dates | _spread(stated["day"], {path: f"{sites.get(path)} {on}" for path, on in clocks.dates.items()})
+    entries = tuple(replace(each, site=sites.get(each.path), day=days.get(each.path)) for each in manifest.entries)
+    return replace(manifest, entries=entries)
+
+
+def with_groups(manifest: M, sources: Sequence[Source], clocks: Clocks, group_column: str | None) -> M:
     """From the tables' column, or else the day of each recording's clock."""
-    sites, days = _sites_and_days(manifest.entries, use_names=bool(sources))
+    sites, _, days = clocks
     stated, columns = _stated_groups(sources, group_column)
     if stated:
         noun = "day" if "day" in columns else groups.noun_of(columns[0])
@@ -73,6 +94,24 @@ def _rows(source: Source) -> list[tuple[str, int, dict[str, str]]]:
     return [(str(file), *row) for name, file in files.items() if file for row in source.table.details[name]]
 
 
+def _stated(manifest: Manifest, sources: Sequence[Source], noun: str) -> dict[str, str]:
+    """By path, the one site or day that its rows give. A list of clips has given its column as their groups."""
+    found = [(each.path, each.vessel) for each in manifest.entries if manifest.group_noun == noun]
+    for source in sources:
+        for column in (name for name in source.table.columns if groups.noun_of(name) == noun):
+            lines = {(file, row.get(column, "")): line for file, line, row in _rows(source)}
+            # Cells that a spreadsheet has rounded name nothing, and are refused only if they are to be the groups.
+            with suppress(InputError):
+                names = groups.read_identities(source.path, column, [cell for _, cell in lines], [*lines.values()])
+                found += zip((file for file, _ in lines), names, strict=True)
+    spellings: dict[str, str] = {}
+    values = defaultdict(set)
+    for file, name in found:
+        if name:
+            values[file].add(spellings.setdefault(groups.identity(name), name))
+    return {file: min(own) for file, own in values.items() if len(own) == 1}
+
+
 def _stated_groups(sources: Sequence[Source], asked: str | None) -> tuple[dict[str, str], list[str]]:
     """Each recording's group, and the columns that give it. A site and a day together make one."""
     stated: dict[str, str] = {}
@@ -110,15 +149,15 @@ def _stated_groups(sources: Sequence[Source], asked: str | None) -> tuple[dict[s
     return stated, used
 
 
-def _sites_and_days(entries: Sequence[Entry], *, use_names: bool) -> tuple[dict[str, str], dict[str, str]]:
-    """By path: its site, if that is known; and the day at that site."""
+def clocks_of(entries: Sequence[Entry], *, use_names: bool) -> Clocks:
     times = {entry.path: time for entry in entries if (time := audiofeat.clock_time(entry.path))}
     named = sites_of({Path(path): time for path, time in times.items()}) if use_names else {}
     # A name that few files share may not be a site's, and that of a clip may be its class. Either would cut up a day.
     is_shared = len({*named.values()}) <= max(1, len(named) / 2)
     sites = {path: named.get(Path(path), "") * is_shared for path in times}
-    days = {path: f"{sites[path]} {time:%Y-%m-%d}".strip() for path, time in times.items()}
-    return {path: site for path, site in sites.items() if site}, days
+    dates = {path: f"{time:%Y-%m-%d}" for path, time in times.items()}
+    days = {path: f"{sites[path]} {date}".strip() for path, date in dates.items()}
+    return Clocks({path: site for path, site in sites.items() if site}, dates, days)
 
 
 def _spread(known: Mapping[str, str], kin: Mapping[str, str]) -> dict[str, str]:

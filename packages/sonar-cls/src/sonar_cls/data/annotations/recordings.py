@@ -12,7 +12,7 @@ from petl_methods.experiment.files import FileFinder
 
 from sonar_cls.data.annotations import format_of, read_named
 from sonar_cls.data.annotations.class_folders import holds_no_events, read_clips
-from sonar_cls.data.annotations.days import with_groups, with_parts
+from sonar_cls.data.annotations.days import clocks_of, with_groups, with_parts, with_sites_and_days
 from sonar_cls.data.annotations.finding import names_recordings
 from sonar_cls.data.annotations.joining import joined_events
 from sonar_cls.data.annotations.misplaced import Fitting, Misplaced
@@ -81,10 +81,12 @@ def read_recordings(
     places = _existing(data, "Give a folder of recordings, or a table of events.")
     tables = _existing(annotations, "Correct `annotations`.") if annotations else []
     sources, manifest = _read(places, tables, label_column, group_column, channel, all_heard)
+    clocks = clocks_of(manifest.entries, use_names=bool(sources))
+    manifest = with_sites_and_days(manifest, sources, clocks)
     if pattern:
         manifest = groups.grouped_by(manifest, pattern)
     elif not any(entry.vessel for entry in manifest.entries):
-        manifest = with_groups(manifest, sources, group_column)
+        manifest = with_groups(manifest, sources, clocks, group_column)
     manifest = with_parts(manifest, sources) if sources else manifest
     return replace(manifest, notes=tuple(dict.fromkeys([*manifest.notes, *groups.grouping_notes(manifest)])))
 

@@ -39,6 +39,8 @@ class Entry:
         split: Its part in the corpus's own split, if there is one: "train", "validation" or "test".
         events: For detection, what is marked in the file; `label` is then empty. None for a labelled clip.
         is_reviewed: Whether the time that no event covers is background, or was never looked at.
+        site: For detection, where it was recorded, if that is known.
+        day: For detection, the day on which it began, if that is known.
     """
 
     path: str
@@ -51,6 +53,8 @@ class Entry:
     split: str | None = None
     events: tuple[Event, ...] | None = None
     is_reviewed: bool = True
+    site: str | None = None
+    day: str | None = None
 
     @property
     def labels(self) -> tuple[str, ...]:
