@@ -10,6 +10,7 @@ from .audio.finding import without_copies as without_copies
 from .audio.reading import probe as probe
 from .audio.reading import read_audio as read_audio
 from .audio.reading import stream_channels as stream_channels
+from .audio.reading import stream_samples as stream_samples
 from .audio.recording import AudioInfo as AudioInfo
 from .audio.windows import stream_segments as stream_segments
 from .audio.windows import stream_windows as stream_windows

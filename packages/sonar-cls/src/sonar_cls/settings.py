@@ -1,15 +1,14 @@
 """Everything that decides a training run. Imports nothing heavy."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Literal, get_args
+from typing import Final, Literal, get_args
 
 from audiofeat import FeatureSettings
 from petl_methods import InputError, TuningError, parse
 from petl_methods.experiment.hardware import Hardware
 from petl_methods.experiment.settings import WithPresets, require_positive
 
+from sonar_cls.paths import one_or_several, paths_of
 from sonar_cls.presets import PRESETS
 
 AUDIOSET_BACKBONE = "MIT/ast-finetuned-audioset-10-10-0.4593"
@@ -17,10 +16,14 @@ SMALL_BACKBONE = "facebook/dinov2-small"
 # Its patches then do not overlap, which halves their number.
 SMALL_PATCH_STRIDE = 14
 AUDIO_BACKBONE = "openai/whisper-tiny"
+DETECTION_BACKBONE = f"{AUDIO_BACKBONE}:2"
 NO_BACKBONE = "none"
 AUTO = "auto"
 TOKEN = "token"
+CENTRES = "centres"
+RANKS: Final = "ranks"
 POOLINGS = ("mean", "deviation", "maximum")
+USUAL_POOLINGS = "mean+deviation"
 TUNING = "hpt-gated"
 FEATURE_NAMES = (
     "front_end",
@@ -35,7 +38,6 @@ FEATURE_NAMES = (
 # What decides which audio a run reads, with which labels and groups.
 DATA_NAMES = ("task", "subfolders", "group_by", "group_column", "annotations", "label_column", "all_heard")
 
-Paths = str | Path | Sequence[str | Path]
 Select = Literal["accuracy", "balanced_accuracy", "average_precision", "loss"]
 SplitBy = Literal["auto", "group", "vessel", "recording", "corpus"]
 
@@ -123,11 +125,12 @@ class TrainSettings(WithPresets):
         backbone: A hub name, a folder or an ONNX file. NAME:2 keeps its first two blocks, and "+" joins several.
             "auto" tries its own. Other methods take the AudioSet AST, or for detection Whisper-tiny.
         readout: "token" reads the last block's class token, and is the default where there is one. Any of mean,
-            deviation and maximum, joined by "+", pool the tokens of every block.
-        penalty: The ridge penalty of a pooled readout. By default cross-validation chooses it.
+            deviation and maximum, joined by "+", pool the tokens of every block. A detector's is "centres".
+        penalty: The ridge penalty. By default cross-validation chooses a pooled readout's, and a detector's is 4.
         refit: Fit a frozen, pooled readout to the validation part too. Its validation scores are then cross-validated.
         level: "ignore" makes a recorder's gain count for nothing, and is the default of pooled readouts and the linear
-            probe. "flatten" also removes each band's steady level. "keep" lets loudness count.
+            probe. "flatten" also removes each band's steady level. "keep" lets loudness count. For detection,
+            "ranks" gives every band one distribution, which travels best between sites.
         patch_stride: Bands and frames from one patch to the next. A larger stride is faster. By default the backbone's.
         epochs: A tuning takes at most this many. By default 200; 6 under "auto", and 10 for the simulated vessels.
         patience: Stop after this many epochs without a lower validation loss.
@@ -145,8 +148,8 @@ class TrainSettings(WithPresets):
             it was trained, and an image model has paper.
         sample_rate: Every file is resampled to this, in Hz. Under a pooled readout it is the playback speed, by
             default from the data: 2,000 is heard eight times as fast. Otherwise 16,000, and 32,000 for VTUAD.
-        segment_seconds: By default 5, less for short clips, and for detection a little more than an event.
-        hop_seconds: From one segment's start to the next. By default a whole segment, and for detection a quarter.
+        segment_seconds: By default 5, or less for short clips. A detector hears twice each class's usual length.
+        hop_seconds: From one segment's start to the next. By default a whole segment, and for detection a twelfth.
         channel: The channel to use, from 0. By default channels are averaged.
         bands: Mel bands.
         max_frequency: The highest that the run listens to, in Hz. By default the top of what the training files hold.
@@ -169,7 +172,7 @@ class TrainSettings(WithPresets):
     readout: str | None = None
     penalty: float | None = None
     refit: bool = False
-    level: Literal["keep", "ignore", "flatten"] | None = None
+    level: Literal["keep", "ignore", "flatten", "ranks"] | None = None
     patch_stride: int | None = None
     epochs: int | None = None
     patience: int = 20
@@ -216,9 +219,9 @@ class TrainSettings(WithPresets):
             object.__setattr__(self, "annotations", one_or_several(paths_of(self.annotations)))
         if self.readout is not None:
             names = [name.strip().lower() for name in self.readout.split("+")]
-            if names != [TOKEN] and not set(names) <= set(POOLINGS):
+            if names not in ([TOKEN], [CENTRES]) and not set(names) <= set(POOLINGS):
                 raise InputError(f'`readout` is "{self.readout}"; give token, or any of {"+".join(POOLINGS)}.')
-            object.__setattr__(self, "readout", "+".join(name for name in (TOKEN, *POOLINGS) if name in names))
+            object.__setattr__(self, "readout", "+".join(name for name in (TOKEN, CENTRES, *POOLINGS) if name in names))
 
 
 def _check_method(text: str) -> None:
@@ -233,22 +236,14 @@ def is_pooled(settings: TrainSettings) -> bool:
     return settings.readout not in (None, TOKEN)
 
 
+def window_level(settings: TrainSettings) -> Literal["keep", "ignore", "flatten"]:
+    """Of a pooled readout."""
+    assert settings.level != RANKS
+    return settings.level or "ignore"
+
+
 def joined_backbones(names: list[tuple[str, int | None]]) -> str:
     return "+".join(f"{source}:{blocks}" if blocks else source for source, blocks in names)
-
-
-def paths_of(given: Paths) -> list[Path]:
-    return [Path(each) for each in ([given] if isinstance(given, str | Path) else given)]
-
-
-def one_or_several(paths: Sequence[Path]) -> str | list[str]:
-    """As a config holds them."""
-    return str(paths[0]) if len(paths) == 1 else list(map(str, paths))
-
-
-def absolute(given: Paths) -> str | list[str]:
-    """So that the run can be used from any folder."""
-    return one_or_several([path.expanduser().resolve() for path in paths_of(given)])
 
 
 def feature_settings(resolved: TrainSettings) -> FeatureSettings:
@@ -257,12 +252,15 @@ def feature_settings(resolved: TrainSettings) -> FeatureSettings:
         # Each backbone has its own front end, so the band is cut in the samples. Kaldi's short window limits nothing.
         values["front_end"], rate = "kaldi", round(2 * values.pop("max_frequency", 0))
         values["source_rate"] = rate if 0 < rate < values["sample_rate"] else None
+    if resolved.readout == CENTRES:  # It is streamed whole, and these say only how much work that is.
+        values |= {"segment_seconds": 16000 / values["sample_rate"], "hop_seconds": None}
     return FeatureSettings(**values)
 
 
 def prediction_settings(resolved: TrainSettings, hop_seconds: float | None, channel: int | None) -> FeatureSettings:
     """Training's features, with prediction's own hop and, if one is given, its channel."""
     channel = resolved.channel if channel is None else channel
+    hop_seconds = None if resolved.readout == CENTRES else hop_seconds
     return replace(feature_settings(resolved), hop_seconds=hop_seconds, channel=channel)
 
 

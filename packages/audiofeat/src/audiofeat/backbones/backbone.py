@@ -84,6 +84,15 @@ class Backbone(nn.Module):
             tokens = self._run(step, tokens)
             yield tokens[:, self.special_tokens :]
 
+    def in_time(self, features: Tensor, samples: int) -> Tensor:
+        """(batch, steps, blocks * width) for waveforms of that length, with the mean over frequency at each step."""
+        tokens = torch.cat(list(self.blocks(features)), dim=2)
+        return tokens if (bands := self._token_bands(samples)) == 1 else tokens.unflatten(1, (bands, -1)).mean(dim=1)
+
+    def shares_front_end(self, other: "Backbone") -> bool:
+        """Whether `prepare` is known to give both the same features."""
+        return (recipe := self._front_end.recipe) is not None and recipe == other._front_end.recipe
+
     def forward(self, features: Tensor, *, patchout: float = 0.0, special_only: bool = False) -> Tensor:
         """Features -> the last block's tokens (batch, N, width), special ones first, before `final_norm`.
 
@@ -109,6 +118,9 @@ class Backbone(nn.Module):
     def _grid(self, samples: int) -> tuple[int, int]:
         """The audio's tokens along frequency and along time. They come frequency-major."""
         raise NotImplementedError
+
+    def _token_bands(self, samples: int) -> int:
+        return self._grid(samples)[0]
 
     def _stem_operations(self, samples: int) -> float:
         raise NotImplementedError

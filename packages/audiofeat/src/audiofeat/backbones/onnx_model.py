@@ -80,6 +80,9 @@ class OnnxBackbone(Backbone):
         self._batch = shape[0] if len(shape) > 1 else 1
         self._axes = [1 if size == 1 else -1 for size in shape[1:]]
 
+    def _token_bands(self, samples: int) -> int:
+        return 1
+
     def operations(self, samples: int) -> float:
         heard = math.ceil(samples / self._length) * self._length if self._length else samples
         return 2 * self._weights * _TOKENS_PER_SECOND * heard / self.sample_rate

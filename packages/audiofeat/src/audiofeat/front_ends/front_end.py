@@ -29,6 +29,7 @@ class FrontEnd(nn.Module):
     """Waveforms (batch, samples) -> features, in float32 even under autocast. It has no weights."""
 
     keeps_level = True
+    recipe: str | None = None
 
     def forward(self, waveforms: Tensor, level: Level = "keep") -> Tensor:
         raise NotImplementedError

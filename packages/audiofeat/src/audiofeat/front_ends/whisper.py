@@ -13,6 +13,7 @@ _RANGE_BELS = 8
 class WhisperFrontEnd(SpectralFrontEnd):
     def __init__(self, bands: int = 80) -> None:
         super().__init__(CentredSpectra(HOP, slaney_filters(bands, WINDOW, 16000, 0, 8000)))
+        self.recipe = f"whisper {bands}"
 
     def scaled(self, powers: Tensor) -> Tensor:
         bels = powers[..., :-1].clamp(min=1e-10).log10()

@@ -10,7 +10,8 @@ from petl_methods.experiment.study import folder_name
 
 from sonar_cls.cli.terminal import results_text
 from sonar_cls.models.runs import REPORT
-from sonar_cls.settings import Paths, TrainSettings, paths_of
+from sonar_cls.paths import Paths, paths_of
+from sonar_cls.settings import TrainSettings
 from sonar_cls.workflows.tasks import TASKS
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import audiofeat
 from petl_methods import InputError
 
-from sonar_cls.settings import Paths, paths_of
+from sonar_cls.paths import Paths, paths_of
 
 
 def find_files(paths: Paths) -> dict[Path, Path]:

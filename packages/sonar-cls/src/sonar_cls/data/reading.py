@@ -12,7 +12,8 @@ from sonar_cls.data.annotations.synthetic_calls import marked_if_synthetic
 from sonar_cls.data.corpora import read_corpus
 from sonar_cls.data.corpora.layout import left_out_notes
 from sonar_cls.data.corpora.manifest import Manifest
-from sonar_cls.settings import Paths, TrainSettings
+from sonar_cls.paths import Paths
+from sonar_cls.settings import TrainSettings
 
 
 def read_labelled(data: Paths, settings: TrainSettings) -> Manifest:

@@ -1,6 +1,7 @@
-"""A network as an ONNX graph from waveforms to probabilities."""
+"""A network as an ONNX graph of waveforms."""
 
 import logging
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,43 +17,26 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from onnxruntime.quantization import quantize_dynamic
 from petl_methods import InputError
-from torch import Tensor, nn
 
-from sonar_cls.exporting.fourier import FourierByProducts
-from sonar_cls.models.networks import Network
-from sonar_cls.training.objectives import Objective
+from sonar_cls.exporting.subjects import Subject
 
-INPUT, OUTPUTS = "waveforms", ["probabilities", "logits"]
 OPSET = 20
 # A tuning's narrow matrices would save nothing.
 _NARROWEST_QUANTISED = 32
+_EXACT = r"\b(head|narrowing)\."
 
 
-class _Whole(nn.Module):
-    def __init__(self, network: Network, objective: Objective) -> None:
-        super().__init__()
-        self.network, self.objective = network, objective
-
-    def forward(self, waveforms: Tensor) -> tuple[Tensor, Tensor]:
-        # Twice, since a float32 sum leaves a little of a large offset.
-        for _ in range(2):
-            waveforms = waveforms - waveforms.mean(dim=1, keepdim=True)
-        with FourierByProducts():
-            logits = self.network(self.network.prepare(waveforms))
-        return self.objective.probabilities(logits), logits
-
-
-def traced(network: Network, objective: Objective, samples: int) -> onnx.ModelProto:
-    """For any number of segments of this length. A tuning that can be merged into `network` is, for good."""
+def traced(subject: Subject) -> onnx.ModelProto:
+    """A tuning that can be merged into its network is, for good."""
     with suppress(petl.TuningError):
-        petl.merge(network)
+        petl.merge(subject.network)
     with torch.no_grad(), _quietly():
         program = torch.onnx.export(
-            _Whole(network, objective).eval(),
-            (torch.zeros(2, samples),),
-            input_names=[INPUT],
-            output_names=OUTPUTS,
-            dynamic_shapes=({0: "batch"},),
+            subject.module.eval(),
+            (torch.zeros(*[2] * subject.is_batched, subject.shape.segment_samples),),
+            input_names=subject.names[:1],
+            output_names=subject.names[1:],
+            dynamic_shapes=({0: "batch"},) if subject.is_batched else None,
             opset_version=OPSET,
             optimize=False,
             verbose=False,
@@ -76,7 +60,7 @@ def in_int8(model: onnx.ModelProto, scratch: Path) -> Iterator[tuple[str, onnx.M
     matrices = {
         weight.name
         for weight in model.graph.initializer
-        if len(weight.dims) == 2 and min(weight.dims) >= _NARROWEST_QUANTISED and ".head." not in weight.name
+        if len(weight.dims) == 2 and min(weight.dims) >= _NARROWEST_QUANTISED and not re.search(_EXACT, weight.name)
     }
     products = {
         node.name: node.input[1] for node in model.graph.node if node.op_type == "MatMul" and node.input[1] in matrices

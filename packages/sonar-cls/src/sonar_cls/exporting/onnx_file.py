@@ -2,7 +2,7 @@
 
 import json
 import logging
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,27 +14,21 @@ import onnx
 import onnxruntime
 import torch
 from petl_methods import InputError
-from petl_methods.experiment.files import RunFolder
-from petl_methods.experiment.hardware import Hardware
 
-from sonar_cls.exporting.graph import INPUT, in_int8, traced
+from sonar_cls.exporting.graph import in_int8, traced
+from sonar_cls.exporting.subjects import Run, subject_of
 from sonar_cls.exporting.trial_audio import SYNTHETIC, Reader, trial_segments
-from sonar_cls.models.decisions import Decisions
 from sonar_cls.models.model import Model
-from sonar_cls.models.runs import DECISIONS
-from sonar_cls.settings import feature_settings
-from sonar_cls.training.objectives import Objective
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
 # Probabilities near 0 or 1 would hide a fault that the logits show.
 _MOST_IN_PROBABILITY, _MOST_IN_LOGIT = 1e-3, 0.05
 # A logit that moves by 0.4 moves a probability by up to 0.1.
 _INT8_DECISIONS, _INT8_PROBABILITY, _INT8_LOGIT = 0.01, 0.1, 0.4
 # Protocol buffers end at 2 GiB.
 _MOST_BYTES = 2**31 - 2**26
-_CHECKED_SEGMENTS, _INT8_SEGMENTS, _BATCH = 16, 256, 16
+_CHECKED_SEGMENTS, _INT8_SEGMENTS = 16, 256
 _MOST_TRIAL_SAMPLES = 2**23
 
 
@@ -47,30 +41,26 @@ class Changes:
     decisions: int
 
 
-def checked_file(
-    run: RunFolder, read: Reader, objective: Objective, backbone: str | None, int8: bool
-) -> tuple[bytes, str, str, Changes]:
+def checked_file(model: Model, read: Reader, int8: bool) -> tuple[bytes, str, str, Changes]:
     """The content, its precision, the audio that it was tried on in words, and the changes on that audio."""
-    model = Model(run.path, None, backbone, Hardware(accelerator="cpu", precision="fp32"))
     _require_exportable(model)
-    about, network = _metadata(model), model.network.eval()
-    count = min(_INT8_SEGMENTS if int8 else _CHECKED_SEGMENTS, max(4, _MOST_TRIAL_SAMPLES // about["samples"]))
-    segments, audio = trial_segments(run, read, model.settings, count)
-    with torch.no_grad():
-        logits = torch.cat([network(network.prepare(batch)) for batch in torch.from_numpy(segments).split(_BATCH)])
-    expected = objective.probabilities(logits).numpy()
+    subject, run = subject_of(model), model.folder
+    about, most = subject.about, (_INT8_SEGMENTS if int8 else _CHECKED_SEGMENTS) // subject.moments
+    count = max(4, min(most, _MOST_TRIAL_SAMPLES // about["samples"]))
+    segments, audio = trial_segments(run, read, model.settings, subject.shape, count)
+    logits = subject.logits(subject.run, segments)
+    likeliest = np.argsort(-logits.max(axis=2), axis=1)[:, : subject.moments, None]
 
     def tried(graph: onnx.ModelProto, precision: str, rows: slice = slice(None)) -> tuple[bytes, Changes]:
         content = _content(graph, about | {"precision": precision})
-        found, found_logits = _scores(content, segments[rows])
-        ours, theirs = (_decisions(each, about["thresholds"]) for each in (found, expected[rows]))
-        in_logit = float(np.abs(found_logits - logits[rows].numpy()).max())
-        return content, Changes(
-            np.abs(found - expected[rows]).max(axis=1), in_logit, int((ours != theirs).any(axis=1).sum())
-        )
+        both = subject.logits(_session(content, subject.names[0]), segments[rows]), logits[rows]
+        ours, theirs = (np.concatenate(np.take_along_axis(each, likeliest[rows], 1)) for each in both)
+        (found, decided), (expected, meant) = (_decisions(each, about["thresholds"]) for each in (ours, theirs))
+        in_logit, changed = float(np.abs(ours - theirs).max()), int((decided != meant).any(axis=1).sum())
+        return content, Changes(np.abs(found - expected).max(axis=1), in_logit, changed)
 
     try:
-        graph = traced(network, objective, about["samples"])
+        graph = traced(subject)
     except torch.onnx.OnnxExporterError as error:
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise InputError(f"{run.path} has a step that ONNX cannot express: {cause}") from error
@@ -115,52 +105,21 @@ def _too_much_for_int8(changes: Changes, is_synthetic: bool) -> str:
     return ""
 
 
-def _metadata(model: Model) -> dict[str, Any]:
-    shape = feature_settings(model.settings)
-    return {
-        "format_version": FORMAT_VERSION,
-        "task": model.settings.task,
-        "classes": model.classes,
-        "sample_rate": shape.sample_rate,
-        "source_rate": shape.source_rate,
-        "samples": shape.segment_samples,
-        "window_seconds": shape.segment_samples / shape.sample_rate,
-        "channel": shape.channel,
-        "fill": shape.fill,
-    } | _DECODING[model.settings.task](model, shape)
-
-
-def _segment_by_segment(model: Model, shape: audiofeat.FeatureSettings) -> dict[str, Any]:
-    return {"hop_seconds": shape.segment_samples / shape.sample_rate, "thresholds": None, "events": None}
-
-
-def _by_peaks(model: Model, shape: audiofeat.FeatureSettings) -> dict[str, Any]:
-    decisions = Decisions.load(model.folder.path / DECISIONS)
-    return {
-        "hop_seconds": shape.hop_samples / shape.sample_rate,
-        "thresholds": [decisions.thresholds[name] for name in model.classes],
-        "events": [asdict(decisions.shapes[name]) for name in model.classes],
-    }
-
-
-_DECODING = {"classify": _segment_by_segment, "detect": _by_peaks}
-
-
 def _content(graph: onnx.ModelProto, metadata: dict[str, Any]) -> bytes:
     graph.producer_name, graph.producer_version = "sonar-cls", version("sonar-cls")
     onnx.helper.set_model_props(graph, {key: json.dumps(value) for key, value in metadata.items()})
     return graph.SerializeToString()
 
 
-def _scores(content: bytes, segments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Probabilities and logits. The first batch is of one segment, since a traced graph can go wrong there alone."""
+def _session(content: bytes, name: str) -> Run:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
     session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
-    batches = np.split(segments, range(1, len(segments), _BATCH))
-    probabilities, logits = zip(*(session.run(None, {INPUT: batch}) for batch in batches), strict=True)
-    return np.concatenate(probabilities), np.concatenate(logits)
+    return lambda samples: session.run(None, {name: samples})
 
 
-def _decisions(probabilities: np.ndarray, thresholds: list[float] | None) -> np.ndarray:
-    return probabilities.argmax(axis=1, keepdims=True) if thresholds is None else probabilities >= thresholds
+def _decisions(logits: np.ndarray, thresholds: list[float] | None) -> tuple[np.ndarray, np.ndarray]:
+    """The probabilities, and a classifier's likeliest class or the side of a detector's thresholds."""
+    if thresholds is None:
+        return torch.from_numpy(logits).softmax(dim=1).numpy(), logits.argmax(axis=1, keepdims=True)
+    return (probabilities := torch.from_numpy(logits).sigmoid().numpy()), probabilities >= thresholds

@@ -12,7 +12,8 @@ from petl_methods.experiment.files import RunFolder, read_table
 
 from sonar_cls.data.corpora.manifest import MAX_ENTRIES, Entry, Manifest
 from sonar_cls.models.runs import SPLIT
-from sonar_cls.settings import Paths, TrainSettings, feature_settings
+from sonar_cls.paths import Paths
+from sonar_cls.settings import TrainSettings
 
 logger = logging.getLogger(__name__)
 _Item = TypeVar("_Item")
@@ -22,9 +23,10 @@ Reader = Callable[[Paths, TrainSettings], Manifest]
 SYNTHETIC = "synthetic sweeps in noise, since the run's audio is not there"
 
 
-def trial_segments(run: RunFolder, read: Reader, settings: TrainSettings, count: int) -> tuple[np.ndarray, str]:
+def trial_segments(
+    run: RunFolder, read: Reader, settings: TrainSettings, shape: audiofeat.FeatureSettings, count: int
+) -> tuple[np.ndarray, str]:
     """Up to (count, samples), and what they are, in words. Test audio plays no part."""
-    shape = feature_settings(settings)
     try:
         part, entries = _entries(run, read, settings)
     except (InputError, audiofeat.AudioError, OSError) as error:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from petl_methods.experiment.hardware import Hardware
 
-from sonar_cls.models.model import Model, TimedEmbeddings
+from sonar_cls.models.model import TimedEmbeddings, WindowModel
 from sonar_cls.models.sounds import Audio, Sound
 from sonar_cls.models.timeline import Timeline, timeline_of
 from sonar_cls.settings import TrainSettings, prediction_settings
@@ -24,7 +24,7 @@ class Classifier:
     """
 
     def __init__(self, run: str | Path, *, backbone: str | None = None, hardware: Hardware | None = None) -> None:
-        self._model = Model(run, "classify", backbone, hardware)
+        self._model = WindowModel(run, "classify", backbone, hardware)
         self._model.load()
         self.classes: tuple[str, ...] = self._model.classes
         self.settings: TrainSettings = self._model.settings

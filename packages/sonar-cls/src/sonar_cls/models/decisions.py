@@ -7,10 +7,8 @@ from pathlib import Path
 
 import numpy as np
 from petl_methods import InputError
-from petl_methods.experiment.files import write_json
 
 from sonar_cls.data.corpora.event import Event
-from sonar_cls.models.migrations import migrated_decisions
 from sonar_cls.models.peaks import LOWEST_SCORE, EventShape, find_events
 
 FORMAT_VERSION = 2
@@ -19,11 +17,11 @@ ALARMS_KEPT = 5000
 
 @dataclass(frozen=True)
 class Decisions:
-    """From window logits to events, and the thresholds that validation supports.
+    """What events are like, and the thresholds that validation supports.
 
     Attributes:
-        window: A window's seconds.
-        hop: Seconds from one to the next.
+        window: The seconds of a window or, under a head of centres, of the briefest class's usual event.
+        hop: Seconds from one window to the next: about how exactly an event is placed.
         shapes: By class, in the order of the logits.
         thresholds: By class, those of the best F1 in validation.
         false_alarms: By class, the scores of validation's strongest false alarms, highest first.
@@ -60,10 +58,14 @@ class Decisions:
         return thresholds
 
     def save(self, path: Path) -> None:
+        from petl_methods.experiment.files import write_json  # An exported runner holds this module, but not that.
+
         write_json(path, {"format_version": FORMAT_VERSION} | asdict(self))
 
     @classmethod
     def load(cls, path: Path) -> "Decisions":
+        from sonar_cls.models.migrations import migrated_decisions
+
         try:
             stored = json.loads(path.read_bytes())
             if (version := stored.pop("format_version")) <= FORMAT_VERSION:

@@ -7,6 +7,7 @@ from pathlib import Path
 from petl_methods.experiment.hardware import Hardware
 
 from sonar_cls.data.corpora.event import Event
+from sonar_cls.models.centres.model import model_of
 from sonar_cls.models.decisions import Decisions
 from sonar_cls.models.event_decoder import (
     classes_out_of_band,
@@ -15,7 +16,7 @@ from sonar_cls.models.event_decoder import (
     threshold_caveats,
     thresholds_of,
 )
-from sonar_cls.models.model import Model, TimedEmbeddings
+from sonar_cls.models.model import TimedEmbeddings
 from sonar_cls.models.runs import DECISIONS
 from sonar_cls.models.sounds import Audio, Sound
 from sonar_cls.settings import TrainSettings, prediction_settings
@@ -37,7 +38,7 @@ class Detector:
     """
 
     def __init__(self, run: str | Path, *, backbone: str | None = None, hardware: Hardware | None = None) -> None:
-        self._model = Model(run, "detect", backbone, hardware)
+        self._model = model_of(run, "detect", backbone, hardware)
         self._decisions = Decisions.load(self._model.folder.path / DECISIONS)
         self._model.load()
         self.classes: tuple[str, ...] = self._model.classes
@@ -73,7 +74,7 @@ class Detector:
         return [replace(event, path=sound.path) for event in events_of(self._decisions, scores, thresholds)]
 
     def embed(self, path: Audio, *, sample_rate: int | None = None, channel: int | None = None) -> TimedEmbeddings:
-        """What the readout is given for each window. The arguments are those of `detect`."""
+        """What the head is given: a token for each step in time. The arguments are those of `detect`."""
         return self._model.embed(self._sound(path, sample_rate, channel))
 
     def _sound(self, audio: Audio, sample_rate: int | None, channel: int | None) -> Sound:

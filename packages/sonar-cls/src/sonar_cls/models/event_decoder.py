@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Mapping
+from itertools import compress
 
 import numpy as np
 from petl_methods import InputError
 
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.models.decisions import Decisions
-from sonar_cls.models.peaks import LOWEST_SCORE
-from sonar_cls.models.window_scores import WindowScores
+from sonar_cls.models.peaks import LOWEST_SCORE, EventShape
+from sonar_cls.models.window_scores import Peaks, Scores, WindowScores
 from sonar_cls.spans import covered, runs
 from sonar_cls.wording import some
 
@@ -35,21 +36,39 @@ def thresholds_of(
     return decisions.thresholds_for(false_alarms_per_hour)
 
 
-def events_of(decisions: Decisions, scores: WindowScores, thresholds: Mapping[str, float] | None = None) -> list[Event]:
+def events_of(decisions: Decisions, scores: Scores, thresholds: Mapping[str, float] | None = None) -> list[Event]:
     """Without thresholds, every peak. None lies where there is no signal, or above what the recording can hold."""
+    if isinstance(scores, WindowScores):
+        events = _in_windows(decisions, scores)
+    else:
+        assert isinstance(scores, Peaks)
+        least = np.array([thresholds[label] if thresholds else 0 for label in decisions.shapes])
+        events = measured_events(decisions.shapes, scores.peaks[scores.peaks["score"] >= least[scores.peaks["label"]]])
+    return [
+        event
+        for event in events
+        if (decisions.shapes[event.label].low or 0.0) < scores.sample_rate / 2
+        and (thresholds is None or (event.score or 0.0) >= thresholds[event.label])
+    ]
+
+
+def measured_events(shapes: Mapping[str, EventShape], peaks: np.ndarray) -> list[Event]:
+    """Of `PEAK`s. One whose band does not stand out gets its class's."""
+    classes, events = list(shapes.items()), []
+    for start, end, score, index, low, high, level, *_ in peaks.tolist():
+        label, shape = classes[index]
+        band = (shape.low, shape.high) if math.isnan(low) else (round(low, 1), round(high, 1))
+        events.append(Event(start, end, label, *band, score, level=None if math.isnan(level) else round(level, 1) + 0))
+    return events
+
+
+def _in_windows(decisions: Decisions, scores: WindowScores) -> list[Event]:
     starts, events = scores.starts, []
     for first, last in runs(scores.has_signal):
         end = scores.seconds if last == len(starts) else float(starts[last - 1]) + scores.window
         events += decisions.events(scores.logits[first:last], starts[first:last], end)
     begins, ends = np.array([(event.start, event.end) for event in events]).reshape(-1, 2).T
-    has_signal = covered(scores.dead, begins, ends) < ends - begins - 1e-6
-    return [
-        event
-        for event, is_live in zip(events, has_signal, strict=True)
-        if is_live
-        and (event.low or 0.0) < scores.sample_rate / 2
-        and (thresholds is None or (event.score or 0.0) >= thresholds[event.label])
-    ]
+    return list(compress(events, covered(scores.dead, begins, ends) < ends - begins - 1e-6))
 
 
 def classes_out_of_band(decisions: Decisions, top: float, sample_rate: int) -> list[str]:

@@ -1,10 +1,10 @@
 """A finished run as an embedder and a head. Its weights, and torch, are loaded only when it first hears something."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import audiofeat
 import numpy as np
@@ -15,14 +15,17 @@ from sonar_cls.models.migrations import migrated_metrics
 from sonar_cls.models.runs import WEIGHTS, run_folder, trained_settings
 from sonar_cls.models.silence import Silence
 from sonar_cls.models.sounds import Sound
-from sonar_cls.models.window_scores import WindowScores
-from sonar_cls.settings import feature_settings, joined_backbones
+from sonar_cls.models.window_scores import Scores, WindowScores
+from sonar_cls.settings import TrainSettings, feature_settings, joined_backbones
 
 if TYPE_CHECKING:
-    from torch import Tensor
+    from petl_methods.experiment.training import Placement
+    from torch import Tensor, nn
 
-    from sonar_cls.models.embedders import Embedder, WindowEmbedder
+    from sonar_cls.models.embedders import WindowEmbedder
     from sonar_cls.models.networks import Network
+
+_Network = TypeVar("_Network", bound="nn.Module")
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         """For a worker, which may have started in another folder."""
-        state = {name: value for name, value in vars(self).items() if name != "embedder"}
+        state = {name: value for name, value in vars(self).items() if name not in ("embedder", "head")}
         return state | {"folder": run_folder(self.folder.path.absolute())}
 
     def recipe(self, shape: audiofeat.FeatureSettings) -> dict[str, Any]:
@@ -66,45 +69,42 @@ class Model:
         rounding = {"precision": "bf16"} if self.hardware.precision == "bf16" else {}
         return recipe | {"window": shape.segment_samples, "hop": shape.hop_samples} | rounding
 
-    @cached_property
-    def embedder(self) -> "WindowEmbedder":
+    @property
+    def embedder(self) -> Any:
+        raise NotImplementedError
+
+    @property
+    def network(self) -> "nn.Module":
+        raise NotImplementedError
+
+    def plan(self, clips: Sequence[audiofeat.Clip], shape: audiofeat.FeatureSettings, parent: Path | None) -> None:
+        """As in `Scorer`."""
+
+    def load(self, sound: Sound | None = None) -> None:
+        _ = self.embedder
+
+    def scores(self, sound: Sound) -> Scores:
+        raise NotImplementedError
+
+    def embed(self, sound: Sound) -> TimedEmbeddings:
+        raise NotImplementedError
+
+    def _built(
+        self, build: "Callable[[list[audiofeat.Backbone], TrainSettings], _Network]"
+    ) -> "tuple[_Network, Placement]":
+        """With the run's weights."""
         import petl_methods as petl
         import torch
         from petl_methods.experiment.training import Placement
 
-        from sonar_cls.models.embedders import WindowEmbedder
-        from sonar_cls.models.networks import batch_size, build_network, load_backbones
+        from sonar_cls.models.networks import load_backbones
 
         placement, settings = Placement.of(self.hardware), replace(self.settings, hardware=Hardware())
         backbones = load_backbones(self._backbones_now(), settings.patch_stride)
         with torch.random.fork_rng(devices=[]):
-            network = build_network(backbones, len(self.classes), settings)
+            network = build(backbones, settings)
         petl.load(network, self.folder.path / WEIGHTS)
-        network.skip_unused_tokens()
-        return WindowEmbedder(network, placement, batch_size(placement, feature_settings(settings)), self.silence)
-
-    @property
-    def network(self) -> "Network":
-        return self.embedder.network
-
-    def load(self) -> "Embedder":
-        return self.embedder
-
-    def scores(self, sound: Sound) -> WindowScores:
-        return self._through(sound, self.network.head)
-
-    def embed(self, sound: Sound) -> TimedEmbeddings:
-        rows = self._through(sound, lambda vectors: vectors)
-        return TimedEmbeddings(rows.starts, np.minimum(rows.starts + rows.window, rows.seconds), rows.logits)
-
-    def _through(self, sound: Sound, head: "Callable[[Tensor], Tensor]") -> WindowScores:
-        # One growing block: small arrays kept between large ones fragment the heap, which then grows with the file.
-        block, first, width = bytearray(), None, 0
-        for rows in self.load().rows(sound):
-            outputs = head(rows.vectors).float().cpu().numpy()
-            block += outputs.tobytes()
-            first, width = float(rows.starts[0]) if first is None else first, outputs.shape[1]
-        return WindowScores.of(sound, first or 0.0, np.frombuffer(block, np.float32).reshape(-1, width))
+        return network, placement
 
     def _backbones_now(self) -> str:
         """Backbones that have moved are cut as they were in training."""
@@ -120,3 +120,36 @@ class Model:
         if len(now := audiofeat.backbone_names(self._moved)) != len(names):
             raise InputError(f'{run} was trained on {trained}. Give as many backbones, in that order, joined by "+".')
         return joined_backbones([(source, blocks) for (source, _), (_, blocks) in zip(now, names, strict=True)])
+
+
+class WindowModel(Model):
+    """A network that scores one window at a time: any classifier, and a detector with a pooled readout."""
+
+    @cached_property
+    def embedder(self) -> "WindowEmbedder":
+        from sonar_cls.models.embedders import WindowEmbedder
+        from sonar_cls.models.networks import batch_size, build_network
+
+        network, placement = self._built(lambda each, settings: build_network(each, len(self.classes), settings))
+        network.skip_unused_tokens()
+        return WindowEmbedder(network, placement, batch_size(placement, feature_settings(self.settings)), self.silence)
+
+    @property
+    def network(self) -> "Network":
+        return self.embedder.network
+
+    def scores(self, sound: Sound) -> WindowScores:
+        return self._through(sound, self.network.head)
+
+    def embed(self, sound: Sound) -> TimedEmbeddings:
+        rows = self._through(sound, lambda vectors: vectors)
+        return TimedEmbeddings(rows.starts, np.minimum(rows.starts + rows.window, rows.seconds), rows.logits)
+
+    def _through(self, sound: Sound, head: "Callable[[Tensor], Tensor]") -> WindowScores:
+        # One growing block: small arrays kept between large ones fragment the heap, which then grows with the file.
+        block, first, width = bytearray(), None, 0
+        for rows in self.embedder.rows(sound):
+            outputs = head(rows.vectors).float().cpu().numpy()
+            block += outputs.tobytes()
+            first, width = float(rows.starts[0]) if first is None else first, outputs.shape[1]
+        return WindowScores.of(sound, first or 0.0, np.frombuffer(block, np.float32).reshape(-1, width))

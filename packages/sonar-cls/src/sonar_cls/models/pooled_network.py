@@ -8,7 +8,7 @@ from petl_methods.readouts import Head, pooled
 from torch import Tensor, nn
 
 from sonar_cls.models.augment import masked
-from sonar_cls.settings import TrainSettings
+from sonar_cls.settings import TrainSettings, window_level
 
 
 class PooledNetwork(nn.Module):
@@ -24,7 +24,7 @@ class PooledNetwork(nn.Module):
         for each in backbones:
             each.final_norm = nn.Identity()  # Unused weights would stall a distributed backward pass.
             each.gradient_checkpointing = settings.hardware.gradient_checkpointing
-        self.poolings, self.level = str(settings.readout).split("+"), settings.level or "ignore"
+        self.poolings, self.level = str(settings.readout).split("+"), window_level(settings)
         self.features = len(self.poolings) * sum(each.width * len(each.layers) for each in backbones)
         self.head = Head(self.features, classes)
         self.augment = settings.augment

@@ -10,12 +10,14 @@ from petl_methods.experiment.hardware import Hardware
 from petl_methods.experiment.settings import build_settings, flatten
 
 from sonar_cls.models.migrations import migrated_config, migrated_request
-from sonar_cls.settings import Paths, TrainSettings, absolute
+from sonar_cls.paths import Paths, absolute
+from sonar_cls.settings import TrainSettings
 
 WEIGHTS = "weights"
 REPORT = "report.html"
 SPLIT = "split.csv"
 DECISIONS = "detector.json"
+HEAD = "head.safetensors"
 CHOICE = "choice.json"
 PREDICTIONS = "test_predictions.npz"
 _OTHER_TASK = {

@@ -45,6 +45,20 @@ class Sound:
     def path(self) -> str | None:
         return self.source.path if isinstance(self.source, audiofeat.Clip) else None
 
+    @property
+    def start(self) -> float:
+        """Where it begins in its file, in seconds."""
+        return self.source.start if isinstance(self.source, audiofeat.Clip) else 0.0
+
+    def samples(self) -> Iterator[np.ndarray]:
+        """All of them, in consecutive pieces."""
+        if not isinstance(clip := self.source, audiofeat.Clip):
+            yield clip
+            return
+        shape = self.shape
+        yield from audiofeat.stream_samples(clip, shape.sample_rate, shape.channel, shape.source_rate, self.dead)
+        self.info = audiofeat.probe(clip.path, timed=True)
+
     def windows(self, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Up to `count` windows at a time: their starts in seconds, and the samples that they span."""
         shape = self.shape

@@ -13,7 +13,7 @@ from torch import Tensor
 from sonar_cls.models.networks import Network, batch_size
 from sonar_cls.models.pooled_network import PooledNetwork
 from sonar_cls.models.token_network import TokenNetwork
-from sonar_cls.settings import POOLINGS, TrainSettings, feature_settings
+from sonar_cls.settings import POOLINGS, TrainSettings, feature_settings, window_level
 
 Stored = audiofeat.Features | audiofeat.Vectors
 _ROWS_AT_ONCE = 1024
@@ -47,7 +47,7 @@ class Store:
 
     def pooled_embeddings(self, backbone: audiofeat.Backbone) -> Stored:
         """(segments, blocks * POOLINGS * width) of a frozen backbone."""
-        level = self.settings.level or "ignore"
+        level = window_level(self.settings)
 
         def compute(waveforms: Tensor) -> Tensor:
             return pooled(backbone.blocks(backbone.prepare(waveforms, level=level)), POOLINGS)

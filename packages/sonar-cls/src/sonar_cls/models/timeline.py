@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from sonar_cls.data.corpora.event import Event
-from sonar_cls.models.window_scores import WindowScores
+from sonar_cls.models.window_scores import Scores, WindowScores
 
 NO_SIGNAL = "no signal"
 
@@ -59,7 +59,8 @@ class Timeline:
         return ~np.isnan(self.probabilities[:, 0])
 
 
-def timeline_of(path: Path, classes: tuple[str, ...], scores: WindowScores) -> Timeline:
+def timeline_of(path: Path, classes: tuple[str, ...], scores: Scores) -> Timeline:
+    assert isinstance(scores, WindowScores)
     powers = np.exp(scores.logits.astype(np.float64) - scores.logits.max(axis=1, keepdims=True))
     ends = np.minimum(scores.starts + scores.window, scores.seconds)
     return Timeline(path, classes, scores.starts, ends, powers / powers.sum(axis=1, keepdims=True))

@@ -57,7 +57,7 @@ def _detector_sections(folder: Path, manifest: Manifest, settings: TrainSettings
             {part: metrics[part] for part in ("validation", "test") if metrics[part]}
         ),
         "confusion": None,
-        "trial_unit": "window",
+        "trial_unit": "second",
     }
 
 

@@ -225,6 +225,12 @@ def ranked(matches: Sequence[Match]) -> tuple[np.ndarray, np.ndarray, np.ndarray
     return -scores, hits, alarms, sum(each.outcome in ("hit", "missed") for each in matches)
 
 
+def average_precision(matches: Sequence[Match]) -> float:
+    """Of one class; 0 if it has no events."""
+    _, hits, alarms, events = ranked(matches)
+    return float((np.diff(hits, prepend=0) * hits / (hits + alarms)).sum() / max(events, 1))
+
+
 def _curve(matches: Sequence[Match]) -> list[list[float]]:
     """Threshold, recall and precision, at up to 100 of the hits."""
     scores, hits, alarms, events = ranked(matches)

@@ -1,7 +1,7 @@
 """What a survey knows of one recording."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -9,10 +9,12 @@ import numpy as np
 
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.models.decisions import Decisions
+from sonar_cls.models.event_decoder import classes_out_of_band, events_of, measured_events, out_of_band_note
+from sonar_cls.models.window_scores import PEAK, Scores
 
 EPOCH = datetime(1970, 1, 1)
 # A long survey has millions of events, which as objects would take ten times the memory.
-_PACKED = np.dtype([("start", "f8"), ("end", "f8"), ("score", "f8"), ("label", "i4"), ("is_repeat", "?")])
+_PACKED = np.dtype([*PEAK.descr, ("is_repeat", "?")])
 
 
 @dataclass
@@ -26,8 +28,8 @@ class Findings:
         seconds: Its length, or 0 if it cannot be read.
         live: (n, 2) the stretches that had a signal, and so were searched.
         out_of_band: The classes that it is too slow to hold, as indices.
-        packed: Each event's start, end, score and label, which is an index into the classes. One that goes on into
-            the next file ends past this one's end, and is a repeat there.
+        packed: Each event, as `PEAK` has it. One that goes on into the next file ends past this one's end, and is a
+            repeat there.
         notes: Sentences on what was repaired or is lacking.
         error: Why it could not be read, or its annotations could not be written.
     """
@@ -59,12 +61,24 @@ class Findings:
         """Its events, less those that an earlier file has."""
         return self.packed[~self.packed["is_repeat"]]
 
+    def decode(self, scores: Scores, decisions: Decisions, thresholds: Mapping[str, float], top: float) -> None:
+        """Takes what a model said of it. `top` is the highest frequency that the model hears."""
+        self.seconds, self.sample_rate, self.live = scores.seconds, scores.sample_rate, scores.live
+        self.keep(events_of(decisions, scores, thresholds), decisions)
+        self.notes += filter(None, [*scores.repairs, scores.silence_note])
+        if lost := classes_out_of_band(decisions, top, scores.sample_rate):
+            self.out_of_band = tuple(index for index, label in enumerate(decisions.shapes) if label in lost)
+            self.notes.append(out_of_band_note(lost, scores.sample_rate))
+
     def keep(self, events: Sequence[Event], decisions: Decisions) -> None:
         index = {label: place for place, label in enumerate(decisions.shapes)}
-        self.packed = np.array([(e.start, e.end, e.score, index[e.label], False) for e in events], _PACKED)
+        shapes = decisions.shapes
+        rows = []
+        for e in events:
+            band = (None, None) if (e.low, e.high) == (shapes[e.label].low, shapes[e.label].high) else (e.low, e.high)
+            rows.append((e.start, e.end, e.score, index[e.label], *band, e.level, False))
+        self.packed = np.array(rows, _PACKED)
 
     def events(self, packed: np.ndarray, decisions: Decisions) -> Iterator[Event]:
-        shapes, path = list(decisions.shapes.items()), str(self.path.absolute())
-        for start, end, score, index, _ in packed.tolist():
-            label, shape = shapes[index]
-            yield Event(start, end, label, shape.low, shape.high, score, path)
+        path = str(self.path.absolute())
+        return (replace(event, path=path) for event in measured_events(decisions.shapes, packed))

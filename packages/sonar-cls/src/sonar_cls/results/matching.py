@@ -2,15 +2,17 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 from petl_methods.experiment.files import write_table
 
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.data.corpora.manifest import Entry
+from sonar_cls.models.window_scores import Scores
 
 Outcome = Literal["hit", "false alarm", "ignored", "missed"]
 
@@ -45,6 +47,13 @@ class Match:
     stretch: Stretch
     event: Event
     outcome: Outcome
+
+
+def with_dead_time(entry: Entry, scores: Scores) -> Entry:
+    """Marked as unknown, so that it adds no hours in which a detector would seem to make no mistake."""
+    gaps = np.r_[0, scores.live.ravel(), scores.seconds].reshape(-1, 2).tolist()
+    dead = (Event(start, end, "", status="unknown") for start, end in gaps if end > start)
+    return replace(entry, events=(*(entry.events or ()), *dead))
 
 
 def score_of(detection: Event) -> float:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from petl_methods.experiment.reports import ReportTable
 
 from sonar_cls.models.decisions import Decisions
 from sonar_cls.results.findings import Findings
@@ -14,7 +13,7 @@ from sonar_cls.results.presence import by_recorder, presence_of
 from sonar_cls.results.repeats import mark_repeats
 from sonar_cls.wording import counted, duration, some
 
-EVENT_COLUMNS = ("path", "start", "end", "label", "score", "low_hz", "high_hz", "clock_time")
+EVENT_COLUMNS = ("path", "start", "end", "label", "score", "low_hz", "high_hz", "clock_time", "level_db")
 FILE_COLUMNS = ("path", "recorder", "clock_time", "recorded_hours", "events", "error", "notes")
 _CLASSES_SHOWN = 24
 
@@ -48,7 +47,7 @@ class Survey:
             for event in each.events(each.counted, self._decisions):
                 time = each.clock and (each.clock + timedelta(seconds=event.start)).isoformat(timespec="milliseconds")
                 cells = (event.path, event.start, event.end, event.label, event.score, event.low, event.high, time)
-                yield dict(zip(EVENT_COLUMNS, cells, strict=True))
+                yield dict(zip(EVENT_COLUMNS, (*cells, event.level), strict=True))
 
     @property
     def failures(self) -> dict[Path, str]:
@@ -72,6 +71,8 @@ class Survey:
 
     def as_text(self) -> str:
         """How many events each class has, how often they come, and when most of them did."""
+        from petl_methods.experiment.reports import ReportTable  # An exported runner does without it.
+
         searched = [each for each in self._recordings if each.hours]
         if not searched:
             return "No file could be searched."

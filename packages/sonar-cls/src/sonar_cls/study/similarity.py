@@ -10,10 +10,9 @@ from petl_methods.experiment.hardware import Hardware
 from torch import Tensor
 
 from sonar_cls.data.corpora.clips import clips_of
-from sonar_cls.models.model import Model
+from sonar_cls.models.model import WindowModel
 from sonar_cls.models.stored_rows import Store
 from sonar_cls.models.token_network import TokenNetwork
-from sonar_cls.settings import feature_settings
 from sonar_cls.workflows.tasks import TASKS
 
 SEGMENTS = 32
@@ -22,24 +21,27 @@ SEGMENTS = 32
 def similarities(reference: Path, runs: list[Path], hardware: Hardware) -> list[list[float]]:
     """For each run and block, the cosine of its MLP's output with the reference's, averaged over test segments."""
     hardware = replace(hardware, devices=1)
-    model = Model(reference, None, None, hardware)
+    model = WindowModel(reference, None, None, hardware)
     task = TASKS[model.settings.task]
     manifest, split = task.divide(task.read(model.folder.config()["data"], model.settings), model.settings.split)
-    clips, owners = clips_of(manifest.entries, feature_settings(model.settings))
-    inputs = Store(clips, model.settings, model.embedder.placement, progress=False).inputs(model.network)
-    tested = np.flatnonzero([split.parts[index] == "test" for index in owners[inputs.clip_index]])
+    inputs = Store(clips_of(manifest.entries), model.settings, model.embedder.placement, progress=False).inputs(
+        model.network
+    )
+    tested = np.flatnonzero([split.parts[index] == "test" for index in inputs.clip_index])
     features = inputs[np.random.default_rng(0).permutation(tested)[:SEGMENTS]]
     expected = _mlp_outputs(model, features)
     return [
         [
             F.cosine_similarity(ours, theirs).mean().item()
-            for ours, theirs in zip(_mlp_outputs(Model(run, None, None, hardware), features), expected, strict=True)
+            for ours, theirs in zip(
+                _mlp_outputs(WindowModel(run, None, None, hardware), features), expected, strict=True
+            )
         ]
         for run in runs
     ]
 
 
-def _mlp_outputs(model: Model, features: Tensor) -> list[Tensor]:
+def _mlp_outputs(model: WindowModel, features: Tensor) -> list[Tensor]:
     """(segments, tokens * width) for each block."""
     outputs: list[Tensor] = []
     network = model.network

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import audiofeat
 from tqdm import tqdm
 
-from sonar_cls.surveys.kept_scores import KeptScores, key_of
+from sonar_cls.models.kept import key_or_none
+from sonar_cls.surveys.kept_scores import KeptScores
 from sonar_cls.surveys.workers import Outcome, Scorer, outcomes
 from sonar_cls.wording import counted
 
@@ -44,17 +45,10 @@ class Job:
                     yield clip, scores
             if reused:
                 logger.info("Took the scores of %s from an earlier job.", counted(reused, "file"))
+            self.scorer.plan(list(keys), self.shape, kept.parent if kept else None)
             with closing(outcomes(self.scorer, self.shape, list(keys), self.scheduler)) as new:
                 for clip, outcome in new:
                     if kept and (key := keys[clip]) and not isinstance(outcome, str):
                         kept.put(key, outcome)
                     bar.update()
                     yield clip, outcome
-
-
-def key_or_none(clip: audiofeat.Clip) -> str | None:
-    """Reading the file will say why it cannot be opened."""
-    try:
-        return key_of(clip)
-    except OSError:
-        return None

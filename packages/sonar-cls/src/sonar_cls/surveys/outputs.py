@@ -15,9 +15,10 @@ import audiofeat
 from petl_methods import InputError
 from petl_methods.experiment.files import RunFolder, Written, claim
 
+from sonar_cls.models.kept import key_of, key_or_none
 from sonar_cls.surveys import migrations
-from sonar_cls.surveys.job import Job, key_or_none
-from sonar_cls.surveys.kept_scores import KeptScores, key_of
+from sonar_cls.surveys.job import Job
+from sonar_cls.surveys.kept_scores import KeptScores
 from sonar_cls.wording import counted, some
 
 logger = logging.getLogger(__name__)
@@ -77,7 +78,6 @@ class Outputs:
             )
             self._refuse_losses()
             kept = KeptScores(self._out.parent, self._recipe)
-            kept.announce()
             for clip, scores in () if self._overwrite else migrations.journalled_scores(self._out, run, job.shape):
                 kept.put(key_of(clip), scores)
             try:

@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, as_completed
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Protocol
 
 import audiofeat
@@ -18,12 +19,12 @@ from petl_methods import InputError
 from petl_methods.experiment.hardware import Hardware
 
 from sonar_cls.models.sounds import Sound
-from sonar_cls.models.window_scores import WindowScores
+from sonar_cls.models.window_scores import Scores
 
 logger = logging.getLogger(__name__)
 
 # A recording's scores, or why it has none.
-Outcome = WindowScores | str
+Outcome = Scores | str
 # About ten seconds' work for the smallest backbone. Less does not repay a process's start.
 _SAMPLES_PER_PROCESS = 20_000_000
 _BYTES_PER_PROCESS = 1.2e9
@@ -39,10 +40,13 @@ class Scorer(Protocol):
     def recipe(self, shape: audiofeat.FeatureSettings) -> dict[str, object]:
         """All that decides its scores, the audio aside."""
 
-    def load(self) -> object:
-        """Any number of calls load it once."""
+    def plan(self, clips: Sequence[audiofeat.Clip], shape: audiofeat.FeatureSettings, parent: Path | None) -> None:
+        """Told which clips are to come, and the folder of their survey, where it may keep what it computes."""
 
-    def scores(self, sound: Sound) -> WindowScores: ...
+    def load(self, sound: Sound | None = None) -> None:
+        """Whatever it needs for that sound, or for any. Any number of calls load it once."""
+
+    def scores(self, sound: Sound) -> Scores: ...
 
 
 def outcomes(
@@ -69,7 +73,7 @@ def _outcome(scorer: Scorer, shape: audiofeat.FeatureSettings, clip: audiofeat.C
         sound = Sound.of(clip, shape)
     except audiofeat.AudioError as error:
         return str(error)
-    scorer.load()
+    scorer.load(sound)
     try:
         return scorer.scores(sound)
     except audiofeat.AudioError as error:

@@ -19,19 +19,17 @@ _DEAD_SHARE = 0.999
 
 
 def dead_segments(segments: Segments, settings: TrainSettings) -> np.ndarray:
-    """(segments,) all false if the rest could not teach every class, as where silence is the only background."""
+    """(segments,) all false if the rest could not teach every class, as where silence is one of the classes."""
     is_dead = np.zeros(len(segments), bool)
     for index, rows in () if is_papers_recipe(settings) else segments.by_entry():
         entry, starts = segments.entries[index], segments.starts[rows]
-        if not entry.is_reviewed:  # Only its marked windows are used, and a person has heard those.
-            continue
         with suppress(OSError, audiofeat.AudioError):  # It is named where it is read for its sound.
             clip = audiofeat.Clip(entry.path, entry.start, entry.end)
             spans, last = _dead_time(clip, settings.channel, version_of(entry.path))
             if len(spans):
                 starts, ends = np.clip([starts, starts + segments.seconds], entry.start, last)
                 is_dead[rows] = covered(spans, starts, ends) >= _DEAD_SHARE * (ends - starts)
-    live = segments.targets[segments.is_usable & ~is_dead]
+    live = segments.targets[~is_dead]
     return is_dead & bool(((live == 1).any(dim=0) & (live == 0).any(dim=0)).all())
 
 

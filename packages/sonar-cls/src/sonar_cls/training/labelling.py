@@ -1,4 +1,4 @@
-"""Classifying or detecting as the shared training loop sees it: batches, a loss and validation."""
+"""Classifying as the shared training loop sees it: batches, a loss and validation."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -12,6 +12,7 @@ from torch import Tensor
 from sonar_cls.models.augment import mixed
 from sonar_cls.models.networks import Network, is_frozen
 from sonar_cls.settings import TrainSettings
+from sonar_cls.training.losses import accuracies, balancing_weights, losses
 from sonar_cls.training.segments import Segments
 
 _RESIDENT_SHARE = 0.25
@@ -23,7 +24,7 @@ class Inputs(Protocol):
 
 
 class Labelling:
-    """Trains on the usable segments of `rows["train"]` and validates on `rows["validation"]`.
+    """Trains on `rows["train"]` and validates on `rows["validation"]`.
 
     `inputs` holds each segment's input to the network or, if the network is frozen, to its head.
     """
@@ -32,16 +33,15 @@ class Labelling:
         self, model: Network, inputs: Inputs, segments: Segments, rows: dict[str, np.ndarray], settings: TrainSettings
     ) -> None:
         self.model, self.inputs, self.segments, self.rows = model, inputs, segments, rows
-        self.objective = segments.objective
-        self.training_rows = rows["train"][segments.is_usable[rows["train"]]]
+        self.training_rows = rows["train"]
         self.items = len(self.training_rows)
         self.placement = Placement.of(settings.hardware)
         self.mixup = settings.augment.mixup
         # Independent of the number of devices, so that every segment meets the same batch however the run is spread.
         self.evaluation_batch = max(1, int(settings.batch_size) // settings.hardware.accumulate)
-        balanced = self.objective.class_weights(segments.targets[self.training_rows])
+        balanced = balancing_weights(segments.targets[self.training_rows])
         self.class_weights = balanced if settings.class_weights else torch.ones_like(balanced)
-        self._weights = self.objective.weights(segments.targets, self.class_weights).double().numpy()
+        self._weights = (segments.targets @ self.class_weights).double().numpy()
         self.forward: Callable[[Tensor], Tensor] = model.head if is_frozen(settings) else model
 
     @cached_property
@@ -70,7 +70,7 @@ class Labelling:
 
     def loss(self, *batch: Tensor) -> Tensor:
         inputs, targets = mixed(*batch[1:]) if self.mixup else batch[1:]
-        return self.objective.losses(self.forward(inputs).float(), targets, batch[0]).sum()
+        return losses(self.forward(inputs).float(), targets, batch[0]).sum()
 
     def logits(self, part: str) -> Tensor:
         """(segments of the part, classes), the same on every process."""
@@ -84,12 +84,11 @@ class Labelling:
 
     def losses(self, logits: Tensor, rows: np.ndarray) -> Tensor:
         """(rows,) scaled so that their mean is the loss."""
-        losses = self.objective.losses(logits, self.segments.targets[rows], self.class_weights)
-        return losses / self._weights[rows].mean()
+        return losses(logits, self.segments.targets[rows], self.class_weights) / self._weights[rows].mean()
 
     def scores(self, logits: Tensor, rows: np.ndarray) -> dict[str, float]:
         loss = self.losses(logits, rows).mean().item()
-        return {"loss": loss} | self.objective.scores(logits, self.segments.targets[rows])
+        return {"loss": loss} | accuracies(logits, self.segments.targets[rows])
 
     def validate(self) -> dict[str, float]:
         return self.scores(self.logits("validation"), self.rows["validation"])

@@ -1,9 +1,7 @@
-"""Everything that comes before the first training step: the network, its inputs, its start and its recipe."""
+"""What comes before a classifier's first training step: the network, its inputs, its start and its recipe."""
 
 import logging
-from collections import Counter
 from dataclasses import dataclass, replace
-from functools import partial
 
 import audiofeat
 import numpy as np
@@ -30,14 +28,12 @@ from sonar_cls.settings import (
     is_pooled,
 )
 from sonar_cls.training.dead_segments import dead_segments
-from sonar_cls.training.folds import confined_classes, cross_validation, validation_fold
+from sonar_cls.training.folds import cross_validation, validation_fold
 from sonar_cls.training.labelling import Inputs, Labelling
-from sonar_cls.training.objectives import Objective
 from sonar_cls.training.readout_fit import fit_readout
 from sonar_cls.training.resolving import recipe_of, resolved, with_backbones
+from sonar_cls.training.scoring import RunScores, score_classifier
 from sonar_cls.training.segments import Segments
-from sonar_cls.training.thresholds import FEWEST_EVENTS
-from sonar_cls.training.unreviewed import unreviewed_embeddings
 from sonar_cls.wording import counted, some
 
 logger = logging.getLogger(__name__)
@@ -53,6 +49,7 @@ class Prepared:
 
     Attributes:
         held_out: If the model is already fitted and takes no steps, its logits for `labelling.rows["validation"]`.
+        holds_out: Whether it is to be trained in steps all the same.
         notes: Sentences about the model and the segments, for the results.
     """
 
@@ -60,14 +57,33 @@ class Prepared:
     labelling: Labelling
     recipe: Recipe
     held_out: Tensor | None
+    holds_out: bool
     notes: list[str]
+
+    @property
+    def model(self) -> Network:
+        return self.labelling.model
+
+    @property
+    def placement(self) -> Placement:
+        return self.labelling.placement
+
+    @property
+    def size(self) -> int:
+        return len(self.labelling.segments)
+
+    @property
+    def steps(self) -> tuple[Labelling, Recipe] | None:
+        return (self.labelling, self.recipe) if self.held_out is None or self.holds_out else None
+
+    def scored(self, split: Split) -> RunScores:
+        return score_classifier(self.labelling, self.held_out, split, self.settings)
 
 
 def prepare(
     manifest: Manifest,
     split: Split,
     settings: TrainSettings,
-    objective: Objective,
     progress: bool,
     *,
     is_trial: bool = False,
@@ -78,8 +94,8 @@ def prepare(
     With `holds_out`, even a frozen readout learns nothing from the validation rows, and is not cross-validated.
     """
     settings = replace(settings, refit=False) if holds_out else settings
-    settings, backbones, notes = with_backbones(settings, manifest, objective)
-    settings = resolved(settings, manifest, split, objective, backbones)
+    settings, backbones, notes = with_backbones(settings, manifest)
+    settings = resolved(settings, manifest, split, backbones)
     torch.manual_seed(settings.seed)
     network, shape = build_network(backbones, len(manifest.classes), settings), feature_settings(settings)
     with torch.no_grad(), torch.random.fork_rng(devices=[]):
@@ -91,31 +107,33 @@ def prepare(
         for note in notes:
             logger.warning("%s", note)
 
-    clips, owners = clips_of(manifest.entries, shape)
-    store = Store(clips, settings, Placement.of(settings.hardware), progress)
+    store = Store(clips_of(manifest.entries), settings, Placement.of(settings.hardware), progress)
     start = _pooled_start if isinstance(network, PooledNetwork) else _token_start
-    unread = Segments.none_yet(manifest.entries, split.groups, manifest.classes, objective)
-    begun = start(network, _Data(store, unread, owners, split, holds_out))  # type: ignore[arg-type]
-    recipe = recipe_of(settings, manifest, int(begun.segments.is_usable[begun.rows["train"]].sum()))
+    unread = Segments.none_yet(manifest.entries, split.groups, manifest.classes)
+    begun = start(network, _Data(store, unread, split, holds_out))  # type: ignore[arg-type]
+    recipe = recipe_of(settings, manifest, len(begun.rows["train"]))
     settings = replace(
         settings, batch_size=recipe.batch_size, learning_rate=recipe.learning_rate, penalty=begun.penalty
     )
     for note in () if is_trial else (*begun.segments.notes, *begun.notes):
         logger.info("%s", note)
+    if not is_trial:
+        logger.info("%s, on %s.", str(petl.summary(network)).partition("\n")[0], store.placement.describe())
     labelling = Labelling(network, begun.inputs, begun.segments, begun.rows, settings)
-    return Prepared(settings, labelling, recipe, begun.held_out, [*notes, *begun.segments.notes, *begun.notes])
+    return Prepared(
+        settings, labelling, recipe, begun.held_out, holds_out, [*notes, *begun.segments.notes, *begun.notes]
+    )
 
 
 @dataclass(frozen=True)
 class _Data:
     store: Store
     unread: Segments
-    owners: np.ndarray
     split: Split
     holds_out: bool
 
     def segments(self, stored: audiofeat.Features | audiofeat.Vectors) -> tuple[Segments, dict[str, np.ndarray]]:
-        segments = self.unread.as_stored(stored, self.owners, feature_settings(self.store.settings).segment_seconds)
+        segments = self.unread.as_stored(stored, feature_settings(self.store.settings).segment_seconds)
         if (is_dead := dead_segments(segments, self.store.settings)).any():
             names = some(dict.fromkeys(segments.entries[index].name for index in segments.entry_index[is_dead]))
             note = f"Left out {counted(int(is_dead.sum()), 'segment')} with no signal, in {names}."
@@ -155,18 +173,9 @@ def _hold_out_a_fold(segments: Segments, rows: dict[str, np.ndarray], seed: int)
         return ()
     learning = rows["train"]
     folds, unit = cross_validation(segments, learning, seed)
-    held = validation_fold(segments, learning, folds)
+    held = validation_fold(segments.targets[learning].numpy() > 0, folds)
     rows["train"], rows["validation"] = learning[~held], learning[held]
     return (f"Validation is one of {folds.max() + 1} folds of the {unit}.",)
-
-
-def _is_validated(segments: Segments, rows: np.ndarray) -> bool:
-    """Whether these rows are enough to validate on: for a threshold, that takes some events of every class."""
-    found = Counter(
-        label for index in np.unique(segments.entry_index[rows]) for label in segments.entries[index].labels
-    )
-    needed = 0 if segments.objective.is_exclusive else FEWEST_EVENTS
-    return len(rows) > 0 and all(found[label] >= needed for label in segments.classes)
 
 
 def _pooled_start(network: PooledNetwork, data: _Data) -> _Start:
@@ -179,13 +188,11 @@ def _pooled_start(network: PooledNetwork, data: _Data) -> _Start:
     inputs: Inputs = embeddings if embeddings and is_fitted else stored
     segments, rows = data.segments(stored)
     learning = np.union1d(rows["train"], rows["validation"])
-    segments.subset(learning).require_counterexamples()
-    unreviewed = unreviewed_embeddings(network, data.store, segments.subset(rows["train"])) if embeddings else None
     _attach(network, inputs, rows["train"], settings)
 
     folds, unit = cross_validation(segments, learning, settings.split.seed)
     notes: tuple[str, ...]
-    if settings.refit or (is_fitted and not data.holds_out and not _is_validated(segments, rows["validation"])):
+    if settings.refit or (is_fitted and not data.holds_out and not len(rows["validation"])):
         rows["validation"], validation = learning, None
         notes = (f"Validation is {folds.max() + 1}-fold cross-validation over {unit}; the model learns from them all.",)
     else:
@@ -200,20 +207,9 @@ def _pooled_start(network: PooledNetwork, data: _Data) -> _Start:
             for batch in (learning[start : start + size] for start in range(0, len(learning), size)):
                 table[batch] = network.embed(inputs[batch].to(placement.device)).cpu()
     vectors = table.__getitem__ if embeddings is None else embeddings.__getitem__
-    fit = partial(fit_readout, vectors, segments, learning, balanced=settings.class_weights, unlabelled=unreviewed)
-    head, penalty, held_out = fit(folds, validation, settings.penalty)
-    needs_thresholds = validation is None and not segments.objective.is_exclusive
-    if needs_thresholds and len(confined := confined_classes(segments, learning, folds)):
-        # Each class is fitted and calibrated on its own, so these can be taken from a fit over smaller units.
-        finer, small_unit = cross_validation(segments, learning, settings.split.seed, confined)
-        other, _, logits = fit(finer, None, penalty)
-        head.weight.data[:, confined], head.bias.data[confined] = (
-            other.weight.data[:, confined],
-            other.bias.data[confined],
-        )
-        held_out[:, confined] = logits[:, confined]
-        names = some((segments.classes[index] for index in confined), 10)
-        notes += (f"For {names}, with every event in one fold, it is over {small_unit}.",) * (small_unit != unit)
+    head, penalty, held_out = fit_readout(
+        vectors, segments, learning, folds, validation, settings.penalty, settings.class_weights
+    )
     network.head.load_state_dict(head.state_dict())
     return _Start(inputs, segments, rows, penalty, held_out if is_fitted else None, notes)
 

@@ -11,17 +11,19 @@ from petl_methods.experiment.training import Recipe
 from sonar_cls.data.corpora.manifest import Manifest
 from sonar_cls.data.splits.splitting import Split
 from sonar_cls.models.networks import is_frozen, load_backbones
+from sonar_cls.paths import absolute
 from sonar_cls.settings import (
     AUDIOSET_BACKBONE,
+    CENTRES,
+    RANKS,
     SMALL_BACKBONE,
     SMALL_PATCH_STRIDE,
     TOKEN,
+    USUAL_POOLINGS,
     TrainSettings,
-    absolute,
     is_papers_recipe,
     is_pooled,
 )
-from sonar_cls.training.objectives import Objective
 from sonar_cls.training.scales import USUAL_RATE, USUAL_SECONDS, windowing_of
 
 logger = logging.getLogger(__name__)
@@ -40,15 +42,21 @@ def token_settings(settings: TrainSettings) -> list[str]:
     return [name for name, is_given in given.items() if is_given]
 
 
+def require_classifiers_settings(settings: TrainSettings) -> None:
+    for name, value in (("select", "average_precision"), ("level", RANKS), ("readout", CENTRES)):
+        if getattr(settings, name) == value:
+            raise InputError(f"`{name}` {value} is for detection. Leave it out, or choose another.")
+
+
 def with_backbones(
-    settings: TrainSettings, manifest: Manifest, objective: Objective
+    settings: TrainSettings, manifest: Manifest
 ) -> tuple[TrainSettings, list[audiofeat.Backbone], list[str]]:
     """The settings with the backbones named, those loaded, and a note if the default could not be had."""
     small = replace(settings, backbone=SMALL_BACKBONE, patch_stride=settings.patch_stride or SMALL_PATCH_STRIDE)
-    name = settings.backbone or objective.backbone
-    is_default = not settings.backbone and name == AUDIOSET_BACKBONE
+    name = settings.backbone or AUDIOSET_BACKBONE
+    is_default = not settings.backbone
     if is_default and manifest.synthetic:
-        return with_backbones(small, manifest, objective)
+        return with_backbones(small, manifest)
     try:
         backbones = load_backbones(name, settings.patch_stride)
     except audiofeat.WeightsError as error:
@@ -56,16 +64,17 @@ def with_backbones(
             raise
         logger.debug("%s", error)
         note = f"The AudioSet AST ({name}) cannot be had here, so the backbone is {SMALL_BACKBONE}."
-        return *with_backbones(small, manifest, objective)[:2], [note]
+        return *with_backbones(small, manifest)[:2], [note]
     return replace(settings, backbone=audiofeat.absolute_backbones(name)), backbones, []
 
 
 def resolved(
-    settings: TrainSettings, manifest: Manifest, split: Split, objective: Objective, backbones: list[audiofeat.Backbone]
+    settings: TrainSettings, manifest: Manifest, split: Split, backbones: list[audiofeat.Backbone]
 ) -> TrainSettings:
     """Fills in the readout and what follows from it, and refuses settings that it would ignore."""
+    require_classifiers_settings(settings)
     has_token = len(backbones) == 1 and backbones[0].special_tokens > 0
-    readout = settings.readout or (TOKEN if has_token and objective.is_exclusive else objective.poolings)
+    readout = settings.readout or (TOKEN if has_token else USUAL_POOLINGS)
     if petl.parse(settings.method) != (petl.LinearProbe(),) and not all(each.is_tunable for each in backbones):
         raise InputError(f"{settings.backbone} cannot be tuned. Leave `method` out, or set it to linear.")
     if settings.refit and not (readout != TOKEN and is_frozen(settings)):
@@ -76,22 +85,21 @@ def resolved(
         settings,
         readout=readout,
         epochs=settings.epochs or (10 if manifest.synthetic else 200),
-        select=objective.selected(settings.select),
         annotations=settings.annotations and absolute(settings.annotations),
     )
-    if readout == TOKEN and objective.is_exclusive:
-        return _for_token(settings, manifest, split, objective, backbones[0])
+    if readout == TOKEN:
+        return _for_token(settings, manifest, split, backbones[0])
     if given := token_settings(settings):
         raise InputError(
             f"`{given[0]}` applies only to the token readout, which classifies with one AST, ViT or DINOv2. Here every "
             "block is read, behind the backbone's own front end. Leave it out."
         )
-    windowing = windowing_of(manifest, split, settings, objective, backbones)
+    windowing = windowing_of(manifest, split, settings, backbones)
     return replace(windowing.applied(settings, windowing.rates[0]), level=settings.level or "ignore")
 
 
 def _for_token(
-    settings: TrainSettings, manifest: Manifest, split: Split, objective: Objective, backbone: audiofeat.Backbone
+    settings: TrainSettings, manifest: Manifest, split: Split, backbone: audiofeat.Backbone
 ) -> TrainSettings:
     if settings.penalty is not None:
         raise InputError("`penalty` is for a pooled readout. Set `readout` to mean+deviation, or use `weight_decay`.")
@@ -101,7 +109,7 @@ def _for_token(
     seconds = settings.segment_seconds or manifest.segment_seconds or USUAL_SECONDS
     settings = replace(settings, sample_rate=rate, segment_seconds=seconds)
     if (top := settings.max_frequency) is None:
-        held = windowing_of(manifest, split, settings, objective, [backbone]).top
+        held = windowing_of(manifest, split, settings, [backbone]).top
         top = rate / 2 if held >= rate / 2 else _WHOLE_BAND * held
     # Only a grid that was learned on audio has a stride.
     has_own = getattr(backbone.embeddings, "grid_stride", None) and top >= _NARROWEST_FOR_KALDI

@@ -18,8 +18,7 @@ from sonar_cls.data.splits.splitting import Split
 from sonar_cls.models.silence import Silence
 from sonar_cls.models.stored_rows import Stored
 from sonar_cls.results.predictions import Predictions
-from sonar_cls.training.objectives import Objective
-from sonar_cls.wording import counted, some
+from sonar_cls.wording import counted
 
 _SILENCE_SAMPLE = 200
 
@@ -40,22 +39,19 @@ class Segments:
     entries: Sequence[Entry]
     groups: Sequence[str]
     classes: tuple[str, ...]
-    objective: Objective
     entry_index: np.ndarray
     starts: np.ndarray
     seconds: float
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def none_yet(
-        cls, entries: Sequence[Entry], groups: Sequence[str], classes: tuple[str, ...], objective: Objective
-    ) -> "Segments":
-        return cls(entries, groups, classes, objective, np.empty(0, np.int64), np.empty(0), 0.0)
+    def none_yet(cls, entries: Sequence[Entry], groups: Sequence[str], classes: tuple[str, ...]) -> "Segments":
+        return cls(entries, groups, classes, np.empty(0, np.int64), np.empty(0), 0.0)
 
-    def as_stored(self, stored: Stored, owners: np.ndarray, seconds: float) -> "Segments":
-        """Those that the store made of some clips, each of which is of the entry in `owners`."""
+    def as_stored(self, stored: Stored, seconds: float) -> "Segments":
+        """Those that the store made of the entries' clips."""
         notes = tuple(f"Skipped {reason}" for reason in dict.fromkeys(stored.skipped.values()))
-        index, starts = owners[stored.clip_index], stored.start_seconds
+        index, starts = stored.clip_index, stored.start_seconds
         return replace(self, entry_index=index, starts=starts, seconds=seconds, notes=notes)
 
     def as_planned(self, wanted: Sequence[bool], lengths: dict[str, float], seconds: float, hop: float) -> "Segments":
@@ -94,29 +90,9 @@ class Segments:
 
     @cached_property
     def targets(self) -> Tensor:
-        """(segments, classes), as the objective gives them."""
-        targets = np.empty((len(self), len(self.classes)), np.float32)
-        for index, rows in self.by_entry():
-            targets[rows] = self.objective.targets(self.entries[index], self.classes, self.starts[rows], self.seconds)
-        return torch.from_numpy(targets)
-
-    @cached_property
-    def is_usable(self) -> np.ndarray:
-        """(segments,) whether training may learn from it: it holds a class, or is known to hold none."""
-        is_reviewed = torch.tensor([entry.is_reviewed for entry in self.entries])[self.entry_index]
-        is_zero = self.targets == 0
-        return (
-            (self.targets == 1).any(dim=1) | torch.where(is_reviewed, is_zero.all(dim=1), is_zero.any(dim=1))
-        ).numpy()
-
-    def require_counterexamples(self) -> None:
-        """A detector that is shown only events fires everywhere, and scores 100% on them."""
-        is_lacked = (self.targets[self.is_usable] == 0).any(dim=0).tolist()
-        if everywhere := [name for name, lacked in zip(self.classes, is_lacked, strict=True) if not lacked]:
-            raise InputError(
-                f"no window of {self.seconds:g} s is known to be without {some(everywhere, 10)}, so a detector would "
-                "fire everywhere. Add recordings with unmarked time, a background folder, or rejected detections."
-            )
+        """(segments, classes), with a 1 for each one's class."""
+        labels = np.array([entry.label for entry in self.entries])[self.entry_index]
+        return torch.from_numpy(labels[:, None] == np.array(self.classes)).float()
 
     def rows_by_part(self, split: Split, is_dead: np.ndarray) -> dict[str, np.ndarray]:
         """The live segments of train, validation and test; an error if skipped files have emptied what is needed."""

@@ -10,7 +10,8 @@ from petl_methods.experiment.files import claim
 from sonar_cls.data.audits.findings import Audit
 from sonar_cls.data.audits.measuring import audit_manifest
 from sonar_cls.data.splits.splitting import save_split
-from sonar_cls.settings import Paths, SplitSettings, TrainSettings, absolute
+from sonar_cls.paths import Paths, absolute
+from sonar_cls.settings import SplitSettings, TrainSettings
 from sonar_cls.workflows.tasks import TASKS
 
 

@@ -1,7 +1,7 @@
 """`detect`: a detector over many files. Nothing here imports torch until a file needs the model."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -15,17 +15,13 @@ from sonar_cls.data.annotations import audacity as audacity_labels
 from sonar_cls.data.annotations import raven as raven_tables
 from sonar_cls.data.named_files import find_files
 from sonar_cls.data.recorders import place
+from sonar_cls.models.centres.model import model_of
 from sonar_cls.models.decisions import Decisions
 from sonar_cls.models.event_decoder import (
-    classes_out_of_band,
-    events_of,
-    out_of_band_note,
     threshold_caveats,
     thresholds_of,
 )
-from sonar_cls.models.model import Model
 from sonar_cls.models.runs import DECISIONS
-from sonar_cls.models.window_scores import WindowScores
 from sonar_cls.results.findings import Findings
 from sonar_cls.results.presence import DAY_COLUMNS, HOUR_COLUMNS
 from sonar_cls.results.survey import EVENT_COLUMNS, FILE_COLUMNS, Survey
@@ -78,7 +74,7 @@ def detect(
         hardware: The accelerator and precision to use.
         progress: Show a progress bar.
     """
-    model = Model(run, "detect", backbone, hardware)
+    model = model_of(run, "detect", backbone, hardware)
     decisions = Decisions.load(model.folder.path / DECISIONS)
     thresholds = thresholds_of(decisions, threshold, false_alarms_per_hour)
     job = Job(model, prediction_settings(model.settings, model.settings.hop_seconds, channel), scheduler, progress)
@@ -92,7 +88,7 @@ def detect(
                 recordings[clip.path].error = scores
                 logger.warning("%s", scores)
             else:
-                _decode(recordings[clip.path], scores, decisions, thresholds, job.shape.frequency_range[1])
+                recordings[clip.path].decode(scores, decisions, thresholds, job.shape.frequency_range[1])
         survey = Survey(list(recordings.values()), decisions, thresholds)
         survey.warnings += threshold_caveats(decisions, threshold, false_alarms_per_hour)
         survey.warnings += _unsearched(list(recordings.values()), model.classes)
@@ -101,17 +97,6 @@ def detect(
         if outputs:
             _write(outputs, survey, job.shape.channel)
     return survey
-
-
-def _decode(
-    recording: Findings, scores: WindowScores, decisions: Decisions, thresholds: Mapping[str, float], top: float
-) -> None:
-    recording.seconds, recording.sample_rate, recording.live = scores.seconds, scores.sample_rate, scores.live
-    recording.keep(events_of(decisions, scores, thresholds), decisions)
-    recording.notes += filter(None, [*scores.repairs, scores.silence_note])
-    if lost := classes_out_of_band(decisions, top, scores.sample_rate):
-        recording.out_of_band = tuple(index for index, label in enumerate(decisions.shapes) if label in lost)
-        recording.notes.append(out_of_band_note(lost, scores.sample_rate))
 
 
 def _unsearched(recordings: Sequence[Findings], classes: Sequence[str]) -> list[str]:

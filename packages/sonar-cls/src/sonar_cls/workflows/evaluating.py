@@ -13,11 +13,13 @@ from petl_methods.experiment.hardware import Hardware
 
 from sonar_cls.data.annotations.other_detections import is_detections
 from sonar_cls.data.splits.seen_before import RunsSplit
+from sonar_cls.models.centres.model import model_of
 from sonar_cls.models.classifier import Classifier
 from sonar_cls.models.detector import Detector
 from sonar_cls.models.model import Model
+from sonar_cls.paths import paths_of
 from sonar_cls.results.survey import EVENT_COLUMNS, Survey
-from sonar_cls.settings import SplitSettings, TrainSettings, paths_of, prediction_settings
+from sonar_cls.settings import SplitSettings, TrainSettings, prediction_settings
 from sonar_cls.surveys.evaluation.events import evaluate_table
 from sonar_cls.surveys.evaluation.labelled import Labelled
 from sonar_cls.surveys.job import Job
@@ -72,7 +74,7 @@ def evaluate(
         hardware: The accelerator and precision to use.
         progress: Show a progress bar.
     """
-    model = _model_of(run, backbone, hardware)
+    model = _given_model(run, backbone, hardware)
     task = TASKS[name := model.settings.task if model else "detect"]
     options = {"threshold": threshold, "false_alarms_per_hour": false_alarms_per_hour}
     options = {option: value for option, value in options.items() if value is not None}
@@ -134,13 +136,13 @@ def evaluate(
     return metrics
 
 
-def _model_of(
+def _given_model(
     run: str | Path | Classifier | Detector | Survey, backbone: str | None, hardware: Hardware | None
 ) -> Model | None:
     """None for detections."""
     if isinstance(run, Classifier | Detector):
         return run._model
-    return None if isinstance(run, Survey) or is_detections(run) else Model(run, None, backbone, hardware)
+    return None if isinstance(run, Survey) or is_detections(run) else model_of(run, None, backbone, hardware)
 
 
 @contextmanager

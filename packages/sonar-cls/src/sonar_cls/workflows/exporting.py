@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from petl_methods import InputError
 from petl_methods.experiment.files import claim, replacing
+from petl_methods.experiment.hardware import Hardware
 
-from sonar_cls.models.runs import run_folder, trained_settings
+from sonar_cls.models.centres.model import CentreModel, model_of
 from sonar_cls.wording import counted
 from sonar_cls.workflows.tasks import TASKS
 
@@ -23,6 +25,7 @@ class Export:
         mean_change: The mean, over segments, of each one's largest change.
         changed_decisions: Segments with another likeliest class or, of a detector, on the other side of a threshold.
         precision: "fp32"; "int8"; or "int8 weights", if computing in 8 bits too would have changed too much.
+        runner: For a detector, the program that runs the file over recordings.
     """
 
     path: Path
@@ -33,6 +36,7 @@ class Export:
     mean_change: float
     changed_decisions: int
     precision: str = "fp32"
+    runner: Path | None = None
 
     def as_text(self) -> str:
         """What the command prints."""
@@ -41,7 +45,7 @@ class Export:
             f"Compared with the run on {counted(self.segments, 'segment')} of {self.audio}.\n"
             f"Probabilities change by {self.mean_change:.2g} on average and {self.largest_change:.2g} at most, "
             f"and the decision changes on {counted(self.changed_decisions, 'segment')}."
-        )
+        ) + (f"\nTo run it without torch: python {self.runner} RECORDINGS --out events.csv" if self.runner else "")
 
 
 def export(
@@ -52,7 +56,7 @@ def export(
     backbone: str | None = None,
     overwrite: bool = False,
 ) -> Export:
-    """Write a run as one ONNX file, from waveforms to probabilities, that needs no torch.
+    """Write a run as one ONNX file that needs no torch. A detector gets a small runner beside it.
 
     Args:
         run: The run folder of a classifier or a detector.
@@ -61,15 +65,18 @@ def export(
         backbone: Where the run's backbone is now, if it has moved. It must hold the same weights.
         overwrite: Replace `out` if it exists.
     """
-    folder, out = run_folder(run), Path(out).expanduser()
-    task = TASKS[trained_settings(folder).task]
-    with claim(out, overwrite=overwrite, inputs=folder.files()):
+    model, out = model_of(run, None, backbone, Hardware(accelerator="cpu", precision="fp32")), Path(out).expanduser()
+    runner = out.with_suffix(".pyz") if isinstance(model, CentreModel) else None
+    if runner == out:
+        raise InputError(f"{out} is the name that the runner would get. Give an `out` that ends in .onnx.")
+    with claim(out, runner, overwrite=overwrite, inputs=model.folder.files()):
+        from sonar_cls.exporting.bundle import runner_file
         from sonar_cls.exporting.onnx_file import checked_file
 
-        content, precision, audio, changes = checked_file(folder, task.read, task.objective, backbone, int8)
-        with replacing(out) as temporary:
-            temporary.write_bytes(content)
+        content, precision, audio, changes = checked_file(model, TASKS[model.settings.task].read, int8)
+        for path, own in [(out, content), *([(runner, runner_file())] if runner else [])]:
+            with replacing(path) as temporary:
+                temporary.write_bytes(own)
     largest, mean = float(changes.probabilities.max()), float(changes.probabilities.mean())
-    return Export(
-        out, len(content) / 1e6, audio, len(changes.probabilities), largest, mean, changes.decisions, precision
-    )
+    count, megabytes = len(changes.probabilities), len(content) / 1e6
+    return Export(out, megabytes, audio, count, largest, mean, changes.decisions, precision, runner)

@@ -17,7 +17,9 @@ from petl_methods.experiment.hardware import Hardware
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.data.named_files import find_files
 from sonar_cls.models.silence import Silence
-from sonar_cls.settings import AUDIO_BACKBONE, POOLINGS, Paths, TrainSettings, feature_settings, paths_of
+from sonar_cls.models.window_scores import WindowScores
+from sonar_cls.paths import Paths, paths_of
+from sonar_cls.settings import AUDIO_BACKBONE, POOLINGS, TrainSettings, feature_settings
 from sonar_cls.surveys.job import Job
 from sonar_cls.surveys.kept_scores import KeptScores
 from sonar_cls.surveys.search.examples import Example, read_examples, readable
@@ -141,10 +143,10 @@ def search(
 def _heard(job: Job, files: Collection[Path]) -> dict[Path, tuple[float, np.ndarray]]:
     """Stores each file's rows. Gives the length, and the windows that have a signal, of those that have any."""
     heard, dead = {}, []
-    for clip, scores in job.run((audiofeat.Clip(str(file)) for file in files), KeptScores.of_any_survey(job.recipe)):
+    for clip, scores in job.run((audiofeat.Clip(str(file)) for file in files), KeptScores(None, job.recipe)):
         if isinstance(scores, str):
             logger.warning("Skipped %s", scores)
-        elif scores.has_signal.any():
+        elif isinstance(scores, WindowScores) and scores.has_signal.any():
             heard[Path(clip.path)] = scores.seconds, scores.has_signal
         else:
             dead.append(Path(clip.path).name)

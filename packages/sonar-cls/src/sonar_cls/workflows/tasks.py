@@ -4,7 +4,7 @@ import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from sonar_cls.data.annotations.synthetic_calls import simulate_calls
 from sonar_cls.data.audits.cautions import clip_cautions, event_cautions
@@ -15,14 +15,45 @@ from sonar_cls.data.reading import read_annotated, read_labelled
 from sonar_cls.data.splits.mending import Splitter, mended_split
 from sonar_cls.data.splits.recordings import split_recordings
 from sonar_cls.data.splits.splitting import Split, make_split
-from sonar_cls.settings import Paths, SplitSettings, TrainSettings
+from sonar_cls.paths import Paths
+from sonar_cls.settings import SplitSettings, TrainSettings
 from sonar_cls.surveys.evaluation.clips import evaluate_classifier
 from sonar_cls.surveys.evaluation.events import evaluate_detector
 from sonar_cls.surveys.evaluation.labelled import Scored
 
 if TYPE_CHECKING:
-    from sonar_cls.training.objectives import Objective
-    from sonar_cls.training.scoring import Scorer
+    from petl_methods.experiment import training
+    from torch import nn
+
+    from sonar_cls.training.scoring import RunScores
+
+
+class Prepared(Protocol):
+    """A run that is ready to train, with every automatic choice of its settings filled in."""
+
+    @property
+    def settings(self) -> TrainSettings: ...
+
+    @property
+    def model(self) -> "nn.Module": ...
+
+    @property
+    def placement(self) -> "training.Placement": ...
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences about the model and its data, for the results."""
+
+    @property
+    def size(self) -> int:
+        """Of its data, by which a resumed run knows that to be the same."""
+
+    @property
+    def steps(self) -> "tuple[training.Task, training.Recipe] | None":
+        """None if the model is fitted in closed form."""
+
+    def scored(self, split: Split) -> "RunScores":
+        """Once it is trained."""
 
 
 @dataclass(frozen=True)
@@ -50,20 +81,21 @@ class Task:
     answers: str
     has_threshold: bool
     command: str
-    objective_name: str
-    scorer_name: str
+    chooser: str
+    preparer: str
 
     def divide(self, manifest: Manifest, settings: SplitSettings) -> tuple[Manifest, Split]:
         """The manifest with the groups that its names show, and the split that a run gets."""
         return mended_split(manifest, settings, self.split)
 
     @property
-    def objective(self) -> "Objective":
-        return cast("Objective", pkgutil.resolve_name(self.objective_name)())
+    def choose(self) -> Callable[..., tuple[TrainSettings, dict[str, Any] | None]]:
+        """`method auto`: the settings with a method in its place, and the account of the search."""
+        return cast("Any", pkgutil.resolve_name(self.chooser))
 
     @property
-    def scorer(self) -> "Scorer":
-        return cast("Scorer", pkgutil.resolve_name(self.scorer_name))
+    def prepare(self) -> Callable[..., Prepared]:
+        return cast("Any", pkgutil.resolve_name(self.preparer))
 
 
 # By `TrainSettings.task`.
@@ -78,8 +110,8 @@ TASKS = {
         answers="test_predictions.csv",
         has_threshold=False,
         command="predict",
-        objective_name="sonar_cls.training.objectives:OneLabel",
-        scorer_name="sonar_cls.training.scoring:score_classifier",
+        chooser="sonar_cls.training.automatic.choice:choose",
+        preparer="sonar_cls.training.preparation:prepare",
     ),
     "detect": Task(
         read=read_annotated,
@@ -91,7 +123,7 @@ TASKS = {
         answers="test_events.csv",
         has_threshold=True,
         command="detect",
-        objective_name="sonar_cls.training.objectives:SeveralLabels",
-        scorer_name="sonar_cls.training.scoring:score_detection",
+        chooser="sonar_cls.training.detection.choice:choose",
+        preparer="sonar_cls.training.detection.learning:prepare",
     ),
 }

@@ -13,8 +13,6 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
-import charset_normalizer
-
 from petl_methods.atomic import replacing
 from petl_methods.errors import InputError
 from petl_methods.experiment.files.encoding import VARIABLE, stated_encoding
@@ -62,6 +60,8 @@ def read_text(path: str | Path, *, max_bytes: int = MAX_BYTES) -> str:
             content = file.read(max_bytes)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    import charset_normalizer  # Only reading needs it.
+
     other = stated_encoding() or "cp1252"
     # File names and ids look like noise to the library, so its threshold for noise is lifted.
     options = {"cp_isolation": ["utf_8", "utf_16", other], "threshold": 100, "preemptive_behaviour": False}

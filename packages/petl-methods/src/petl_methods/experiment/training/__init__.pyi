@@ -6,3 +6,4 @@ from .history import History as History
 from .loaders import TaskData as TaskData
 from .module import TaskModule as TaskModule
 from .steps import Recipe as Recipe
+from .task import Task as Task

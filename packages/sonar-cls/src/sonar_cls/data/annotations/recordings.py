@@ -23,7 +23,7 @@ from sonar_cls.data.corpora import groups
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.data.corpora.layout import left_out_notes
 from sonar_cls.data.corpora.manifest import MAX_ENTRIES, Entry, Manifest, portable
-from sonar_cls.settings import Paths, paths_of
+from sonar_cls.paths import Paths, paths_of
 from sonar_cls.wording import counted, some
 
 

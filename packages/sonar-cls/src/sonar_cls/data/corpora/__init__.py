@@ -13,7 +13,7 @@ from sonar_cls.data.corpora import csv_manifest, deepship, folders, groups, ship
 from sonar_cls.data.corpora.joining import joined
 from sonar_cls.data.corpora.layout import AudioFile, Corpus, Listing, Subfolders
 from sonar_cls.data.corpora.manifest import MAX_ENTRIES, Manifest, portable
-from sonar_cls.settings import Paths, paths_of
+from sonar_cls.paths import Paths, paths_of
 from sonar_cls.wording import some
 
 CORPORA: tuple[Corpus, ...] = (

@@ -5,31 +5,15 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
 import audiofeat
-import numpy as np
 
 from sonar_cls.data.corpora.manifest import Entry
 
 
-def clips_of(entries: Sequence[Entry], shape: audiofeat.FeatureSettings) -> tuple[list[audiofeat.Clip], np.ndarray]:
-    """What is read, and the entry of each clip. Of a recording that was not reviewed, only the marked windows are."""
+def clips_of(entries: Sequence[Entry]) -> list[audiofeat.Clip]:
     bounds = surroundings(entries)
-    clips = [
-        (audiofeat.Clip(entry.path, *span, bounds.get(index)), index)
-        for index, entry in enumerate(entries)
-        for span in ([(entry.start, entry.end)] if entry.is_reviewed else _marked_spans(entry, shape))
+    return [
+        audiofeat.Clip(entry.path, entry.start, entry.end, bounds.get(index)) for index, entry in enumerate(entries)
     ]
-    return [clip for clip, _ in clips], np.array([index for _, index in clips], np.int64)
-
-
-def _marked_spans(entry: Entry, shape: audiofeat.FeatureSettings) -> list[tuple[float, float]]:
-    hop, spans = shape.hop_samples / shape.sample_rate, list[tuple[float, float]]()
-    for event in sorted(entry.events or (), key=lambda event: event.start):
-        start = max(0, math.floor((event.start - shape.segment_seconds) / hop)) * hop
-        if spans and start <= spans[-1][1]:
-            spans[-1] = (spans[-1][0], max(spans[-1][1], event.end + shape.segment_seconds))
-        else:
-            spans.append((start, event.end + shape.segment_seconds))
-    return spans
 
 
 def surroundings(entries: Sequence[Entry]) -> dict[int, tuple[float, float]]:

@@ -19,6 +19,7 @@ class Event:
         status: "unknown" is time to ignore, neither event nor background. "absent" is a rejected detection: the
             label is known not to be there.
         channel: The channel that it is marked on, counted from 0, if the table says.
+        level: How many dB louder than the background it is in its band, if a detector has measured that.
     """
 
     start: float
@@ -30,3 +31,4 @@ class Event:
     path: str | None = None
     status: Literal["present", "absent", "unknown"] = "present"
     channel: int | None = field(default=None, compare=False)
+    level: float | None = field(default=None, compare=False)

@@ -11,7 +11,6 @@ from sonar_cls.models.model import Model
 from sonar_cls.models.timeline import timeline_of
 from sonar_cls.results import class_scores
 from sonar_cls.results.predictions import Predictions
-from sonar_cls.settings import feature_settings
 from sonar_cls.surveys.evaluation.labelled import Labelled, Scored
 from sonar_cls.surveys.job import Job
 from sonar_cls.wording import counted, some
@@ -20,11 +19,8 @@ from sonar_cls.wording import counted, some
 def evaluate_classifier(model: Model, job: Job, labelled: Labelled) -> Scored:
     names, readable = _runs_names(labelled, model.classes), labelled.lengths()
     entries, groups = labelled.manifest.entries, groups_of(labelled.manifest)
-    clips, owners = clips_of(entries, feature_settings(model.settings))
     wanted = [
-        (clip, at)
-        for clip, at in zip(clips, owners, strict=True)
-        if entries[at].label in names and clip.path in readable
+        (clip, at) for at, clip in enumerate(clips_of(entries)) if entries[at].label in names and clip.path in readable
     ]
     timelines = {
         clip: timeline_of(Path(clip.path), model.classes, scores)

@@ -26,9 +26,10 @@ from sonar_cls.models.event_decoder import (
 )
 from sonar_cls.models.model import Model
 from sonar_cls.models.runs import DECISIONS
+from sonar_cls.models.window_scores import WindowScores
 from sonar_cls.results.event_scores import event_caveats, event_report
-from sonar_cls.results.matching import Stretch, match, write_matches
-from sonar_cls.results.window_precision import window_report, window_targets
+from sonar_cls.results.matching import Stretch, match, with_dead_time, write_matches
+from sonar_cls.results.window_precision import report_from_events, window_report, window_targets
 from sonar_cls.surveys.evaluation.labelled import Labelled, Scored
 from sonar_cls.surveys.job import Job
 from sonar_cls.wording import counted, some
@@ -54,34 +55,39 @@ def evaluate_detector(
     _require_shared(names.values(), model.classes, "the run")
     classes = [name for name in model.classes if name in names.values() or name.casefold() not in _left_out(labelled)]
     columns, entries = [model.classes.index(name) for name in classes], _entries_by_file(labelled, names)
-    heard: dict[str, list[tuple[Stretch, np.ndarray, np.ndarray]]] = {}
-    remarks = []
+    heard: dict[str, list[Stretch]] = {}
+    remarks, windows = [], []
     for clip, scores in labelled.scores(job, list(map(audiofeat.Clip, labelled.lengths()))):
         lost = classes_out_of_band(decisions, job.shape.frequency_range[1], scores.sample_rate)
         for note in filter(None, [scores.silence_note, lost and out_of_band_note(lost, scores.sample_rate)]):
             remarks.append(f"{Path(clip.path).name}: {note}")
-        # Dead time adds no hours, in which the detector would seem to make no mistake.
-        gaps = np.r_[0, scores.live.ravel(), scores.seconds].reshape(-1, 2).tolist()
-        dead = [Event(start, end, "", status="unknown") for start, end in gaps if end > start]
-        found, starts, heard[clip.path] = events_of(decisions, scores), scores.starts, []
-        for entry, group in entries[clip.path]:
-            rows = (entry.start <= starts) & (starts + scores.window <= entry.span[1]) & scores.has_signal
-            stretch = _stretch(replace(entry, events=(*(entry.events or ()), *dead)), group, scores.seconds, found)
-            targets = window_targets(entry, classes, starts[rows], scores.window)
-            heard[clip.path].append((stretch, scores.logits[rows][:, columns], targets))
+        found = events_of(decisions, scores)
+        heard[clip.path] = [
+            _stretch(with_dead_time(entry, scores), group, scores.seconds, found) for entry, group in entries[clip.path]
+        ]
+        if isinstance(scores, WindowScores):
+            windows += [_own_windows(scores, entry, classes, columns) for entry, _ in entries[clip.path]]
     if others := sorted(set(names.values()) - set(classes)):
         labelled.notes.append(
             f"The run has no class {some(others, _LABELS_SHOWN)}, so those events count as background."
         )
     labelled.notes.extend([some(sorted(remarks), 1)] if remarks else [])
-    rows_heard = [each for path in sorted(heard) for each in heard[path]]
-    scored = _scored(
-        labelled, model.folder.path, [each[0] for each in rows_heard], {name: thresholds[name] for name in classes}
+    stretches = [each for path in sorted(heard) for each in heard[path]]
+    scored = _scored(labelled, model.folder.path, stretches, {name: thresholds[name] for name in classes})
+    scored[0]["test"]["windows"] = (
+        window_report(*np.concatenate(windows, axis=1), classes)  # type: ignore[call-arg]
+        if windows
+        else report_from_events(stretches, decisions, classes)
     )
-    _, logits, true = zip(*rows_heard, strict=True)
-    scored[0]["test"]["windows"] = window_report(np.vstack(logits), np.vstack(true), classes)
     scored[0]["caveats"] += threshold_caveats(decisions, threshold, false_alarms_per_hour)
     return scored
+
+
+def _own_windows(scores: WindowScores, entry: Entry, classes: Sequence[str], columns: Sequence[int]) -> np.ndarray:
+    """(2, windows, classes) the logits and the targets of a detector that scores windows."""
+    starts = scores.starts
+    rows = (entry.start <= starts) & (starts + scores.window <= entry.span[1]) & scores.has_signal
+    return np.stack([scores.logits[rows][:, columns], window_targets(entry, classes, starts[rows], scores.window)])
 
 
 def evaluate_table(

@@ -8,7 +8,7 @@ from typing import Any
 import audiofeat
 
 from sonar_cls.data.corpora.manifest import Manifest
-from sonar_cls.models.window_scores import WindowScores
+from sonar_cls.models.window_scores import Scores
 from sonar_cls.surveys.job import Job
 from sonar_cls.surveys.kept_scores import KeptScores
 from sonar_cls.wording import counted, some
@@ -46,10 +46,10 @@ class Labelled:
         self.skip(reasons)
         return seconds
 
-    def scores(self, job: Job, clips: Sequence[audiofeat.Clip]) -> Iterator[tuple[audiofeat.Clip, WindowScores]]:
+    def scores(self, job: Job, clips: Sequence[audiofeat.Clip]) -> Iterator[tuple[audiofeat.Clip, Scores]]:
         """From the job of `predict` and `detect`, whose kept scores it takes."""
         reasons = []
-        for clip, outcome in job.run(clips, KeptScores.of_any_survey(job.recipe)):
+        for clip, outcome in job.run(clips, KeptScores(None, job.recipe)):
             if isinstance(outcome, str):
                 reasons.append(outcome)
             else:

@@ -45,8 +45,11 @@ class Storer:
         backbones = self._backbones or load_backbones(str(self.settings.backbone), None)
         return Store([], self.settings, Placement.of(self.hardware), False), PooledNetwork(backbones, 1, self.settings)
 
-    def load(self) -> object:
-        return self._loaded
+    def plan(self, clips: Sequence[audiofeat.Clip], shape: audiofeat.FeatureSettings, parent: Path | None) -> None:
+        """The store says what it needs."""
+
+    def load(self, sound: Sound | None = None) -> None:
+        _ = self._loaded
 
     def stored(self, clips: Sequence[audiofeat.Clip]) -> PooledEmbeddings:
         store, network = self._loaded

@@ -23,7 +23,7 @@ class Trial:
     Attributes:
         settings: Those of the run that it would be.
         losses: (segments,) whose mean is its loss.
-        score: Its accuracy, or for detection its average precision per window.
+        score: Its accuracy.
         operations: What it costs per segment.
         speed: How many times as fast as it was recorded its first backbone hears the sound.
     """

@@ -15,6 +15,7 @@ from sonar_cls.settings import (
     AUDIOSET_BACKBONE,
     SMALL_BACKBONE,
     SMALL_PATCH_STRIDE,
+    TUNING,
     Augmentation,
     TrainSettings,
     joined_backbones,
@@ -24,10 +25,10 @@ from sonar_cls.training.automatic.frozen import Backbones, FrozenSearch, Unreada
 from sonar_cls.training.automatic.trial_segments import TrialSegments
 from sonar_cls.training.automatic.tunings import CLEAR_LEAD, best_tuning, usual_tuning
 from sonar_cls.training.dead_segments import dead_segments
-from sonar_cls.training.objectives import Objective
 from sonar_cls.training.readout_fit import SAMPLE_SIZE
+from sonar_cls.training.resolving import require_classifiers_settings, token_settings
 from sonar_cls.training.scales import Windowing, windowing_of
-from sonar_cls.training.segments import Segments
+from sonar_cls.training.segments import Segments, require_headers
 from sonar_cls.wording import counted
 
 logger = logging.getLogger(__name__)
@@ -43,35 +44,38 @@ _FEW_SOURCES, _FEWEST_SOURCES_TO_ECONOMISE = 20, 5
 
 
 def choose(
-    manifest: Manifest, split: Split, settings: TrainSettings, objective: Objective, progress: bool, *, in_steps: bool
-) -> tuple[TrainSettings, dict[str, Any]]:
+    manifest: Manifest, split: Split, settings: TrainSettings, progress: bool, *, in_steps: bool
+) -> tuple[TrainSettings, dict[str, Any] | None]:
     """The settings that were chosen, and an account of what was tried. No test file is opened.
 
     With `in_steps`, or with augmentation, the choice is a tuning: a frozen model takes no steps.
     """
+    require_classifiers_settings(settings)
+    if given := token_settings(settings):
+        logger.info("`%s` is for the token readout, which auto does not try, so `method` is %s.", given[0], TUNING)
+        return replace(settings, method=TUNING), None
+    if not settings.skip_unreadable:
+        require_headers(manifest.entries)
     device = Placement.of(settings.hardware).device.type
     budget = Budget(settings.budget_minutes * OPERATIONS_PER_MINUTE[device], OPERATIONS_PER_MINUTE[device])
     if settings.backbone is None and device == "cpu":
         settings = replace(settings, patch_stride=settings.patch_stride or SMALL_PATCH_STRIDE)
     candidates = _candidates(settings, device, budget)
-    windowing = windowing_of(manifest, split, settings, objective, [candidates.backbones[candidates.names[0]]])
+    windowing = windowing_of(manifest, split, settings, [candidates.backbones[candidates.names[0]]])
     settings = replace(settings, segment_seconds=windowing.seconds, max_frequency=windowing.top)
-    planned = Segments.none_yet(manifest.entries, split.groups, manifest.classes, objective).as_planned(
+    planned = Segments.none_yet(manifest.entries, split.groups, manifest.classes).as_planned(
         [part in ("train", "validation") for part in split.parts],
         windowing.lengths,
         windowing.seconds,
         windowing.hop,
     )
     planned = planned.subset(np.flatnonzero(~dead_segments(planned, settings)))
-    planned.require_counterexamples()
     sample = TrialSegments.of(planned, _sample_size(candidates, windowing, budget), settings.split.seed)
     basis = (
         f"{sample.folds.max() + 1}-fold cross-validation over {sample.held_out}, on {len(sample.segments):,} of "
         f"{counted(len(planned), 'segment')} of {windowing.seconds:g} s"
     )
-    logger.info(
-        "Trying models by %s. Each line has %s, and the loss that decides.", basis, objective.score.replace("_", " ")
-    )
+    logger.info("Trying models by %s. Each line has accuracy, and the loss that decides.", basis)
     plain = replace(settings, augment=Augmentation())
     try:
         trials = FrozenSearch(sample, candidates, plain, budget, progress).run(windowing.rates)
@@ -89,9 +93,9 @@ def choose(
     )
     chosen = replace(chosen, settings=frozen)
     if can_tune and must_step:
-        chosen = usual_tuning(chosen)
+        chosen = replace(chosen, settings=usual_tuning(chosen.settings))
         reason += " It is tuned, since augmentation, loggers, callbacks and Trainers all need steps of training."
-    elif can_tune and (tuning := best_tuning(manifest, split, objective, chosen, len(planned), budget, progress)):
+    elif can_tune and (tuning := best_tuning(manifest, split, chosen, len(planned), budget, progress)):
         chosen, reason = _with_tuning(chosen, reason, *tuning)
     if sources < _FEW_SOURCES:
         reason += f" With {counted(sources, 'independent source')} to judge by, another model may well do better."
@@ -100,7 +104,7 @@ def choose(
     repeating = {
         name: value for name in _CHOSEN if (value := getattr(chosen.settings, name)) != getattr(TrainSettings, name)
     }
-    account = {"chosen": str(chosen), "reason": reason, "basis": basis, "score": objective.score}
+    account = {"chosen": str(chosen), "reason": reason, "basis": basis, "score": "accuracy"}
     return chosen.settings, account | {"settings": repeating, "tried": budget.rows, "skipped": budget.skipped}
 
 

@@ -15,9 +15,10 @@ from petl_methods.experiment.training import Placement
 from torch import Tensor
 
 from sonar_cls.models.stored_rows import Store, some_poolings
-from sonar_cls.settings import NO_BACKBONE, POOLINGS, TrainSettings, joined_backbones
+from sonar_cls.settings import NO_BACKBONE, POOLINGS, USUAL_POOLINGS, TrainSettings, joined_backbones
 from sonar_cls.training.automatic.budget import Budget, Trial, lead
 from sonar_cls.training.automatic.trial_segments import TrialSegments
+from sonar_cls.training.losses import accuracies
 from sonar_cls.training.readout_fit import PENALTIES, cross_validated
 
 logger = logging.getLogger(__name__)
@@ -69,7 +70,7 @@ class FrozenSearch:
         first, *others = self.candidates.names
         probe = [(first, self.candidates.depths(first)[1])]
         start = replace(self.settings, method="linear", refit=True, level=self.settings.level or "ignore")
-        start = replace(start, readout=self.settings.readout or self.sample.segments.objective.poolings)
+        start = replace(start, readout=self.settings.readout or USUAL_POOLINGS)
         speeds = self._speeds(probe, start, rates)
         if not speeds:
             raise InputError(f"no backbone could be tried: {self.budget.skipped[-1]}. Change segment_seconds.")
@@ -138,8 +139,7 @@ class FrozenSearch:
         vectors = torch.cat([self._vectors(name, blocks, settings) for name, blocks in depths], dim=1)
         sample = self.sample
         result = cross_validated(vectors, sample.segments, sample.folds, sample.stands_for, settings.penalty)
-        objective = sample.segments.objective
-        score = objective.scores(result.logits, sample.segments.targets)[objective.score]
+        score = accuracies(result.logits, sample.segments.targets)["accuracy"]
         speed = whole[depths[0][0]].sample_rate / (settings.sample_rate or 1)
         trial = Trial(replace(settings, penalty=result.penalty), result.losses, score, sum(costs.values()), speed)
         self.trials.append(self.budget.record(trial, "cross-validation"))

@@ -13,7 +13,6 @@ from sonar_cls.settings import TUNING, TrainSettings
 from sonar_cls.training.automatic.budget import Budget, Trial, lead
 from sonar_cls.training.automatic.trial_segments import independent_units
 from sonar_cls.training.folds import TooFewEventsError
-from sonar_cls.training.objectives import Objective
 from sonar_cls.training.preparation import prepare
 
 logger = logging.getLogger(__name__)
@@ -30,14 +29,13 @@ CLEAR_LEAD = 2.0
 PERFECT = 1.0
 
 
-def usual_tuning(frozen: Trial) -> Trial:
-    settings = frozen.settings
+def usual_tuning(settings: TrainSettings) -> TrainSettings:
     rate, epochs = settings.learning_rate or _FIRST[TUNING], settings.epochs or _EPOCHS
-    return replace(frozen, settings=replace(settings, method=TUNING, refit=False, learning_rate=rate, epochs=epochs))
+    return replace(settings, method=TUNING, refit=False, learning_rate=rate, epochs=epochs)
 
 
 def best_tuning(
-    manifest: Manifest, split: Split, objective: Objective, frozen: Trial, segments: int, budget: Budget, progress: bool
+    manifest: Manifest, split: Split, frozen: Trial, segments: int, budget: Budget, progress: bool
 ) -> tuple[Trial, float] | None:
     """The tuning with the lowest validation loss, and its lead over `frozen`. None if none can be tried.
 
@@ -52,9 +50,9 @@ def best_tuning(
     budget.left -= cost
     logger.info("The frozen choice again, and any tunings of it, judged on validation alone:")
     try:
-        untuned, units = _trial(manifest, split, objective, replace(frozen, settings=settings), budget, progress)
+        untuned, units = _trial(manifest, split, replace(frozen, settings=settings), budget, progress)
     except TooFewEventsError:
-        budget.skipped.append("tunings need more events, to be validated on some and trained on the rest")
+        budget.skipped.append("tunings need more clips, to be validated on some and trained on the rest")
         return None
     if untuned.score >= PERFECT:
         budget.skipped.append("tunings could not do better than a frozen model that makes no mistake on validation")
@@ -66,7 +64,7 @@ def best_tuning(
             if budget.affords(cost, f"{method} at {rate:g}"):
                 budget.left -= cost
                 tuned = replace(settings, method=method, learning_rate=settings.learning_rate or rate)
-                trials.append(_trial(manifest, split, objective, replace(frozen, settings=tuned), budget, progress)[0])
+                trials.append(_trial(manifest, split, replace(frozen, settings=tuned), budget, progress)[0])
         return min(trials, key=lambda trial: trial.loss).settings
 
     best = best_of(list(_FIRST.items()))
@@ -80,21 +78,21 @@ def best_tuning(
 
 
 def _trial(
-    manifest: Manifest, split: Split, objective: Objective, untried: Trial, budget: Budget, progress: bool
+    manifest: Manifest, split: Split, untried: Trial, budget: Budget, progress: bool
 ) -> tuple[Trial, np.ndarray]:
     from petl_methods.experiment.training import fit  # Lightning is slow to import.
 
     settings = replace(untried.settings, select="loss")
     alone = replace(settings, hardware=replace(settings.hardware, devices=1, nodes=1))
     # Trials are compared segment by segment, so the frozen one must hold out just what a tuning does.
-    prepared = prepare(manifest, split, alone, objective, progress, is_trial=True, holds_out=True)
+    prepared = prepare(manifest, split, alone, progress, is_trial=True, holds_out=True)
     labelling = prepared.labelling
     rows = labelling.rows["validation"]
     if prepared.held_out is None:
         with _no_epoch_lines():
             fit(labelling, prepared.recipe, alone.hardware, None, progress)
     logits = labelling.logits("validation") if prepared.held_out is None else prepared.held_out
-    score = labelling.scores(logits, rows)[objective.score]
+    score = labelling.scores(logits, rows)["accuracy"]
     trial = replace(untried, settings=settings, losses=labelling.losses(logits, rows), score=score)
     return budget.record(trial, "validation"), independent_units(labelling.segments.subset(rows))
 

@@ -9,12 +9,16 @@ import numpy as np
 from sonar_cls.models.decisions import ALARMS_KEPT, Decisions
 from sonar_cls.models.peaks import LOWEST_SCORE
 from sonar_cls.results.event_scores import ranked
-from sonar_cls.results.matching import Match, Stretch
+from sonar_cls.results.matching import Match, Stretch, match
+from sonar_cls.training.detection.takes import as_if_reviewed
 
 FEWEST_EVENTS = 3
 
 
-def validated(decisions: Decisions, stretches: Sequence[Stretch], matches: Sequence[Match]) -> Decisions:
+def validated(decisions: Decisions, stretches: Sequence[Stretch]) -> Decisions:
+    """A detection that nobody has judged counts as false, or the threshold would suit only the reviewed finds."""
+    timed = {id(stretch.entry) for stretch in stretches if stretch.entry.is_reviewed}
+    matches = match([replace(each, entry=as_if_reviewed(each.entry)) for each in stretches], list(decisions.shapes))
     thresholds, false_alarms, guessed = {}, {}, []
     for label in decisions.shapes:
         own = [each for each in matches if each.event.label == label]
@@ -22,7 +26,7 @@ def validated(decisions: Decisions, stretches: Sequence[Stretch], matches: Seque
         outcomes = Counter(each.outcome for each in own)
         if not outcomes["hit"] or outcomes["hit"] + outcomes["missed"] < FEWEST_EVENTS:
             guessed.append(label)
-        alarms = (each for each in own if each.outcome == "false alarm" and each.stretch.entry.is_reviewed)
+        alarms = (each for each in own if each.outcome == "false alarm" and id(each.stretch.entry) in timed)
         false_alarms[label] = sorted((each.event.score or 0.0 for each in alarms), reverse=True)[:ALARMS_KEPT]
     hours = sum(stretch.hours for stretch in stretches)
     return replace(decisions, thresholds=thresholds, false_alarms=false_alarms, hours=hours, guessed=guessed)

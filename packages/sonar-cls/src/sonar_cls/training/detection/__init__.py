@@ -1,0 +1,1 @@
+"""Training a detector: embed the annotated audio once, fit the head in closed form, and judge it on held-out audio."""

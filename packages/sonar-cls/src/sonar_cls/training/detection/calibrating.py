@@ -1,0 +1,156 @@
+"""From a fitted head's heights to probabilities, by how its peaks fared on audio that it had not learnt from."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sonar_cls.data.corpora.event import Event
+from sonar_cls.models.centres.blocks import Layout
+from sonar_cls.models.centres.decoder import TERMS, Rule
+from sonar_cls.models.centres.head import CentreHead, Part
+from sonar_cls.models.peaks import LOWEST_SCORE
+from sonar_cls.results.event_scores import average_precision
+from sonar_cls.results.matching import Stretch, match
+from sonar_cls.training.detection.fitting import EVERY_FOLD, Fit, fitted
+from sonar_cls.training.detection.takes import Take, as_if_reviewed
+
+# Candidates are the peaks above this share of the height of a class's own events, and only so many for each event.
+_LEAST_SHARE, _CANDIDATES_PER_EVENT, _FEWEST_CANDIDATES = 0.03, 20, 500
+# Weak priors on the weights of the height and the context, each per deviation, and on the bias. Without them, scores
+# that part a few events perfectly would be called certain.
+_PRIOR_MEANS, _PRIOR_DEVIATIONS, _LEAST_WEIGHTS = np.array([2, 0.5, 0]), np.array([2, 1.5, 10]), [0.3, 0, -np.inf]
+# A height of 0 counts as this many false alarms, and the height of a class's own events as one hit.
+_ALARMS_AT_ZERO = 20
+# A class whose longest event is this many times its usual one may be found better by runs.
+_VARIED = 3
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    """Of some classes: the head to keep, and by take, the events that were found where they were held out."""
+
+    classes: Sequence[str]
+    head: CentreHead
+    found: list[np.ndarray]
+
+
+@dataclass(frozen=True)
+class Judging:
+    """`folds` is (takes, stretches). Those whose fold is negative are only learnt from."""
+
+    takes: Sequence[Take]
+    folds: np.ndarray
+    layout: Layout
+
+    def calibrated(self, rules: Mapping[str, Rule], penalty: float, has_context: bool) -> Calibrated:
+        """Where every stretch has a fold, the head learns from them all. Otherwise it never learns from fold 0."""
+        fits, classes = fitted(self.takes, self.folds, rules, penalty, has_context), list(rules)
+        kept = fits.pop(EVERY_FOLD)
+        kept = kept if (self.folds >= 0).all() else fits[0]
+        tried = [self._tried(fits, kept, classes, by_runs=False)]
+        if any(rule.lengths[1] > _VARIED * rule.length for rule in rules.values()):
+            tried.append(self._tried(fits, kept, classes, by_runs=True))
+        best = [
+            max(each[: 1 + (rule.lengths[1] > _VARIED * rule.length)], key=lambda own: own[0])[1]
+            for rule, each in zip(rules.values(), zip(*tried, strict=True), strict=True)
+        ]
+
+        def head(fit: Fit) -> CentreHead:
+            own = [replace(rule, **chosen) for rule, chosen in zip(fit.rules, best, strict=True)]
+            return CentreHead("", self.layout, fit.parts, own)
+
+        return Calibrated(classes, head(kept), self._found({fold: head(fit) for fold, fit in fits.items()}))
+
+    def _found(self, heads: Mapping[int, CentreHead]) -> list[np.ndarray]:
+        found = []
+        for take, folds in zip(self.takes, self.folds, strict=True):
+            own = [next(iter(heads.values())).events([], 1)]
+            for fold in np.unique(folds[folds >= 0]).tolist():
+                events = heads[fold].events([take.rows], round(self.layout.step / take.token_seconds))
+                centres = (events["start"] + events["end"]) / 2 / take.token_seconds
+                own.append(events[folds[take.stretch_of(centres)] == fold])
+            found.append(np.concatenate(own))
+        return found
+
+    def _tried(
+        self, fits: Mapping[int, Fit], kept: Fit, classes: Sequence[str], *, by_runs: bool
+    ) -> list[tuple[float, dict[str, object]]]:
+        """By class, the average precision of that kind of decoding, and what its rule is then."""
+        usual = np.maximum(kept.heights[:, int(by_runs)], 1e-3).tolist()
+        lowest = math.log(LOWEST_SCORE / (1 - LOWEST_SCORE))
+
+        def candidates(fit: Fit) -> CentreHead:
+            rules = [
+                replace(rule, by_runs=by_runs, weights=(1 / own, 0, lowest - _LEAST_SHARE))
+                for rule, own in zip(fit.rules, usual, strict=True)
+            ]
+            return CentreHead("", self.layout, fit.parts, rules)
+
+        found = self._found({fold: candidates(fit) for fold, fit in fits.items()})
+        owners, events = np.repeat(np.arange(len(found)), list(map(len, found))), np.concatenate(found)
+        results: list[tuple[float, dict[str, object]]] = []
+        for index, label in enumerate(classes):
+            most = _FEWEST_CANDIDATES + _CANDIDATES_PER_EVENT * sum(t.entry.labels.count(label) for t in self.takes)
+            own = np.flatnonzero(events["label"] == index)
+            own = own[np.argsort(-events["height"][own], kind="stable")[:most]]
+            outcomes, precision = self._outcomes(label, events[own], owners[own])
+            is_judged = ~np.isnan(outcomes)
+            weights = _logistic(events[own[is_judged]], outcomes[is_judged], usual[index])
+            results.append((precision, {"weights": weights, "by_runs": by_runs}))
+        return results
+
+    def _outcomes(self, label: str, events: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, float]:
+        """1 for each hit, 0 for a false alarm and NaN for neither; and their average precision."""
+        by_take: list[list[Event]] = [[] for _ in self.takes]
+        numbers = {}
+        for number, (owner, event) in enumerate(zip(owners, events[["start", "end", "height"]].tolist(), strict=True)):
+            first = self.takes[owner].entry.start
+            by_take[owner].append(Event(first + event[0], first + event[1], label, score=event[2]))
+            numbers[id(by_take[owner][-1])] = number
+        stretches = [
+            Stretch(as_if_reviewed(take.entry), take.group, take.entry.start, take.end, own)
+            for take, own in zip(self.takes, by_take, strict=True)
+        ]
+        matches, outcomes = match(stretches, [label]), np.full(len(events), np.nan)
+        for each in (each for each in matches if each.outcome in ("hit", "false alarm")):
+            outcomes[numbers[id(each.event)]] = each.outcome == "hit"
+        return outcomes, average_precision(matches)
+
+
+def _logistic(events: np.ndarray, is_hit: np.ndarray, usual_height: float) -> list[float]:
+    """The likeliest weights of the height and the context, and the bias, by Newton's method."""
+    values = np.c_[events["height"], events["context"]].astype(float)
+    contexts = [float(np.mean(values[is_hit == kind, 1])) if (is_hit == kind).any() else 0.0 for kind in (0, 1)]
+    values = np.r_[values, [[0, contexts[0]], [usual_height, contexts[1]]]]
+    truth, counts = np.r_[is_hit, 0, 1], np.r_[np.ones(len(is_hit)), _ALARMS_AT_ZERO, 1]
+    means, deviations = values.mean(axis=0), np.maximum(values.std(axis=0), 1e-6)
+    inputs, weights = np.c_[(values - means) / deviations, np.ones(len(values))], np.zeros(3)
+    for _ in range(100):
+        said = 1 / (1 + np.exp(-np.clip(inputs @ weights, -30, 30)))
+        slope = inputs.T @ (counts * (said - truth)) + (weights - _PRIOR_MEANS) / _PRIOR_DEVIATIONS**2
+        curvature = (inputs.T * counts * said * (1 - said)) @ inputs + np.diag(_PRIOR_DEVIATIONS**-2.0)
+        # A weight that is held at its least takes no part in the step.
+        free = (weights > _LEAST_WEIGHTS) | (slope < 0)
+        step = np.linalg.solve(curvature[free][:, free], slope[free])
+        weights[free] -= step / max(1.0, np.abs(step).max())
+        weights = np.maximum(weights, _LEAST_WEIGHTS)
+    slopes = weights[:2] / deviations * (deviations > 1e-6)
+    return [*slopes.tolist(), float(weights[2] - slopes @ means)]
+
+
+def merged(groups: Sequence[Calibrated], classes: Sequence[str]) -> Calibrated:
+    """One head for all the classes, in that order. Each is in one of the groups."""
+    parts: list[Part] = []
+    rules, found = dict[str, Rule](), []
+    for group in groups:
+        places = np.array([classes.index(label) for label in group.classes])
+        rules |= dict(zip(group.classes, group.head.rules, strict=True))
+        for part in group.head.parts:
+            parts.append(replace(part, columns=places[part.columns // TERMS] * TERMS + part.columns % TERMS))
+        found.append([each.copy() for each in group.found])
+        for each in found[-1]:
+            each["label"] = places[each["label"]]
+    head = replace(groups[0].head, parts=parts, rules=[rules[label] for label in classes])
+    return Calibrated(classes, head, [np.sort(np.concatenate(own), order="start") for own in zip(*found, strict=True)])

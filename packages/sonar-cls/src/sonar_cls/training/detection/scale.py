@@ -1,0 +1,120 @@
+"""What a detector takes from its marked events: the rates worth trying, the front end, and each class's lengths."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import audiofeat
+import numpy as np
+import petl_methods as petl
+import torch
+from petl_methods import InputError
+
+from sonar_cls.data.corpora.event import Event
+from sonar_cls.data.corpora.manifest import Entry
+from sonar_cls.models.centres.decoder import Rule
+from sonar_cls.models.centres.tokeniser import layout_of
+from sonar_cls.paths import absolute
+from sonar_cls.settings import CENTRES, RANKS, Augmentation, TrainSettings
+from sonar_cls.spans import union
+from sonar_cls.training.resolving import token_settings
+from sonar_cls.training.scales import Speeds, speeds_of
+
+# A point label says nothing of length.
+POINT_SECONDS = 1.0
+# In tokens: the least that the head takes an event to last, and the least that the rate is chosen to give it.
+_SHORTEST, _WANTED = 2.0, 3.0
+_STEPS_PER_LENGTH, _HIGHEST_RATE = 6, 1_024_000
+# Ranks need files of this share of a block, events shorter than this share of one, and most of the time unmarked.
+_FILE_SHARE, _EVENT_SHARE, _MARKED_SHARE = 0.5, 0.1, 0.2
+
+
+@dataclass(frozen=True)
+class Hearing:
+    """`rates` are those to try, the likeliest first. `ranked` are those of them at which ranks can work."""
+
+    speeds: Speeds
+    rates: list[int]
+    ranked: list[int]
+
+    def applied(self, settings: TrainSettings, rate: int) -> TrainSettings:
+        level = settings.level or (RANKS if rate in self.ranked else "ignore")
+        return replace(settings, sample_rate=rate, level=level, max_frequency=min(self.speeds.top, rate / 2))
+
+
+def hearing_of(entries: Sequence[Entry], settings: TrainSettings, backbones: list[audiofeat.Backbone]) -> Hearing:
+    """From the entries that may be learnt from. Whatever the settings give is kept."""
+    speeds, layout = speeds_of(entries, settings, backbones[0].sample_rate), layout_of(backbones)
+    seconds = _usual_seconds([e for entry in entries for e in entry.events or () if e.status == "present"])
+    rates = speeds.rates
+    if not settings.sample_rate and layout.kept > 1:
+        # Brief calls are slowed down until they fill a few tokens.
+        fewest = min(_WANTED * layout.step / seconds, _HIGHEST_RATE)
+        rates = [rate for rate in rates if rate >= fewest] or [
+            max(rates) * 2 ** math.ceil(math.log2(fewest / max(rates)))
+        ]
+    rates = sorted(rates, key=lambda rate: abs(math.log(rate / speeds.likeliest)))
+    with torch.no_grad():
+        has_bands = all(each.prepare(torch.ones(1, layout.chunk)).ndim == 3 for each in backbones)
+    if settings.level == RANKS and not has_bands:
+        raise InputError(f"`level` ranks needs a backbone that hears bands, and {settings.backbone} takes samples.")
+    marked = [entry for entry in entries if entry.labels and entry.path in speeds.lengths]
+    lengths = np.array([min(entry.span[1], speeds.lengths[entry.path]) - entry.start for entry in marked])
+    spans = [
+        union(np.array([(e.start, e.end) for e in entry.events or () if e.status == "present"])) for entry in marked
+    ]
+    is_sparse = has_bands and np.median([np.diff(each).sum() for each in spans] / lengths) < _MARKED_SHARE
+    blocks = {rate: layout.block / rate for rate in rates}
+    ranked = [r for r, block in blocks.items() if np.median(lengths) > _FILE_SHARE * block and is_sparse]
+    return Hearing(speeds, rates, [rate for rate in ranked if seconds < _EVENT_SHARE * blocks[rate]])
+
+
+def checked(settings: TrainSettings, backbones: Sequence[audiofeat.Backbone]) -> TrainSettings:
+    """With what every detector has filled in. Refuses the settings that it would ignore."""
+    if settings.readout not in (None, CENTRES):
+        raise InputError(
+            f"a detector's `readout` is centres, not {settings.readout}. Leave it out. An unfinished run that has "
+            "another must be started again, with `overwrite`."
+        )
+    unused = token_settings(settings) + ["class_weights"] * settings.class_weights
+    unused += [name for name in ("mixup", "patchout") if getattr(settings.augment, name)]
+    if unused:
+        raise InputError(f"`{unused[0]}` is for classifiers, and a detector would ignore it. Leave it out.")
+    is_linear = settings.method == "auto" or petl.parse(settings.method) == (petl.LinearProbe(),)
+    if not is_linear and not all(each.is_tunable for each in backbones):
+        raise InputError(f"{settings.backbone} cannot be tuned. Leave `method` out, or set it to linear.")
+    if settings.method != "auto" and is_linear and settings.augment != Augmentation():
+        raise InputError(
+            "a frozen detector takes no steps in which to `augment`. Leave `method` out, or name a tuning."
+        )
+    if settings.refit and not is_linear:
+        raise InputError("`refit` is for `method` linear. A tuning needs its validation part.")
+    return replace(
+        settings,
+        readout=CENTRES,
+        select="loss" if settings.select == "loss" else "average_precision",
+        annotations=settings.annotations and absolute(settings.annotations),
+    )
+
+
+def rules_of(events: Mapping[str, Sequence[Event]], settings: TrainSettings, token_seconds: float) -> dict[str, Rule]:
+    """By class, not yet fitted. Classes of about one length are given the same, and so share their pools."""
+    usual = {label: max(_SHORTEST, _usual_seconds(own) / token_seconds) for label, own in events.items()}
+    rungs, rules = defaultdict(list), {}
+    for length in usual.values():
+        rungs[round(math.log2(length))].append(math.log(length))
+    for label, own in events.items():
+        length = math.exp(np.mean(rungs[round(math.log2(usual[label]))]))
+        length = max(_SHORTEST, settings.segment_seconds / 2 / token_seconds) if settings.segment_seconds else length
+        step = settings.hop_seconds / token_seconds if settings.hop_seconds else length / _STEPS_PER_LENGTH
+        spans = [(event.end - event.start or POINT_SECONDS) / token_seconds for event in own]
+        lows, highs = [event.low or 0.0 for event in own], [event.high for event in own if event.high]
+        band = (0.8 * min(lows), 1.2 * max(highs)) if len(highs) == len(own) else None
+        lengths = max(min(spans) / 1.5, 1.0), max(1.5 * max(spans), _SHORTEST)
+        rules[label] = Rule(length, max(1, int(step)), lengths, band, (0, 0, 0, 0), (0, 0, 0))
+    return rules
+
+
+def _usual_seconds(events: Sequence[Event]) -> float:
+    return float(np.median([event.end - event.start or POINT_SECONDS for event in events]))
