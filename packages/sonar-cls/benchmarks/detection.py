@@ -44,14 +44,14 @@ def day_folder(data, day, work):
     return folder_of(work / day, sorted(data.glob(f"audio/NOPP6*{day}*")), rows_of(data / "events.csv"))
 
 
-def trained(data, tested=None):
+def trained(data, tested=None, all_heard=True):
     """`tested` names the files to hold out, if any are."""
     run, split, began = data.with_name(f"run-{data.name}"), sonar_cls.SplitSettings(), time.process_time()
     if tested:
         parts = ([path.name, "test" if path.name in tested else "train"] for path in audiofeat.find_audio(data))
         write_table(table := data.with_name(f"split-{data.name}.csv"), ["path", "split"], parts)
         split = sonar_cls.SplitSettings(file=str(table))
-    settings = sonar_cls.TrainSettings(task="detect", all_heard=True, split=split)
+    settings = sonar_cls.TrainSettings(task="detect", all_heard=all_heard, split=split)
     metrics = sonar_cls.train(data, run, settings, overwrite=True)
     print(f"  {data.name}: chose {metrics['auto']['chosen']}, in {time.process_time() - began:.0f} CPU s", flush=True)
     return sonar_cls.Detector(run), metrics
@@ -121,13 +121,17 @@ def whales(data, work):
 
 
 def five_calls(data, work, draws):
-    """The rest of their day is taken for background. The days take turns."""
+    """They are given as accepted finds, so the rest of their day is unjudged. The days take turns."""
     scores, events = [], rows_of(data / "events.csv")
     for draw in range(draws):
         day, other = DAYS[draw % 2], DAYS[1 - draw % 2]
         own = [row for row in events if day in row["file"]]
-        five = [own[index] for index in np.random.default_rng(draw).permutation(len(own))[:5]]
-        detector, _ = trained(folder_of(work / f"five-{draw}", sorted(data.glob(f"audio/NOPP6*{day}*")), five))
+        five = [
+            own[index] | {"decision": "accepted"} for index in np.random.default_rng(draw).permutation(len(own))[:5]
+        ]
+        detector, _ = trained(
+            folder_of(work / f"five-{draw}", sorted(data.glob(f"audio/NOPP6*{day}*")), five), all_heard=False
+        )
         scores.append(average_precision(match(stretches(detector, day_folder(data, other, work)), ["upcall"])))
     print(f"whales, from five calls: AP {np.mean(scores):.3f} ({min(scores):.2f} to {max(scores):.2f}), {draws} draws")
 

@@ -11,10 +11,11 @@ import numpy as np
 import sonar_cls
 from petl_methods.experiment.files import write_table
 from sonar_cls.data.corpora.manifest import Entry
+from sonar_cls.models.decisions import Decisions
 from sonar_cls.results.event_scores import event_report
 from sonar_cls.results.matching import Stretch, match
 
-EXAMPLES, REVIEWED = 5, 100
+EXAMPLES = 5
 COLUMNS = ["path", "start", "end", "label", "low_hz", "high_hz"]
 
 
@@ -63,7 +64,7 @@ def trained(audio, table, run, method, all_heard=False):
     return run
 
 
-def average_precision(run, day):
+def scores_on(run, day):
     detector = sonar_cls.Detector(run)
     stretches = []
     for file, calls in day.items():
@@ -71,8 +72,13 @@ def average_precision(run, day):
         stretches.append(
             Stretch(entry, file.name, 0, audiofeat.probe(file).seconds, detector.detect(file, threshold=0))
         )
-    thresholds = dict.fromkeys(detector.classes, 0.5)
-    return event_report(stretches, match(stretches, detector.classes), thresholds)["average_precision"]
+    thresholds = Decisions.load(Path(run, "detector.json")).thresholds
+    return event_report(stretches, match(stretches, detector.classes), thresholds)
+
+
+def shown(scores):
+    precision = scores["precision"] or 0
+    return f"AP {scores['average_precision']:.3f}; at its threshold, precision {precision:.2f}, recall {scores['recall']:.2f}"
 
 
 if __name__ == "__main__":
@@ -81,6 +87,7 @@ if __name__ == "__main__":
     parser.add_argument("out", type=Path, help="a folder for the tables and runs; finished runs in it are used again")
     parser.add_argument("--days", nargs=2, default=["20090328", "20090401"], help="to search, and to detect on")
     parser.add_argument("--draws", type=int, default=3, help="sets of five calls")
+    parser.add_argument("--top", type=int, default=100, help="how many hits are judged")
     parser.add_argument("--method", default="auto")
     parser.add_argument("--full_run", type=Path, help="a detector already trained on all of the first day's calls")
     arguments = parser.parse_args()
@@ -88,13 +95,12 @@ if __name__ == "__main__":
     out = arguments.out.resolve() / arguments.days[0]
     audio, calls = linked(first, out / "audio"), [(file, event) for file in first for event in first[file]]
     table = write_calls(out / "all.csv", calls)
-    full = average_precision(
-        arguments.full_run or trained(audio, table, out / "all", arguments.method, all_heard=True), second
-    )
-    print(f"All {len(calls)} annotated calls: AP {full:.3f}", flush=True)
+    full = scores_on(arguments.full_run or trained(audio, table, out / "all", arguments.method, all_heard=True), second)
+    print(f"All {len(calls)} annotated calls: {shown(full)}", flush=True)
     for draw in range(arguments.draws):
         chosen = np.random.default_rng(draw).choice(len(calls), EXAMPLES, replace=False)
-        hits = sonar_cls.search(audio, write_calls(out / "five.csv", [calls[i] for i in chosen]), top=REVIEWED)
+        hits = sonar_cls.search(audio, write_calls(out / "five.csv", [calls[i] for i in chosen]), top=arguments.top)
         accepted = write_review(review := out / f"review-{draw}.csv", hits, first)
-        reached = average_precision(trained(audio, review, out / f"reviewed-{draw}", arguments.method), second)
-        print(f"{accepted} of {len(hits)} hits accepted: AP {reached:.3f}, {reached / full:.0%} of that", flush=True)
+        run = trained(audio, review, out / f"reviewed-{draw}", arguments.method)
+        print(f"{accepted} of {len(hits)} hits accepted: {shown(scores_on(run, second))}")
+        print(f"  on the searched day: {shown(scores_on(run, first))}", flush=True)

@@ -32,6 +32,10 @@ class OneDnn(TorchFunctionMode):
         }
         self._packed: dict[Tensor, Tensor] = {}
 
+    def __exit__(self, *error: Any) -> None:
+        self._packed.clear()  # This object is in a cycle, and its copies of the weights would wait for the collector.
+        super().__exit__(*error)  # type: ignore[no-untyped-call]
+
     def __torch_function__(
         self, function: Callable[..., Any], types: object, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:

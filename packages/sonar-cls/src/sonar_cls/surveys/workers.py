@@ -17,6 +17,7 @@ import audiofeat
 import psutil
 from petl_methods import InputError
 from petl_methods.experiment.hardware import Hardware
+from tqdm import tqdm
 
 from sonar_cls.models.sounds import Sound
 from sonar_cls.models.window_scores import Scores
@@ -116,6 +117,8 @@ def _local_pool(processes: int) -> Iterator[Executor]:
 
     threads = str(loky.cpu_count() // processes)
     limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), threads)
+    # Loading the model after some kept files would look like a leak, and the worker would be started again.
+    limits["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e15"
     pool = loky.ProcessPoolExecutor(processes, initializer=_end_with, initargs=(os.getpid(),), env=limits)
     try:
         yield pool
@@ -131,6 +134,7 @@ def _end_with(parent: int) -> None:
         os._exit(1)
 
     gc.set_threshold(100_000)  # Looking for garbage among torch's modules is a fifth of importing them.
+    tqdm.set_lock(threading.RLock())  # Its own is a semaphore, which a killed worker would be warned of leaking.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
 

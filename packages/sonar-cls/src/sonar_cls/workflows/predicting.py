@@ -14,7 +14,7 @@ from sonar_cls.data.annotations import audacity as audacity_labels
 from sonar_cls.data.annotations import raven as raven_tables
 from sonar_cls.data.named_files import find_files
 from sonar_cls.models.model import Model
-from sonar_cls.models.timeline import Timeline, runs_of, timeline_of
+from sonar_cls.models.timeline import NO_SIGNAL, Timeline, runs_of, timeline_of
 from sonar_cls.results.timelines import FILE_COLUMNS, Timelines
 from sonar_cls.settings import prediction_settings
 from sonar_cls.surveys.job import Job
@@ -73,7 +73,7 @@ def predict(
                 continue
             timelines[file], tops[file] = timeline_of(file, model.classes, scores), min(scores.sample_rate / 2, top)
             notes[file] = list(filter(None, [*scores.repairs, scores.silence_note]))
-            dead += [file.name] * (not scores.has_signal.all())
+            dead += [file.name] * (NO_SIGNAL in timelines[file].labels)
             if tops[file] < top:
                 notes[file].append(
                     f"It has no sound above {tops[file]:,g} Hz, and the model listens up to {top:,g} Hz."

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import astuple, dataclass, fields, replace
 from datetime import timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
 import audiofeat
 import numpy as np
@@ -16,15 +17,15 @@ from petl_methods.experiment.hardware import Hardware
 
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.data.named_files import find_files
-from sonar_cls.models.silence import Silence
-from sonar_cls.models.window_scores import WindowScores
 from sonar_cls.paths import Paths, paths_of
-from sonar_cls.settings import AUDIO_BACKBONE, POOLINGS, TrainSettings, feature_settings
+from sonar_cls.settings import CENTRES, DETECTION_BACKBONE, RANKS, TrainSettings
 from sonar_cls.surveys.job import Job
-from sonar_cls.surveys.kept_scores import KeptScores
 from sonar_cls.surveys.search.examples import Example, read_examples, readable
 from sonar_cls.surveys.search.scale import scale_for
 from sonar_cls.wording import counted, some
+
+if TYPE_CHECKING:
+    from sonar_cls.surveys.search.embedded import Keeper, Windows
 
 logger = logging.getLogger(__name__)
 
@@ -95,19 +96,18 @@ def search(
         raise InputError(f"`top` must be from 1 to {MAX_TOP:,}, not {top:,}.")
     if not (searched := paths_of(paths)) or not (sought := [path.expanduser() for path in paths_of(like)]):
         raise InputError("give the audio to search, and examples in `like`.")
-    from sonar_cls.models.networks import load_backbones  # These import torch.
-    from sonar_cls.surveys.search.embedded import Archive, Storer
+    from sonar_cls.models.centres.tokeniser import can_rank  # These import torch.
+    from sonar_cls.models.networks import load_backbones
+    from sonar_cls.surveys.search.embedded import Keeper
     from sonar_cls.surveys.search.ranking import Ranking
 
     settings = TrainSettings(
         method="linear",
-        backbone=audiofeat.absolute_backbones(backbone or f"{AUDIO_BACKBONE}:2"),
-        readout="+".join(POOLINGS[:2]),  # The maximum ranks no better.
+        backbone=audiofeat.absolute_backbones(backbone or DETECTION_BACKBONE),
+        readout=CENTRES,
         segment_seconds=segment_seconds,
         sample_rate=sample_rate,
         channel=channel,
-        fill="repeat",
-        skip_unreadable=True,
         hardware=hardware or Hardware(),
     )
     files = [file.absolute() for file in find_files(searched)]
@@ -118,10 +118,12 @@ def search(
             raise InputError("none of the searched files can be read.")
         backbones = load_backbones(str(settings.backbone), None)
         native = int(np.percentile([info.sample_rate for info in infos.values()], 10, method="lower"))
-        rate, window, hop = scale_for(examples, native, backbones[0].sample_rate, settings)
-        shape = feature_settings(
-            settings := replace(settings, sample_rate=rate, segment_seconds=window, hop_seconds=hop)
-        )
+        rate, window = scale_for(examples, native, backbones[0].sample_rate, settings)
+        # A clip has no surroundings to be ranked against. Otherwise these are the tokens that a detector would want.
+        lengths = [each.seconds for each in examples], [info.seconds for info in infos.values()]
+        is_ranked = all(each.is_mark for each in examples) and can_rank(backbones, rate, *map(np.median, lengths))
+        level: Literal["ranks", "ignore"] = RANKS if is_ranked else "ignore"
+        settings = replace(settings, sample_rate=rate, level=level, max_frequency=min(native, rate) / 2)
         logger.info(
             "Searching %s (%.3g h) by %s of %s, with `segment_seconds` %g and `sample_rate` %d.",
             counted(len(infos), "file"),
@@ -131,28 +133,31 @@ def search(
             window,
             rate,
         )
-        silence = Silence.of((audiofeat.Clip(str(each.path), each.start) for each in examples), shape)
-        job = Job(storer := Storer(settings, silence, backbones), shape, scheduler, progress)
-        archive, itself = Archive(_heard(job, infos), storer), _examples_in(infos, examples)
-        hits = [_hit(event, itself) for event in Ranking(archive, examples, itself, window, hop).strongest(top)]
+        keeper = Keeper(settings, backbones, audiofeat.cache_folder() if out is None else out.parent)
+        archive, itself = _archive(keeper, infos, window, scheduler, progress), _examples_in(infos, examples)
+        window, hop = (each * keeper.token_seconds for each in (archive[0].length, archive[0].hop))
+        hits = [_hit(event, itself) for event in Ranking(keeper, archive, examples, itself, window, hop).strongest(top)]
         if out is not None:
             write_table(out, [each.name for each in fields(Hit)], map(astuple, hits))
     return hits
 
 
-def _heard(job: Job, files: Collection[Path]) -> dict[Path, tuple[float, np.ndarray]]:
-    """Stores each file's rows. Gives the length, and the windows that have a signal, of those that have any."""
-    heard, dead = {}, []
-    for clip, scores in job.run((audiofeat.Clip(str(file)) for file in files), KeptScores(None, job.recipe)):
-        if isinstance(scores, str):
-            logger.warning("Skipped %s", scores)
-        elif isinstance(scores, WindowScores) and scores.has_signal.any():
-            heard[Path(clip.path)] = scores.seconds, scores.has_signal
-        else:
-            dead.append(Path(clip.path).name)
-    if dead:
+def _archive(
+    keeper: "Keeper", files: Collection[Path], window: float, scheduler: str | None, progress: bool
+) -> "list[Windows]":
+    """Of the files that can be read and have a signal. Those whose tokens are not kept yet are embedded first."""
+    clips = [audiofeat.Clip(str(file)) for file in files]
+    job, failed = Job(keeper, keeper.shape, scheduler, progress), set()
+    for clip, outcome in job.run([clip for clip in clips if not keeper.kept.find(clip)], None):
+        if isinstance(outcome, str):
+            logger.warning("Skipped %s", outcome)
+            failed.add(clip)
+    read = [keeper.windows(clip, window) for clip in clips if clip not in failed]
+    if dead := [each.file.name for each in read if not each.has_signal.any()]:
         logger.warning("Skipped %s with no signal: %s.", counted(len(dead), "file"), some(sorted(dead)))
-    return {file: heard[file] for file in files if file in heard}
+    if len(dead) == len(read):
+        raise InputError("none of the searched files can be read and has a signal.")
+    return [each for each in read if each.has_signal.any()]
 
 
 def _examples_in(infos: Mapping[Path, audiofeat.AudioInfo], examples: Sequence[Example]) -> dict[Path, list[Example]]:

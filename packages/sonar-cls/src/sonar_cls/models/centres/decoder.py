@@ -24,7 +24,7 @@ _LOWEST_LOGIT = math.log(LOWEST_SCORE / (1 - LOWEST_SCORE))
 _APART = 0.6
 _SECTION, _SHORTEST_BACKGROUND, _BACKGROUND_LENGTHS = 2**15, 1024, 8
 # Less signal than this gets no answer.
-_FEWEST_TOKENS = 3
+FEWEST_TOKENS = 3
 # `height` and `context` are what the score was made of.
 FOUND = np.dtype([*PEAK.descr, ("height", "f4"), ("context", "f4")])
 
@@ -183,7 +183,7 @@ def _run(bounded: np.ndarray, is_taken: np.ndarray, peak: int, reach: int) -> tu
 
 def peaks_of(found: np.ndarray, heard: Heard, rules: Sequence[Rule], token_seconds: float) -> Peaks:
     """What `decoded` found in a whole recording, within its length and its band, and where it has enough signal."""
-    least = max(_FEWEST_TOKENS, min(rule.length for rule in rules) / 2) * token_seconds
+    least = max(FEWEST_TOKENS, min(rule.length for rule in rules) / 2) * token_seconds
     scores = Peaks(**vars(heard), window=least, peaks=found[list(PEAK.names or ())].astype(PEAK))
     peaks = scores.peaks
     peaks["start"], peaks["end"] = peaks["start"].round(6), np.minimum(peaks["end"], heard.seconds).round(6)

@@ -38,10 +38,11 @@ class TokenFile:
     heard: Heard
 
     def rows(self) -> Iterator[np.ndarray]:
-        with self.path.open("rb") as file:
-            for first in range(0, self.count, ROWS_AT_ONCE):
-                size = min(ROWS_AT_ONCE, self.count - first) * self.width
-                yield np.frombuffer(file.read(size), np.uint8).reshape(-1, self.width)
+        return (self.between(first, first + ROWS_AT_ONCE) for first in range(0, self.count, ROWS_AT_ONCE))
+
+    def between(self, first: int, last: int) -> np.ndarray:
+        size = (min(last, self.count) - first) * self.width
+        return np.fromfile(self.path, np.uint8, size, offset=first * self.width).reshape(-1, self.width)
 
 
 class KeptTokens:
@@ -54,21 +55,21 @@ class KeptTokens:
         self._shelf, self._bytes_per_second = Shelf(FOLDER, recipe, parent), bytes_per_second
         self._writes = parent is not None
 
-    def plan(self, clips: Sequence[audiofeat.Clip], unsaid: float = 0) -> None:
-        """Says what keeping these will take, before any is written, unless it is fewer bytes than `unsaid`."""
+    def plan(self, clips: Sequence[audiofeat.Clip], unsaid: float = 0) -> bool:
+        """Whether these will all fit. It says what they take before any is written, unless that is under `unsaid`."""
         size = 0.0
         for clip in clips if self._writes else ():
             with suppress(audiofeat.AudioError):  # It is named where it is read for its sound.
                 size += 0 if self.find(clip) else self._size(clip)
         if not size:
-            return
+            return True
         self._shelf.announce()
         amount = f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"
         folder, room = self._shelf.folder.parent, self._room()
         if size <= room:
             logger.log(
                 logging.INFO if size >= unsaid else logging.DEBUG,
-                "Keeping %s of tokens in %s, so that a new head need not hear this audio again.",
+                "Keeping %s of tokens in %s, so that this audio need not be heard again.",
                 amount,
                 folder,
             )
@@ -77,6 +78,7 @@ class KeptTokens:
                 "The tokens would take %s in %s, where %s GB can be spared. Only those that fit are kept.",
                 *(amount, folder, f"{max(room, 0) / 1e9:,.1f}"),
             )
+        return size <= room
 
     def find(self, clip: audiofeat.Clip) -> TokenFile | None:
         """None if they are missing or damaged, and so are to be computed."""

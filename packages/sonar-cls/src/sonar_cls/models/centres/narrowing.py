@@ -5,6 +5,7 @@ No recording takes part, so every run and every search on one backbone can read 
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from sonar_cls.models.centres.tokeniser import Tokeniser
 
@@ -13,11 +14,22 @@ _BLOCKS = 8
 _WHITENING = 0.4
 # Of the sample rate.
 _LOWEST, _HIGHEST = 0.008, 0.45
+# By the tokeniser's identity. A search asks for the same few again and again.
+_fitted: dict[str, dict[str, Tensor]] = {}
+_MOST_FITTED = 8
+
+
+def fit_narrowing(tokeniser: Tokeniser) -> None:
+    """Of one that is not tuned. On the CPU, in float32, so that it is the same everywhere."""
+    if (identity := tokeniser.identity()) not in _fitted:
+        if len(_fitted) >= _MOST_FITTED:
+            _fitted.clear()
+        _fitted[identity] = _narrowing(tokeniser)
+    tokeniser.narrowing.load_state_dict(_fitted[identity])
 
 
 @torch.no_grad()
-def fit_narrowing(tokeniser: Tokeniser) -> None:
-    """On the CPU, in float32, so that it is the same everywhere."""
+def _narrowing(tokeniser: Tokeniser) -> dict[str, Tensor]:
     layout, training = tokeniser.layout, tokeniser.training
     is_coarse = layout.kept == 1
     blocks = (torch.from_numpy(_sounds(seed, layout.block)) for seed in range(1 if is_coarse else _BLOCKS))
@@ -37,8 +49,7 @@ def fit_narrowing(tokeniser: Tokeniser) -> None:
     elif shape[0] == shape[1]:
         directions = torch.eye(shape[0])
     directions = directions.float() / (rows @ directions.float()).std().clamp(min=1e-9)
-    tokeniser.narrowing.offsets.copy_(wide.mean(dim=0))
-    tokeniser.narrowing.directions.copy_(directions / deviations[:, None])
+    return {"offsets": wide.mean(dim=0), "directions": directions / deviations[:, None]}
 
 
 def _sounds(seed: int, samples: int) -> np.ndarray:

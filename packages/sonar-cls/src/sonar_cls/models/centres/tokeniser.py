@@ -30,6 +30,8 @@ _WIDTH, _COARSE_WIDTH = 256, 512
 _DEVIATIONS = 10.0
 _USUAL_AMPLITUDE, _FAINTEST = 0.1, 1e-12
 _LOWEST_DB = -150
+# Ranks need files that last this share of a block, and events that are shorter than this share of one.
+_FILE_SHARE, _EVENT_SHARE = 0.5, 0.1
 # In one unit of Whisper's features, which is 40 dB.
 _NEPERS = 4 * math.log(10)
 
@@ -156,3 +158,13 @@ def layout_of(backbones: Sequence[audiofeat.Backbone]) -> Layout:
         steps = max(each.in_time(each.prepare(noise), chunk).shape[1] for each in backbones)
     step, kept = (chunk // _STEPS, _KEPT) if steps >= _FEWEST_STEPS else (chunk // _COARSE_HOPS, 1)
     return Layout(chunk, step, kept, round(_BLOCK_SECONDS * chunk / (step * kept)))
+
+
+def has_bands(backbones: Sequence[audiofeat.Backbone]) -> bool:
+    return all(each.prepare(torch.ones(1, layout_of(backbones).chunk)).ndim == 3 for each in backbones)
+
+
+def can_rank(backbones: Sequence[audiofeat.Backbone], rate: int, event_seconds: float, file_seconds: float) -> bool:
+    """Whether most of a block would be background, from which ranks set such an event off."""
+    block = layout_of(backbones).block / rate
+    return has_bands(backbones) and file_seconds > _FILE_SHARE * block and event_seconds < _EVENT_SHARE * block

@@ -1,101 +1,121 @@
-"""The searched audio's rows: put in the store by the job, and read back a part at a time, in bounded memory."""
+"""The searched audio as the tokens that a detector reads too: kept by the job, and read back as windows."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import audiofeat
 import numpy as np
+import torch
 from petl_methods import InputError
 from petl_methods.experiment.training import Placement
+from torch import Tensor
 
+from sonar_cls.models.centres.blocks import BANDS
+from sonar_cls.models.centres.decoder import FEWEST_TOKENS, running_sums
+from sonar_cls.models.centres.head import ROWS_AT_ONCE, split_rows
+from sonar_cls.models.centres.kept_tokens import TokenFile, kept_tokens
+from sonar_cls.models.centres.narrowing import fit_narrowing
+from sonar_cls.models.centres.tokeniser import Tokeniser
 from sonar_cls.models.networks import load_backbones
-from sonar_cls.models.pooled_network import PooledNetwork
-from sonar_cls.models.silence import Silence
 from sonar_cls.models.sounds import Sound
-from sonar_cls.models.stored_rows import PooledEmbeddings, Store
-from sonar_cls.models.window_scores import WindowScores
-from sonar_cls.settings import TrainSettings
+from sonar_cls.models.window_scores import Heard, Scores
+from sonar_cls.settings import TrainSettings, feature_settings
+from sonar_cls.spans import covered
 
-# The store's index of a part takes about 100 bytes a window.
-_WINDOWS_PER_PART = 100_000
+_HOPS_PER_WINDOW = 4
 
 
-class Storer:
-    """What a search gives the job, since its head can be fitted only once all the rows are there.
+class Keeper:
+    """What a search gives the job, since its head can be fitted only once all the tokens are there.
 
-    It stores a recording's rows, and its scores say only which of them have a signal: all through, unless the
-    examples have `silence` too.
+    It keeps a recording's tokens below `parent`, and scores nothing.
     """
 
-    def __init__(self, settings: TrainSettings, silence: Silence, backbones: list[audiofeat.Backbone]) -> None:
-        self.settings, self.hardware, self._silence = settings, settings.hardware, silence
-        self._backbones: list[audiofeat.Backbone] | None = backbones
+    def __init__(self, settings: TrainSettings, backbones: list[audiofeat.Backbone], parent: Path) -> None:
+        self.settings, self.hardware, self.shape = settings, settings.hardware, feature_settings(settings)
+        self._unfitted: Tokeniser | None = (tokeniser := Tokeniser(backbones, 1, settings).requires_grad_(False))
+        self.layout, self.token_seconds = tokeniser.layout, tokeniser.layout.step / self.shape.sample_rate
+        size = (tokeniser.width + BANDS) / self.layout.step
+        self.kept = kept_tokens(parent, tokeniser.identity(), self.shape, self.hardware.precision, size)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_loaded"} | {"_backbones": None}
-
-    def recipe(self, shape: audiofeat.FeatureSettings) -> dict[str, object]:
-        return {"search": self.settings.backbone, "shape": asdict(shape), "silence": asdict(self._silence)}
+        return {name: value for name, value in vars(self).items() if name != "_tokeniser"} | {"_unfitted": None}
 
     @cached_property
-    def _loaded(self) -> tuple[Store, PooledNetwork]:
-        backbones = self._backbones or load_backbones(str(self.settings.backbone), None)
-        return Store([], self.settings, Placement.of(self.hardware), False), PooledNetwork(backbones, 1, self.settings)
+    def _tokeniser(self) -> Tokeniser:
+        tokeniser = self._unfitted or Tokeniser(load_backbones(str(self.settings.backbone), None), 1, self.settings)
+        fit_narrowing(tokeniser.requires_grad_(False))
+        return tokeniser
+
+    def recipe(self, shape: audiofeat.FeatureSettings) -> dict[str, object]:
+        return {}
 
     def plan(self, clips: Sequence[audiofeat.Clip], shape: audiofeat.FeatureSettings, parent: Path | None) -> None:
-        """The store says what it needs."""
+        if not self.kept.plan(clips):
+            raise InputError("a search needs room for all of its tokens. Free some, or search fewer files.")
 
     def load(self, sound: Sound | None = None) -> None:
-        _ = self._loaded
+        _ = self._tokeniser
 
-    def stored(self, clips: Sequence[audiofeat.Clip]) -> PooledEmbeddings:
-        store, network = self._loaded
-        try:
-            return PooledEmbeddings(replace(store, clips=clips), network)
-        except audiofeat.AudioError as error:  # Unreadable files are skipped, so the fault is the store's.
-            raise InputError(str(error)) from error
+    def scores(self, sound: Sound) -> Scores:
+        for _ in self.kept.keeping(sound, self._tokeniser.rows(sound, Placement.of(self.hardware))):
+            pass
+        return Scores(**vars(Heard.after(sound)), window=0)
 
-    def scores(self, sound: Sound) -> WindowScores:
-        starts = np.concatenate([starts for starts, _ in sound.windows(16)])
-        self.stored([audiofeat.Clip(str(sound.path))])
-        is_heard = self._silence.has_signal(sound, starts) & self._silence.is_whole(sound, starts)
-        return WindowScores.of(sound, 0.0, np.where(is_heard, 0, np.nan).astype(np.float32)[:, None])
+    def windows(self, clip: audiofeat.Clip, seconds: float) -> "Windows":
+        """Of that length. The clip is embedded here if the job has not done it."""
+        if not (file := self.kept.find(clip)):
+            self.scores(Sound.of(clip, self.shape))
+        if not (file := file or self.kept.find(clip)):
+            raise InputError(f"the tokens of {clip.path} could not be kept. Free some room on the disk.")
+        length = max(1, round(seconds / self.token_seconds))
+        return Windows(
+            Path(clip.path), file, clip.start, self.token_seconds, length, max(1, length // _HOPS_PER_WINDOW)
+        )
 
 
 @dataclass(frozen=True)
-class Searched:
-    """One recording's `rows` of `embedded`, with their `starts` in seconds, and which of them have a signal."""
+class Windows:
+    """A recording from `first` seconds on, in windows of `length` tokens that start `hop` apart. Rows are windows."""
 
     file: Path
-    seconds: float
-    embedded: PooledEmbeddings
-    rows: np.ndarray
-    starts: np.ndarray
-    has_signal: np.ndarray
+    tokens: TokenFile
+    first: float
+    token_seconds: float
+    length: int
+    hop: int
 
+    @property
+    def seconds(self) -> float:
+        return self.tokens.heard.seconds
 
-class Archive:
-    """The recordings that could be read, each with its length in seconds and its windows that have a signal."""
+    @cached_property
+    def rows(self) -> np.ndarray:
+        return np.arange(1 + max(0, self.tokens.count - self.length) // self.hop)
 
-    def __init__(self, heard: Mapping[Path, tuple[float, np.ndarray]], storer: Storer) -> None:
-        self._heard, self.storer = heard, storer
-        self.windows = sum(int(has_signal.sum()) for _, has_signal in heard.values())
-        self._last: tuple[list[Path], PooledEmbeddings] | None = None
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return self.first + self.rows * self.hop * self.token_seconds
 
-    def __iter__(self) -> Iterator[Searched]:
-        parts: dict[int, list[Path]] = {}
-        windows = 0
-        for file, (_, has_signal) in self._heard.items():
-            parts.setdefault(windows // _WINDOWS_PER_PART, []).append(file)
-            windows += len(has_signal)
-        for files in parts.values():
-            if self._last is None or self._last[0] != files:
-                self._last = files, self.storer.stored([audiofeat.Clip(str(file)) for file in files])
-            embedded = self._last[1]
-            for index, file in enumerate(files):
-                if len(rows := embedded.rows_of(index)):
-                    seconds, has_signal = self._heard[file]
-                    yield Searched(file, seconds, embedded, rows, embedded.stored.start_seconds[rows], has_signal)
+    @cached_property
+    def has_signal(self) -> np.ndarray:
+        dead, ends = self.tokens.heard.dead, np.minimum(self.starts + self.length * self.token_seconds, self.seconds)
+        live = ends - self.starts - covered(dead, self.starts, ends)
+        return np.asarray(live >= (min(FEWEST_TOKENS, self.length) - 0.01) * self.token_seconds)
+
+    def __getitem__(self, rows: np.ndarray) -> Tensor:
+        return torch.cat([torch.empty(0, 2 * (self.tokens.width - BANDS)), *self.blocks(rows)])
+
+    def blocks(self, rows: np.ndarray) -> Iterator[Tensor]:
+        """For rows in order, a few at a time: the mean and the deviation of the tokens that have a signal."""
+        firsts = rows * self.hop
+        is_apart = (np.diff(firsts) > 4 * self.length) | (np.diff(firsts // ROWS_AT_ONCE) > 0)
+        for own in np.split(firsts, np.flatnonzero(is_apart) + 1) if len(rows) else ():
+            tokens, spectra = split_rows(self.tokens.between(own[0], own[-1] + self.length))
+            sums = running_sums(np.hstack([tokens, tokens**2, spectra[:, :1] > 0]))
+            totals = sums[np.minimum(own - own[0] + self.length, len(tokens))] - sums[own - own[0]]
+            means, squares = np.split(totals[:, :-1] / np.maximum(totals[:, -1:], 1), 2, axis=1)
+            yield torch.from_numpy(np.hstack([means, np.sqrt(np.maximum(squares - means**2, 0))])).float()

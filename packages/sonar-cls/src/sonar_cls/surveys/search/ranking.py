@@ -1,6 +1,7 @@
 """Fitting a search's head to its examples, and decoding its scores into each label's strongest events."""
 
 import heapq
+import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,11 +16,13 @@ from torch import Tensor
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.models.peaks import EventShape, find_events
 from sonar_cls.spans import runs
-from sonar_cls.surveys.search.embedded import Archive, Searched
+from sonar_cls.surveys.search.embedded import Keeper, Windows
 from sonar_cls.surveys.search.examples import Example
 from sonar_cls.surveys.search.likeness import Likeness
 from sonar_cls.surveys.search.scale import LONGEST_WINDOW
 from sonar_cls.wording import some
+
+logger = logging.getLogger(__name__)
 
 _SAMPLED_WINDOWS, _FEWEST_SAMPLED = 3000, 100
 _MOST_WINDOWS_PER_EXAMPLE = 32
@@ -35,7 +38,8 @@ _LEAST_LIKENESS = -0.6
 class Ranking:
     """`itself` gives, for a searched file, the examples that lie in it. `window` and `hop` are in seconds."""
 
-    archive: Archive
+    keeper: Keeper
+    archive: Sequence[Windows]
     examples: Sequence[Example]
     itself: Mapping[Path, Sequence[Example]]
     window: float
@@ -57,7 +61,7 @@ class Ranking:
         for each in self.archive:
             # Filled in place: small arrays kept between large ones fragment the heap.
             scores, filled = np.empty((len(each.rows), len(shapes)), np.float32), 0
-            for vectors in each.embedded.blocks(each.rows):
+            for vectors in each.blocks(each.rows):
                 scores[filled : filled + len(vectors)] = (likeness.directions(vectors) @ weights).numpy()
                 filled += len(vectors)
             for (label, shape), column in zip(shapes.items(), scores.T, strict=True):
@@ -69,30 +73,33 @@ class Ranking:
         return sorted(kept, key=_score, reverse=True)
 
     def _sample(self) -> tuple[Tensor, dict[Example, Tensor]]:
-        """Windows from all over the survey, and each example's own. One that lies in the survey is stored already."""
+        """Windows from all over the survey, and each example's own. One that lies in the survey is kept already."""
+        windows = sum(int(each.has_signal.sum()) for each in self.archive)
         random, sample, heard = np.random.default_rng(0), list[Tensor](), {}
         for each in self.archive:
             live = each.rows[each.has_signal]
-            if len(drawn := live[random.random(len(live)) < _SAMPLED_WINDOWS / self.archive.windows]) or not sample:
-                sample.append(each.embedded[drawn if len(drawn) else live[:1]])
+            if len(drawn := live[random.random(len(live)) < _SAMPLED_WINDOWS / windows]) or not sample:
+                sample.append(each[drawn if len(drawn) else live[:1]])
             for example in self.itself.get(each.file, ()):
-                heard[example] = each.embedded[self._rows_on(example, each.starts, each.rows)]
-        if not sample:
-            raise InputError("none of the searched files can be read and has a signal.")
-        if others := [each for each in self.examples if each not in heard]:
-            embedded = self.archive.storer.stored([self._clip(each) for each in others])
-            for index, example in enumerate(others):
-                if len(rows := embedded.rows_of(index)):
-                    heard[example] = embedded[self._rows_on(example, embedded.stored.start_seconds[rows], rows)]
+                heard[example] = each[self._rows_on(example, each.starts, each.rows)]
+        for example in (each for each in self.examples if each not in heard):
+            try:
+                own = self.keeper.windows(self._clip(example), self.window)
+            except audiofeat.AudioError as error:
+                logger.warning("Skipped %s", error)
+                continue
+            if own.has_signal.any():
+                heard[example] = own[self._rows_on(example, own.starts[own.has_signal], own.rows[own.has_signal])]
         if lost := {each.label for each in self.examples} - {each.label for each in heard}:
-            raise InputError(f"no example of {some(sorted(lost))} can be read.")
+            raise InputError(f"no example of {some(sorted(lost))} can be read and has a signal.")
         return torch.cat(sample), heard
 
     def _clip(self, example: Example) -> audiofeat.Clip:
         if not example.is_mark:
             return audiofeat.Clip(str(example.path))
-        first = max(0, (example.start - self.window) // self.hop) * self.hop
-        return audiofeat.Clip(str(example.path), first, example.end + self.window)
+        # With the surroundings against which its bands may be ranked.
+        reach = max(self.window, self.keeper.layout.block / self.keeper.shape.sample_rate / 2)
+        return audiofeat.Clip(str(example.path), max(0, example.start - reach), example.end + reach)
 
     def _rows_on(self, example: Example, starts: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The windows that hold all of it, or lie inside it; failing that, the nearest."""
@@ -125,7 +132,7 @@ class Ranking:
             is_other = each.has_signal.copy()
             for example in self.itself.get(each.file, ()):
                 is_other &= (each.starts >= example.end) | (each.starts + self.window <= example.start)
-            yield from map(likeness.directions, each.embedded.blocks(each.rows[is_other]))
+            yield from map(likeness.directions, each.blocks(each.rows[is_other]))
 
     def _shape(self, examples: Sequence[Example]) -> EventShape:
         shape = EventShape.of(Event(each.start, each.end, each.label, each.low, each.high) for each in examples)
@@ -135,7 +142,7 @@ class Ranking:
         return replace(shape, seconds=seconds, longest=np.inf if goes_on else seconds)
 
     def _events(
-        self, searched: Searched, part: slice, label: str, shape: EventShape, likenesses: np.ndarray, top: int
+        self, searched: Windows, part: slice, label: str, shape: EventShape, likenesses: np.ndarray, top: int
     ) -> list[Event]:
         """The strongest in that `part` of its windows, of which no two overlap."""
         starts = searched.starts[part]

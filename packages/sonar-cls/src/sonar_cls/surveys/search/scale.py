@@ -1,6 +1,6 @@
 """The window and the playback speed that suit some examples.
 
-Both are rungs of a ladder that doubles, so that other examples of about that length and band find the audio stored.
+Both are rungs of a ladder that doubles, so that other examples of about that band find the audio's tokens kept.
 """
 
 import math
@@ -16,7 +16,6 @@ from sonar_cls.surveys.search.examples import Example
 
 # The ladder is laid out for a backbone of this rate.
 _OWN_RATE = 16000
-_HOPS_PER_WINDOW = 4
 _SHORTEST_WINDOW, LONGEST_WINDOW = 0.001, 5.0
 # In samples: eight of Whisper's tokens, and ten seconds' worth.
 _FEWEST, _MOST = 2500, 160_000
@@ -28,13 +27,11 @@ _EXAMPLES_HEARD = 15
 _STANDS_OUT, _FAINTEST = 10.0, 1e-3
 
 
-def scale_for(
-    examples: Sequence[Example], native: int, own_rate: int, asked: TrainSettings
-) -> tuple[int, float, float]:
-    """The rate, and the window and hop in seconds, for a backbone of `own_rate`. What is `asked` is kept."""
+def scale_for(examples: Sequence[Example], native: int, own_rate: int, asked: TrainSettings) -> tuple[int, float]:
+    """The rate, and the window in seconds, for a backbone of `own_rate`. What is `asked` is kept."""
     rate = asked.sample_rate or rate_for(examples, native, asked.segment_seconds, asked.channel) * own_rate // _OWN_RATE
     window = asked.segment_seconds or window_for(examples, rate * _OWN_RATE // own_rate)
-    return rate, window, max(1, round(window * rate / _HOPS_PER_WINDOW)) / rate
+    return rate, window
 
 
 def window_for(examples: Sequence[Example], rate: int | None = None) -> float:

@@ -15,6 +15,7 @@ from sonar_cls.results.event_scores import average_precision
 from sonar_cls.results.matching import Stretch, match
 from sonar_cls.training.detection.fitting import EVERY_FOLD, Fit, fitted
 from sonar_cls.training.detection.takes import Take, as_if_reviewed
+from sonar_cls.training.detection.unjudged import with_likely_events
 
 # Candidates are the peaks above this share of the height of a class's own events, and only so many for each event.
 _LEAST_SHARE, _CANDIDATES_PER_EVENT, _FEWEST_CANDIDATES = 0.03, 20, 500
@@ -46,7 +47,14 @@ class Judging:
 
     def calibrated(self, rules: Mapping[str, Rule], penalty: float, has_context: bool) -> Calibrated:
         """Where every stretch has a fold, the head learns from them all. Otherwise it never learns from fold 0."""
-        fits, classes = fitted(self.takes, self.folds, rules, penalty, has_context), list(rules)
+        first = self._calibrated(self.takes, rules, penalty, has_context)
+        taught = with_likely_events(self.takes, first.found, list(rules))
+        return self._calibrated(taught, rules, penalty, has_context) if taught else first
+
+    def _calibrated(
+        self, taught: Sequence[Take], rules: Mapping[str, Rule], penalty: float, has_context: bool
+    ) -> Calibrated:
+        fits, classes = fitted(taught, self.folds, rules, penalty, has_context), list(rules)
         kept = fits.pop(EVERY_FOLD)
         kept = kept if (self.folds >= 0).all() else fits[0]
         tried = [self._tried(fits, kept, classes, by_runs=False)]

@@ -20,8 +20,7 @@ _CONTEXT_PENALTY_SHARE = 0.25
 _EXAMPLES, _CONTEXT_EXAMPLES = 128, 1024
 # Beyond these many, moments are drawn at random and weighted. Background is always thinned by half.
 _MARKED_ROWS, _BACKGROUND_ROWS, _LENGTH_ROWS, _SAMPLED_TOKENS = 12_000, 16_000, 1500, 20_000
-# Unjudged time that scores this share of what the marked events do may well hold more of them.
-_SUSPECT_SHARE = 0.4
+_COLUMNS_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
@@ -56,8 +55,6 @@ def fitted(
         by_scale[rule.length, rule.step].append(label)
     for (length, step), labels in by_scale.items():
         rows = _centre_rows(takes, folds, labels, length, step)
-        if rows.is_unjudged.any():
-            rows = _without_suspects(rows, penalty)
         places = [classes.index(label) for label in labels]
         columns = np.add.outer(np.arange(TERMS - 1).reshape(-1, len(CURVES)), np.multiply(places, TERMS))
         for fold, solution in _ridges(rows, rows.targets[:, :2].flatten(1), held_out, penalty).items():
@@ -83,7 +80,6 @@ class _Rows:
     Attributes:
         weights: How many moments each stands for.
         input_folds: The fold that each input's example came from, if it has one. It is hidden while that is held out.
-        is_unjudged: Whether each is taken for background though nobody listened to it.
     """
 
     features: Features
@@ -94,7 +90,6 @@ class _Rows:
     weights: Tensor
     folds: np.ndarray
     input_folds: np.ndarray
-    is_unjudged: np.ndarray
 
     def part(self, solution: Tensor, columns: np.ndarray) -> Part:
         """`solution` is (pools * features, outputs), and `columns` has the place of each pool's outputs."""
@@ -104,8 +99,8 @@ class _Rows:
         return Part(self.features.mean, self.features.scale, self.features.examples, *arrays)
 
 
-# A take's moments, with their targets, their weights and whether they are unjudged.
-_Chosen = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+# A take's moments, with their targets and their weights.
+_Chosen = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def _centre_rows(takes: Sequence[Take], folds: np.ndarray, labels: Sequence[str], length: float, step: int) -> _Rows:
@@ -122,7 +117,7 @@ def _centre_rows(takes: Sequence[Take], folds: np.ndarray, labels: Sequence[str]
         share = np.where(is_judged, shares[1], shares[0])
         is_heard = np.r_[take.is_live, False][at] | np.r_[False, take.is_live][at]
         kept = is_known & is_heard & (random.random(len(at)) < share)
-        return at[kept], targets[kept], 1 / share[kept], ~is_judged[kept] & (not take.entry.is_reviewed)
+        return at[kept], targets[kept], 1 / share[kept]
 
     return _rows(takes, folds, labels, _EXAMPLES, pool_edges(length), chosen)
 
@@ -138,7 +133,7 @@ def _context_rows(takes: Sequence[Take], folds: np.ndarray, classes: Sequence[st
         targets = np.nan_to_num(targets)
         share = np.minimum(1.0, np.where(targets.any(axis=1), 4 * _MARKED_ROWS, _BACKGROUND_ROWS) / total)
         kept = take.is_live[at] & ~take.touches(at, 0, "unknown", "") & (random.random(len(at)) < share)
-        return at[kept], targets[kept], 1 / share[kept], np.zeros(kept.sum(), bool)
+        return at[kept], targets[kept], 1 / share[kept]
 
     return _rows(takes, folds, classes, _CONTEXT_EXAMPLES, np.array([-CONTEXT_REACH, CONTEXT_REACH]), chosen)
 
@@ -152,7 +147,7 @@ def _rows(
     chosen: Callable[[Take], _Chosen],
 ) -> _Rows:
     features, example_folds = _features(takes, folds, labels, examples)
-    moments, targets, weights, is_unjudged = zip(*map(chosen, takes), strict=True)
+    moments, targets, weights = zip(*map(chosen, takes), strict=True)
     shape = (len(edges) - 1, len(features.mean) + len(example_folds))
     inputs, filled = np.ones((sum(map(len, moments)), shape[0] * shape[1] + 1), np.float32), 0
     for take, at in zip(takes, moments, strict=True):
@@ -174,7 +169,6 @@ def _rows(
         torch.from_numpy(np.concatenate(weights)).float(),
         np.concatenate([own[take.stretch_of(at)] for own, take, at in zip(folds, takes, moments, strict=True)]),
         np.r_[np.tile(np.r_[np.full(len(features.mean), never), example_folds], shape[0]), never],
-        np.concatenate(is_unjudged),
     )
 
 
@@ -217,24 +211,27 @@ def _pooled(take: Take, features: Features, at: np.ndarray, edges: np.ndarray) -
 def _ridges(rows: _Rows, targets: Tensor, held_out: Sequence[int], penalty: float) -> dict[int, Tensor]:
     """By the fold that is held out, (inputs, targets). The last row is the bias, which is not penalised."""
 
+    count, solutions = rows.inputs.shape[1], {}
+
     def products(fold: int) -> Tensor:
-        total = torch.zeros(rows.inputs.shape[1], rows.inputs.shape[1] + targets.shape[1])
+        """Of the inputs with themselves and the targets. Being symmetric, it is filled only below its diagonal."""
+        total = torch.zeros(count + targets.shape[1], count)
         for some in torch.from_numpy(np.flatnonzero(rows.folds == fold)).split(ROWS_AT_ONCE):
-            total.addmm_(
-                (rows.inputs[some] * rows.weights[some, None]).T, torch.cat([rows.inputs[some], targets[some]], 1)
-            )
+            both = torch.cat([rows.inputs[some], targets[some]], dim=1) * rows.weights[some, None].sqrt()
+            for first in range(0, count, _COLUMNS_AT_ONCE):
+                last = min(first + _COLUMNS_AT_ONCE, count)
+                total[first:, first:last] += both[:, first:].T @ both[:, first:last]
         return total
 
     each = {fold: products(fold) for fold in np.unique(rows.folds).tolist()}
-    count, solutions = rows.inputs.shape[1], {}
     for fold in held_out:
-        total = sum((own for other, own in each.items() if other != fold), torch.zeros(count, count + targets.shape[1]))
+        total = sum((own for other, own in each.items() if other != fold), torch.zeros(count + targets.shape[1], count))
         shown = torch.from_numpy(rows.input_folds != fold)
-        matrix = total[shown, :count][:, shown].double()
-        matrix.diagonal()[:-1] += penalty
-        matrix[-1, -1] += 1e-6
-        solutions[fold] = torch.zeros(count, targets.shape[1])
-        solutions[fold][shown] = torch.linalg.solve(matrix, total[shown, count:].double()).float()
+        total[:, ~shown] = total[:count][~shown] = 0
+        matrix = total[:count].double()
+        # The factor outweighs what rounding has done to the products.
+        matrix.diagonal().mul_(1 + 1e-4).add_(torch.tensor([penalty] * (count - 1) + [1e-6]))
+        solutions[fold] = torch.cholesky_solve(total[count:].T.double(), torch.linalg.cholesky(matrix)).float()
     return solutions
 
 
@@ -261,11 +258,3 @@ def _heights(rows: _Rows, solution: Tensor, fold: int) -> np.ndarray:
     some = near.any(dim=2)[:, 0]
     curves = (rows.inputs[some] @ solution).unflatten(1, (2, -1))
     return ((curves * near[some]).sum(dim=0) / near.sum(dim=0).clamp(min=1)).T.numpy()
-
-
-def _without_suspects(rows: _Rows, penalty: float) -> _Rows:
-    """A call that nobody has judged yet must not be learnt as background."""
-    (solution,) = _ridges(rows, rows.targets[:, :2].flatten(1), [EVERY_FOLD], penalty).values()
-    usual = torch.from_numpy(_heights(rows, solution, EVERY_FOLD)[:, 0])
-    is_like = ((rows.inputs @ solution[:, : len(usual)] > _SUSPECT_SHARE * usual) & (usual > 0)).any(dim=1)
-    return replace(rows, weights=rows.weights * ~(is_like & torch.from_numpy(rows.is_unjudged)))

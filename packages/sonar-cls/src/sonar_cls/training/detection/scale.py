@@ -8,13 +8,12 @@ from dataclasses import dataclass, replace
 import audiofeat
 import numpy as np
 import petl_methods as petl
-import torch
 from petl_methods import InputError
 
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.data.corpora.manifest import Entry
 from sonar_cls.models.centres.decoder import Rule
-from sonar_cls.models.centres.tokeniser import layout_of
+from sonar_cls.models.centres.tokeniser import can_rank, has_bands, layout_of
 from sonar_cls.paths import absolute
 from sonar_cls.settings import CENTRES, RANKS, Augmentation, TrainSettings
 from sonar_cls.spans import union
@@ -23,11 +22,11 @@ from sonar_cls.training.scales import Speeds, speeds_of
 
 # A point label says nothing of length.
 POINT_SECONDS = 1.0
-# In tokens: the least that the head takes an event to last, and the least that the rate is chosen to give it.
-_SHORTEST, _WANTED = 2.0, 3.0
+# In tokens: the least that the head takes an event to last, the least that a rate must give it, and plenty.
+_SHORTEST, _WANTED, _AMPLE = 2.0, 3.0, 8.0
 _STEPS_PER_LENGTH, _HIGHEST_RATE = 6, 1_024_000
-# Ranks need files of this share of a block, events shorter than this share of one, and most of the time unmarked.
-_FILE_SHARE, _EVENT_SHARE, _MARKED_SHARE = 0.5, 0.1, 0.2
+# Where events fill more of a file than this, ranks flatten them.
+_MARKED_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -49,25 +48,21 @@ def hearing_of(entries: Sequence[Entry], settings: TrainSettings, backbones: lis
     seconds = _usual_seconds([e for entry in entries for e in entry.events or () if e.status == "present"])
     rates = speeds.rates
     if not settings.sample_rate and layout.kept > 1:
-        # Brief calls are slowed down until they fill a few tokens.
-        fewest = min(_WANTED * layout.step / seconds, _HIGHEST_RATE)
-        rates = [rate for rate in rates if rate >= fewest] or [
-            max(rates) * 2 ** math.ceil(math.log2(fewest / max(rates)))
-        ]
+        # Brief calls are slowed down until they fill a few tokens, and slower still is worth a trial.
+        while max(rates) * seconds < _AMPLE * layout.step and max(rates) <= _HIGHEST_RATE / 2:
+            rates = [*rates, 2 * max(rates)]
+        rates = [rate for rate in rates if rate * seconds >= _WANTED * layout.step] or [max(rates)]
     rates = sorted(rates, key=lambda rate: abs(math.log(rate / speeds.likeliest)))
-    with torch.no_grad():
-        has_bands = all(each.prepare(torch.ones(1, layout.chunk)).ndim == 3 for each in backbones)
-    if settings.level == RANKS and not has_bands:
+    if settings.level == RANKS and not has_bands(backbones):
         raise InputError(f"`level` ranks needs a backbone that hears bands, and {settings.backbone} takes samples.")
     marked = [entry for entry in entries if entry.labels and entry.path in speeds.lengths]
     lengths = np.array([min(entry.span[1], speeds.lengths[entry.path]) - entry.start for entry in marked])
     spans = [
         union(np.array([(e.start, e.end) for e in entry.events or () if e.status == "present"])) for entry in marked
     ]
-    is_sparse = has_bands and np.median([np.diff(each).sum() for each in spans] / lengths) < _MARKED_SHARE
-    blocks = {rate: layout.block / rate for rate in rates}
-    ranked = [r for r, block in blocks.items() if np.median(lengths) > _FILE_SHARE * block and is_sparse]
-    return Hearing(speeds, rates, [rate for rate in ranked if seconds < _EVENT_SHARE * blocks[rate]])
+    is_sparse = np.median([np.diff(each).sum() for each in spans] / lengths) < _MARKED_SHARE
+    ranked = [rate for rate in rates if is_sparse and can_rank(backbones, rate, seconds, float(np.median(lengths)))]
+    return Hearing(speeds, rates, ranked)
 
 
 def checked(settings: TrainSettings, backbones: Sequence[audiofeat.Backbone]) -> TrainSettings:
