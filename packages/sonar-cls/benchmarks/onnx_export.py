@@ -4,43 +4,32 @@ With --python the files are also run by another interpreter, which must have num
 """
 
 import argparse
-import subprocess
 import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
 import onnxruntime
 import sonar_cls
 import torch
+from sonar_cls.exporting.subjects import subject_of
 from sonar_cls.exporting.trial_audio import trial_segments
-from sonar_cls.models.model import Model
+from sonar_cls.models.centres.model import model_of
 from sonar_cls.workflows.tasks import TASKS
 
-ELSEWHERE = """
-import importlib.util, sys, numpy as np, onnxruntime
-assert importlib.util.find_spec("torch") is None, "this interpreter has torch"
-given = np.load(sys.argv[2])
-found = onnxruntime.InferenceSession(sys.argv[1]).run(None, {"waveforms": given["segments"]})[0]
-print(f"{np.abs(found - given['expected']).max():.1e}")
-"""
 
-
-def session_of(path):
+def session_of(path, name):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(path, options)
-    return lambda segments: session.run(None, {"waveforms": segments})
+    return lambda samples: session.run(None, {name: samples})
 
 
-def measure(run, folder, int8, python):
-    model = Model(run, None, None, sonar_cls.Hardware(accelerator="cpu", precision="fp32"))
-    task, network = TASKS[model.settings.task], model.network.eval()
-    segments, _ = trial_segments(model.folder, task.read, model.settings, 32)
+def measure(run, folder, int8):
+    model = model_of(run, None, None, sonar_cls.Hardware(accelerator="cpu", precision="fp32"))
+    subject = subject_of(model)
+    segments, _ = trial_segments(model.folder, TASKS[model.settings.task].read, model.settings, subject.shape, 32)
     print(f"{run}: {model.settings.method} on {model.settings.backbone}, {segments.shape[1]:,} samples", flush=True)
-    engines = {"torch": torch.no_grad()(lambda segments: network(network.prepare(torch.from_numpy(segments))))}
-    expected = task.objective.probabilities(engines["torch"](segments)).numpy()
-    np.savez(folder / "given.npz", segments=segments, expected=expected)
+    engines = {"torch": subject.run}
     for name in ["fp32", "int8"][: 1 + int8]:
         result = sonar_cls.export(run, folder / f"{Path(run).name}-{name}.onnx", int8=name == "int8", overwrite=True)
         print(
@@ -48,15 +37,12 @@ def measure(run, folder, int8, python):
             f"changes of {result.mean_change:.1e} (mean) and {result.largest_change:.1e}, "
             f"in {result.changed_decisions} decisions"
         )
-        engines[name] = session_of(result.path)
-        if python and name == "fp32":
-            command = [python, "-I", "-c", ELSEWHERE, result.path, folder / "given.npz"]
-            print("  with no torch, the largest change is", subprocess.check_output(command, text=True).strip())
+        engines[name] = session_of(result.path, subject.names[0])
     seconds = {name: [] for name in engines}
     for _ in range(3):
         for name, engine in engines.items():
             began = time.process_time()
-            engine(segments)
+            subject.logits(engine, segments)
             seconds[name].append((time.process_time() - began) / len(segments))
     print(
         "  CPU ms a segment:", ", ".join(f"{name} {1e3 * min(each):.2f}" for name, each in seconds.items()), flush=True
@@ -67,10 +53,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="+")
     parser.add_argument("--int8", action="store_true", help="export in 8 bits too")
-    parser.add_argument("--python", help="an interpreter with no torch")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the files")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as scratch:
         for each in arguments.runs:
-            measure(each, arguments.keep or Path(scratch), arguments.int8, arguments.python)
+            measure(each, arguments.keep or Path(scratch), arguments.int8)

@@ -77,8 +77,8 @@ def scores_on(run, day):
 
 
 def shown(scores):
-    precision = scores["precision"] or 0
-    return f"AP {scores['average_precision']:.3f}; at its threshold, precision {precision:.2f}, recall {scores['recall']:.2f}"
+    figures = (scores[name] or 0 for name in ("average_precision", "precision", "recall"))
+    return "AP {:.3f}; at its threshold, precision {:.2f} and recall {:.2f}".format(*figures)
 
 
 if __name__ == "__main__":

@@ -1,3 +1,4 @@
+import csv
 import json
 import re
 import shutil
@@ -20,15 +21,13 @@ import transformers
 from audiofeat.testing import write_tiny_onnx
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sonar_cls import Classifier, Detector, InputError, TrainSettings, cli
+from sonar_cls import Classifier, InputError, TrainSettings, cli
 from sonar_cls.exporting import graph as graphs
 from sonar_cls.exporting import onnx_file
 from sonar_cls.exporting.fourier import FourierByProducts
 from sonar_cls.exporting.graph import traced
+from sonar_cls.exporting.subjects import _of_windows
 from sonar_cls.models.networks import build_network, load_backbones
-from sonar_cls.training.objectives import OneLabel
-
-MANUAL = Path(__file__).parents[4] / "docs" / "exporting.md"
 
 
 def opened(path):
@@ -68,8 +67,8 @@ def test_an_hpt_run_scores_as_its_classifier_whatever_the_offset(run, tones, tmp
 def test_a_detectors_file_has_what_detection_needs_and_nothing_else(detector_file, detector_run):
     about, stored = opened(detector_file)[1], json.loads((detector_run / "detector.json").read_text())
     assert dict(zip(about["classes"], about["thresholds"], strict=True)) == stored["thresholds"]
-    assert (about["window_seconds"], about["hop_seconds"]) == pytest.approx((stored["window"], stored["hop"]))
-    assert (about["format_version"], about["task"]) == (1, "detect")
+    assert (about["format_version"], about["task"], about["samples"]) == (2, "detect", 354_560)
+    assert detector_file.with_suffix(".pyz").stat().st_size < 100_000
     graph = onnx.load(detector_file).graph
     assert {node.domain for node in graph.node} == {""}
     assert not {"DFT", "STFT"} & {node.op_type for node in graph.node}
@@ -77,47 +76,57 @@ def test_a_detectors_file_has_what_detection_needs_and_nothing_else(detector_fil
     assert str(Path(sonar_cls.__file__).parent).encode() not in detector_file.read_bytes()
 
 
-needs_manual = pytest.mark.skipif(not MANUAL.exists(), reason="the manual is not here")
+def by_runner(exported, *arguments):
+    """In an interpreter that can import none of our packages, and nothing heavy."""
+    code = """
+import runpy, sys
+sys.modules.update(dict.fromkeys(["torch", "onnx", "yaml", "lazy_loader", "charset_normalizer", "safetensors", "PIL"]))
+sys.argv = sys.argv[1:]
+try:
+    runpy.run_path(sys.argv[0], run_name="__main__")
+finally:
+    ours = [each.__file__ for name, each in sys.modules.items() if name.startswith(("sonar_", "petl_", "audiofeat"))]
+    assert ours and all(".pyz" in each for each in ours)
+"""
+    command = [sys.executable, "-c", code, exported.with_suffix(".pyz"), *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
-@needs_manual
-def test_the_manuals_script_finds_the_detectors_events_without_torch(detector_file, detector_run, calls, tmp_path):
+def assert_runner_writes_detects_table(exported, run, audio, tmp_path):
+    assert (done := by_runner(exported, audio, "--out", tmp_path / "ours.csv")).returncode == 0, done.stderr
+    sonar_cls.detect(run, audio, tmp_path / "theirs.csv")
+    ours, theirs = ([*csv.reader((tmp_path / f"{name}.csv").open())] for name in ("ours", "theirs"))
+    assert ours[0] == theirs[0]
+    assert len(ours) == len(theirs) > 4
+    for one, other in zip(ours[1:], theirs[1:], strict=True):
+        assert (one[0], one[3], one[7][:18]) == (other[0], other[3], other[7][:18])
+        assert [float(one[i]) for i in (1, 2, 4)] == pytest.approx([float(other[i]) for i in (1, 2, 4)], abs=0.005)
+        assert [float(one[i]) for i in (5, 6, 8)] == pytest.approx([float(other[i]) for i in (5, 6, 8)], abs=0.11)
+
+
+def test_the_runner_writes_detects_table_without_torch(detector_file, detector_run, calls, tmp_path):
     samples, rate = soundfile.read(min(calls.glob("*.wav")))
-    script_agrees(detector_file, detector_run, samples, rate, tmp_path)
-    assert by_script(detector_file, 0 * samples, rate, tmp_path) == []
+    (audio := tmp_path / "audio").mkdir()
+    soundfile.write(audio / "a_20240501_000000.wav", np.r_[samples, np.zeros(9 * rate), np.tile(samples, 3)], rate)
+    soundfile.write(audio / "b_20240501_000000.flac", soxr.resample(samples, rate, 3 * rate), 3 * rate)
+    soundfile.write(audio / "dead.wav", 0 * samples, rate)
+    assert_runner_writes_detects_table(detector_file, detector_run, audio, tmp_path)
 
 
-@needs_manual
-def test_the_manuals_script_hears_only_the_band_that_the_run_learnt(calls, detecting, tmp_path):
-    sonar_cls.train(calls, tmp_path / "run", replace(detecting, backbone="none", sample_rate=4000))
-    exported = sonar_cls.export(tmp_path / "run", tmp_path / "band.onnx").path
-    samples = soxr.resample(soundfile.read(min(calls.glob("*.wav")))[0], 2000, 4000)
-    whistle = 0.1 * np.sin(2 * np.pi * 1500 * np.arange(len(samples)) / 4000) * np.hanning(len(samples))
-    assert opened(exported)[1]["source_rate"] == 2000
-    script_agrees(exported, tmp_path / "run", samples + whistle, 4000, tmp_path)
+def test_the_runner_replaces_nothing_and_names_a_bad_file(detector_file, calls, tmp_path):
+    (bad := tmp_path / "bad.wav").write_text("no audio")
+    done = by_runner(detector_file, calls, bad, "--out", tmp_path / "events.csv")
+    assert (done.returncode, "bad.wav" in done.stderr, "Traceback" in done.stderr) == (1, True, False)
+    written = (tmp_path / "events.csv").read_bytes()
+    assert "exists" in by_runner(detector_file, bad, "--out", tmp_path / "events.csv").stderr
+    assert (tmp_path / "events.csv").read_bytes() == written
 
 
-def by_script(exported, samples, rate, tmp_path):
-    (tmp_path / "survey").mkdir(exist_ok=True)
-    soundfile.write(tmp_path / "survey" / "monday.wav", samples, rate, "FLOAT")
-    shutil.copy(exported, tmp_path / "model.onnx")
-    blocked = "import sys; sys.modules.update(dict.fromkeys(['torch', 'onnx', 'sonar_cls', 'audiofeat', 'soxr']))\n"
-    script = blocked + re.search("```python\n(.*?)```", MANUAL.read_text(encoding="utf-8"), re.DOTALL)[1]
-    printed = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
-    return sorted(
-        (label, float(time), float(score)) for time, _, label, score in map(str.split, printed.stdout.splitlines())
-    )
-
-
-def script_agrees(exported, run, samples, rate, tmp_path):
-    found = by_script(exported, samples, rate, tmp_path)
-    events = sorted(
-        Detector(run).detect(tmp_path / "survey" / "monday.wav"), key=lambda event: (event.label, event.start)
-    )
-    assert len(found) == len(events) >= 4
-    for (label, time, score), event in zip(found, events, strict=True):
-        assert (label, score) == (event.label, pytest.approx(event.score, abs=0.01))
-        assert time == pytest.approx((event.start + event.end) / 2, abs=0.2)
+def test_a_tuned_detector_that_ranks_its_bands_exports(calls, detecting, tmp_path):
+    chosen = replace(detecting, method="hpt-gated", level="ranks", sample_rate=4000, epochs=1, learning_rate=0.01)
+    sonar_cls.train(calls, tmp_path / "run", chosen)
+    exported = sonar_cls.export(tmp_path / "run", tmp_path / "tuned.onnx").path
+    assert_runner_writes_detects_table(exported, tmp_path / "run", min(calls.glob("*.wav")), tmp_path)
 
 
 def agrees(network, method, samples):
@@ -130,7 +139,8 @@ def agrees(network, method, samples):
         for weight in network.eval().parameters():
             weight += 0.05 * torch.randn_like(weight) * weight.requires_grad
         expected = network(network.prepare(waveforms)).numpy()
-    session = onnxruntime.InferenceSession(traced(network, OneLabel(), samples).SerializeToString())
+    subject = _of_windows(network, False, audiofeat.FeatureSettings(segment_seconds=samples / 16000), {})
+    session = onnxruntime.InferenceSession(traced(subject).SerializeToString())
     for rows in (slice(1), slice(None)):
         found = session.run(["logits"], {"waveforms": waveforms[rows].numpy()})[0]
         np.testing.assert_allclose(found, expected[rows], atol=2e-4)

@@ -10,7 +10,7 @@ import torch
 from audiofeat.testing import write_tiny_onnx
 from conftest import write_tone
 from sonar_cls import Hardware, TrainSettings, train
-from sonar_cls.models.model import Model
+from sonar_cls.models.model import WindowModel
 from sonar_cls.models.sounds import Sound
 from sonar_cls.settings import prediction_settings
 
@@ -18,11 +18,11 @@ from sonar_cls.settings import prediction_settings
 @pytest.fixture(scope="module", params=["class token", "pooled tokens", "onnx"])
 def model(request, tones, tmp_path_factory):
     if request.param == "class token":
-        return Model(request.getfixturevalue("run"), None, None, Hardware(accelerator="cpu"))
+        return WindowModel(request.getfixturevalue("run"), None, None, Hardware(accelerator="cpu"))
     folder = tmp_path_factory.mktemp("embedder")
     backbone = request.getfixturevalue("whisper") if request.param != "onnx" else write_tiny_onnx(folder / "m.onnx")
     train(tones, folder / "run", TrainSettings(method="linear", backbone=str(backbone), segment_seconds=1))
-    return Model(folder / "run", None, None, Hardware(accelerator="cpu"))
+    return WindowModel(folder / "run", None, None, Hardware(accelerator="cpu"))
 
 
 @pytest.fixture

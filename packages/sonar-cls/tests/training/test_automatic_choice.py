@@ -17,7 +17,6 @@ from sonar_cls.data.corpora.manifest import Entry
 from sonar_cls.training.automatic import choice
 from sonar_cls.training.automatic.budget import Trial, lead
 from sonar_cls.training.folds import fair_sample
-from sonar_cls.training.objectives import OneLabel
 from sonar_cls.training.readout_fit import SAMPLE_SIZE
 from sonar_cls.training.segments import Segments
 
@@ -145,7 +144,7 @@ def test_a_lead_is_the_paired_t_statistic_of_whole_units():
 
 def test_choices_are_made_on_a_sample_that_keeps_rare_classes_whole():
     entries = [Entry(name, name, name, name, None) for name in ("common", "rare")]
-    unread = Segments.none_yet(entries, ["common", "rare"], ("common", "rare"), OneLabel())
+    unread = Segments.none_yet(entries, ["common", "rare"], ("common", "rare"))
     planned = unread.as_planned([True, True], {"common": 9000.0, "rare": 30.0}, 1.0, 1.0)
     picked, stands_for = fair_sample(planned, np.arange(9030), SAMPLE_SIZE)
     assert (len(picked), (picked >= 9000).sum()) == (SAMPLE_SIZE, 30)

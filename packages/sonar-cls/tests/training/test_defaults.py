@@ -109,7 +109,7 @@ def test_a_short_stretchs_segment_stops_at_a_neighbour_of_another_class(tmp_path
     soundfile.write(path := str(tmp_path / "x.wav"), samples, 8000)
     entries = [Entry(path, "x.wav", "quiet", "x", None, 4.5, 4.9), Entry(path, "x.wav", "loud", "x", None, 5, 10)]
     shape = feature_settings(TrainSettings(sample_rate=8000, segment_seconds=2))
-    ((_, segment),) = audiofeat.stream_segments(clips_of(entries, shape)[0][0], shape)
+    ((_, segment),) = audiofeat.stream_segments(clips_of(entries)[0], shape)
     assert np.abs(segment).max() < 0.1
 
 

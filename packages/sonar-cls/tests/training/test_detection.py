@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import soundfile
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sonar_cls import Classifier, Detector, Event, InputError, SplitSettings, train
@@ -15,7 +14,6 @@ from sonar_cls.data.corpora.manifest import Entry
 from sonar_cls.models.decisions import Decisions
 from sonar_cls.models.peaks import EventShape, find_events
 from sonar_cls.results.window_precision import window_targets
-from sonar_cls.training.readout_fit import _fit_beside
 
 NAN = float("nan")
 
@@ -154,18 +152,3 @@ def test_a_rate_of_false_alarms_admits_as_many_as_validation_had_at_that_rate():
         for rate in (0, 0.9, 1, 50)
     }
     assert admitted == {0: 0, 0.9: 1, 1: 2, 50: 4}
-
-
-def test_unreviewed_audio_quiets_a_readout_without_counting_as_background():
-    random = torch.Generator().manual_seed(0)
-    labels = (torch.arange(40) % 2).float()[:, None]
-    # Both features tell the reviewed windows apart, but the second also swings widely in ordinary audio.
-    reviewed = labels + 0.05 * torch.randn(40, 2, generator=random)
-    ordinary = torch.randn(500, 2, generator=random) * torch.tensor([0.05, 3])
-    heads = [
-        _fit_beside(ordinary + offset, reviewed.__getitem__, labels, np.full(40, -1), np.ones(40, bool), 0.1).head
-        for offset in (0, 1)
-    ]
-    assert heads[0](torch.tensor([[0.0, 3], [1, -3]])).flatten().tolist() == pytest.approx([0, 1], abs=0.25)
-    # Were it full of calls, the result would be the same.
-    torch.testing.assert_close(heads[0].weight, heads[1].weight, atol=1e-3, rtol=1e-3)

@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import get_args, get_type_hints
 
 import pytest
-import torch
 from sonar_cls import InputError, TrainSettings, audit, train
 from sonar_cls.cli.commands import COMMANDS
 from sonar_cls.data.splits.leakage import find_leaks
 from sonar_cls.study.page import COMPARISONS
 from sonar_cls.workflows.tasks import TASKS
 
+SCORES = {"classify": "accuracy", "detect": "average_precision"}
 DATA = {"classify": "tones", "detect": "calls"}
 
 
@@ -29,20 +29,7 @@ def test_a_task_trains_on_the_split_that_its_audit_shows_and_reports_its_score(n
     assert (set(split.parts), find_leaks(manifest, split)) == ({"train", "validation", "test"}, ())
     metrics = train([data], tmp_path, settings)
     assert metrics["split"]["fingerprint"] == audit(data, task=name).split.fingerprint
-    assert min(metrics[part][task.objective.score] for part in ("validation", "test")) > 0.9
-
-
-@pytest.mark.parametrize("name", TASKS)
-def test_a_tasks_objective_is_best_where_the_logits_are_right(name):
-    objective, targets = TASKS[name].objective, torch.eye(3)
-    right, wrong = 20 * targets - 10, 20 * targets.roll(1, 0) - 10
-    assert (
-        objective.losses(right, targets, torch.ones(3)).max()
-        < 1e-3
-        < objective.losses(wrong, targets, torch.ones(3)).min()
-    )
-    assert objective.scores(right, targets)[objective.score] == 1
-    torch.testing.assert_close(objective.probabilities(right), targets, atol=1e-3, rtol=0)
+    assert min(metrics[part][SCORES[name]] for part in ("validation", "test")) > 0.9
 
 
 @pytest.mark.parametrize(("name", "option"), [("classify", {"all_heard": True}), ("detect", {"subfolders": "vessel"})])

@@ -1,6 +1,6 @@
 """What a network is fed, from the store: its input for each segment, or the embedding if nothing below it trains."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import audiofeat
@@ -16,6 +16,7 @@ from sonar_cls.models.token_network import TokenNetwork
 from sonar_cls.settings import POOLINGS, TrainSettings, feature_settings, window_level
 
 Stored = audiofeat.Features | audiofeat.Vectors
+_ROWS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
@@ -97,3 +98,9 @@ class PooledEmbeddings:
 
     def __getitem__(self, rows: np.ndarray) -> Tensor:
         return torch.cat([some_poolings(stored[rows], width, self._poolings) for stored, width in self._parts], dim=1)
+
+    def rows_of(self, clip: int) -> np.ndarray:
+        return np.arange(*np.searchsorted(self.stored.clip_index, [clip, clip + 1]))
+
+    def blocks(self, rows: np.ndarray) -> Iterator[Tensor]:
+        return (self[rows[first : first + _ROWS_AT_ONCE]] for first in range(0, len(rows), _ROWS_AT_ONCE))

@@ -19,13 +19,12 @@ from sonar_cls.data.corpora.event import Event
 from sonar_cls.data.named_files import find_files
 from sonar_cls.paths import Paths, paths_of
 from sonar_cls.settings import CENTRES, DETECTION_BACKBONE, RANKS, TrainSettings
-from sonar_cls.surveys.job import Job
 from sonar_cls.surveys.search.examples import Example, read_examples, readable
 from sonar_cls.surveys.search.scale import scale_for
 from sonar_cls.wording import counted, some
 
 if TYPE_CHECKING:
-    from sonar_cls.surveys.search.embedded import Keeper, Windows
+    from sonar_cls.surveys.search.archive import Archive
 
 logger = logging.getLogger(__name__)
 
@@ -98,13 +97,13 @@ def search(
         raise InputError("give the audio to search, and examples in `like`.")
     from sonar_cls.models.centres.tokeniser import can_rank  # These import torch.
     from sonar_cls.models.networks import load_backbones
-    from sonar_cls.surveys.search.embedded import Keeper
+    from sonar_cls.surveys.search.by_tokens import TokenArchive
+    from sonar_cls.surveys.search.by_windows import WindowArchive
     from sonar_cls.surveys.search.ranking import Ranking
 
     settings = TrainSettings(
         method="linear",
         backbone=audiofeat.absolute_backbones(backbone or DETECTION_BACKBONE),
-        readout=CENTRES,
         segment_seconds=segment_seconds,
         sample_rate=sample_rate,
         channel=channel,
@@ -119,11 +118,7 @@ def search(
         backbones = load_backbones(str(settings.backbone), None)
         native = int(np.percentile([info.sample_rate for info in infos.values()], 10, method="lower"))
         rate, window = scale_for(examples, native, backbones[0].sample_rate, settings)
-        # A clip has no surroundings to be ranked against. Otherwise these are the tokens that a detector would want.
-        lengths = [each.seconds for each in examples], [info.seconds for info in infos.values()]
-        is_ranked = all(each.is_mark for each in examples) and can_rank(backbones, rate, *map(np.median, lengths))
-        level: Literal["ranks", "ignore"] = RANKS if is_ranked else "ignore"
-        settings = replace(settings, sample_rate=rate, level=level, max_frequency=min(native, rate) / 2)
+        settings = replace(settings, sample_rate=rate, segment_seconds=window)
         logger.info(
             "Searching %s (%.3g h) by %s of %s, with `segment_seconds` %g and `sample_rate` %d.",
             counted(len(infos), "file"),
@@ -133,31 +128,32 @@ def search(
             window,
             rate,
         )
-        keeper = Keeper(settings, backbones, audiofeat.cache_folder() if out is None else out.parent)
-        archive, itself = _archive(keeper, infos, window, scheduler, progress), _examples_in(infos, examples)
-        window, hop = (each * keeper.token_seconds for each in (archive[0].length, archive[0].hop))
-        hits = [_hit(event, itself) for event in Ranking(keeper, archive, examples, itself, window, hop).strongest(top)]
+        archive: Archive
+        if all(each.is_mark for each in examples):
+            lengths = [each.seconds for each in examples], [info.seconds for info in infos.values()]
+            level: Literal["ranks", "ignore"] = (
+                RANKS if can_rank(backbones, rate, *map(np.median, lengths)) else "ignore"
+            )
+            settings = replace(settings, readout=CENTRES, level=level, max_frequency=min(native, rate) / 2)
+            archive = TokenArchive(settings, backbones, audiofeat.cache_folder() if out is None else out.parent)
+        else:
+            archive = WindowArchive(settings, backbones, examples)
+        _embed(archive, infos, scheduler, progress)
+        itself = _examples_in(infos, examples)
+        hits = [_hit(event, itself) for event in Ranking(archive, examples, itself).strongest(top)]
         if out is not None:
             write_table(out, [each.name for each in fields(Hit)], map(astuple, hits))
     return hits
 
 
-def _archive(
-    keeper: "Keeper", files: Collection[Path], window: float, scheduler: str | None, progress: bool
-) -> "list[Windows]":
-    """Of the files that can be read and have a signal. Those whose tokens are not kept yet are embedded first."""
-    clips = [audiofeat.Clip(str(file)) for file in files]
-    job, failed = Job(keeper, keeper.shape, scheduler, progress), set()
-    for clip, outcome in job.run([clip for clip in clips if not keeper.kept.find(clip)], None):
-        if isinstance(outcome, str):
-            logger.warning("Skipped %s", outcome)
-            failed.add(clip)
-    read = [keeper.windows(clip, window) for clip in clips if clip not in failed]
-    if dead := [each.file.name for each in read if not each.has_signal.any()]:
+def _embed(archive: "Archive", files: Collection[Path], scheduler: str | None, progress: bool) -> None:
+    for reason in archive.embed(files, scheduler, progress):
+        logger.warning("Skipped %s", reason)
+    is_live = {each.file: each.has_signal.any() for each in archive}
+    if dead := [file.name for file, own in is_live.items() if not own]:
         logger.warning("Skipped %s with no signal: %s.", counted(len(dead), "file"), some(sorted(dead)))
-    if len(dead) == len(read):
+    if not any(is_live.values()):
         raise InputError("none of the searched files can be read and has a signal.")
-    return [each for each in read if each.has_signal.any()]
 
 
 def _examples_in(infos: Mapping[Path, audiofeat.AudioInfo], examples: Sequence[Example]) -> dict[Path, list[Example]]:

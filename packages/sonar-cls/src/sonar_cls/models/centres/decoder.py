@@ -19,12 +19,14 @@ POOLS, CURVES = 6, ("centre", "inside", "log_length")
 # A class's terms: each curve's for each pool, and then one for its context.
 TERMS = POOLS * len(CURVES) + 1
 CONTEXT_REACH = 50
+_COLUMNS, _POOL_OF = np.arange(TERMS), np.r_[np.arange(POOLS).repeat(len(CURVES)), POOLS + 1]
 _LOWEST_LOGIT = math.log(LOWEST_SCORE / (1 - LOWEST_SCORE))
 # A weaker peak within this many lengths of an event's centre is part of that event.
 _APART = 0.6
 _SECTION, _SHORTEST_BACKGROUND, _BACKGROUND_LENGTHS = 2**15, 1024, 8
 # Less signal than this gets no answer.
 FEWEST_TOKENS = 3
+_UNMEASURED = (math.nan,) * 3
 # `height` and `context` are what the score was made of.
 FOUND = np.dtype([*PEAK.descr, ("height", "f4"), ("context", "f4")])
 
@@ -41,6 +43,7 @@ class Rule:
         biases: Of each curve, and of the context.
         weights: A logit is the height and the context times the first two, plus the third.
         by_runs: Whether an event is a run of the curve "inside", and not a peak of the curve "centre".
+        is_measured: Whether its band and level are wanted. Validation has no use for them.
     """
 
     length: float
@@ -50,6 +53,7 @@ class Rule:
     biases: Sequence[float]
     weights: Sequence[float]
     by_runs: bool = False
+    is_measured: bool = True
 
     @property
     def background(self) -> int:
@@ -90,7 +94,8 @@ def decoded(rows: Iterable[tuple[np.ndarray, np.ndarray]], rules: Sequence[Rule]
             places, events = _picked(curves, at, is_live, rule)
             events = events[(own[0] <= places) & (places < own[1])]
             events["label"] = label
-            measured(events, spectra, offset, rule.background, rule.band, rate)
+            if len(events) and rule.is_measured:
+                measured(events, spectra, offset, rule.background, rule.band, rate)
             for name in ("start", "end"):
                 events[name] = (events[name] + offset) * step / rate
             found += events.tobytes()
@@ -128,13 +133,10 @@ def _curves(terms: np.ndarray, is_live: np.ndarray, at: np.ndarray, rule: Rule) 
     """(moments, 4): the curves and the context. Only tokens with a signal count."""
     sums, counts = running_sums(terms * is_live[:, None]), running_sums(is_live)
 
-    def mean(columns: slice, first: int, last: int) -> np.ndarray:
-        starts, ends = (np.clip(at + edge, 0, len(terms)) for edge in (first, last))
-        return (sums[ends, columns] - sums[starts, columns]) / np.maximum(counts[ends] - counts[starts], 1)[:, None]
-
-    edges, count = pool_edges(rule.length), len(CURVES)
-    curves = sum(mean(slice(pool * count, (pool + 1) * count), *edges[pool : pool + 2]) for pool in range(POOLS))
-    return np.c_[curves, mean(slice(-1, None), -CONTEXT_REACH, CONTEXT_REACH)] + rule.biases
+    cuts = (at[:, None] + [*pool_edges(rule.length), -CONTEXT_REACH, CONTEXT_REACH]).clip(0, len(terms))
+    starts, ends = cuts[:, _POOL_OF], cuts[:, _POOL_OF + 1]
+    means = (sums[ends, _COLUMNS] - sums[starts, _COLUMNS]) / np.maximum(counts[ends] - counts[starts], 1)
+    return np.c_[means[:, :-1].reshape(-1, POOLS, len(CURVES)).sum(axis=1), means[:, -1]] + rule.biases
 
 
 def _picked(curves: np.ndarray, at: np.ndarray, is_live: np.ndarray, rule: Rule) -> tuple[np.ndarray, np.ndarray]:
@@ -165,7 +167,7 @@ def _picked(curves: np.ndarray, at: np.ndarray, is_live: np.ndarray, rule: Rule)
             is_taken[max(0, peak - reach) : peak + reach + 1] = True
             start, end = at[peak] - length / 2, at[peak] + length / 2
         score = 1 / (1 + math.exp(-min(logits[peak], 30)))
-        events.append((max(0, start), min(end, len(is_live)), score, 0, 0, 0, 0, heights[peak], curves[peak, 3]))
+        events.append((max(0, start), min(end, len(is_live)), score, 0, *_UNMEASURED, heights[peak], curves[peak, 3]))
         places.append(at[peak])
     return np.array(places), np.array(events, FOUND)
 

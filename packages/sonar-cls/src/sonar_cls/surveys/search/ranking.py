@@ -16,7 +16,7 @@ from torch import Tensor
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.models.peaks import EventShape, find_events
 from sonar_cls.spans import runs
-from sonar_cls.surveys.search.embedded import Keeper, Windows
+from sonar_cls.surveys.search.archive import Archive, Windows
 from sonar_cls.surveys.search.examples import Example
 from sonar_cls.surveys.search.likeness import Likeness
 from sonar_cls.surveys.search.scale import LONGEST_WINDOW
@@ -36,14 +36,11 @@ _LEAST_LIKENESS = -0.6
 
 @dataclass(frozen=True)
 class Ranking:
-    """`itself` gives, for a searched file, the examples that lie in it. `window` and `hop` are in seconds."""
+    """`itself` gives, for a searched file, the examples that lie in it."""
 
-    keeper: Keeper
-    archive: Sequence[Windows]
+    archive: Archive
     examples: Sequence[Example]
     itself: Mapping[Path, Sequence[Example]]
-    window: float
-    hop: float
 
     def strongest(self, top: int) -> list[Event]:
         """`top` of each label, the likest first."""
@@ -77,14 +74,15 @@ class Ranking:
         windows = sum(int(each.has_signal.sum()) for each in self.archive)
         random, sample, heard = np.random.default_rng(0), list[Tensor](), {}
         for each in self.archive:
-            live = each.rows[each.has_signal]
+            if not len(live := each.rows[each.has_signal]):
+                continue
             if len(drawn := live[random.random(len(live)) < _SAMPLED_WINDOWS / windows]) or not sample:
                 sample.append(each[drawn if len(drawn) else live[:1]])
             for example in self.itself.get(each.file, ()):
                 heard[example] = each[self._rows_on(example, each.starts, each.rows)]
         for example in (each for each in self.examples if each not in heard):
             try:
-                own = self.keeper.windows(self._clip(example), self.window)
+                own = self.archive.around(example)
             except audiofeat.AudioError as error:
                 logger.warning("Skipped %s", error)
                 continue
@@ -94,18 +92,11 @@ class Ranking:
             raise InputError(f"no example of {some(sorted(lost))} can be read and has a signal.")
         return torch.cat(sample), heard
 
-    def _clip(self, example: Example) -> audiofeat.Clip:
-        if not example.is_mark:
-            return audiofeat.Clip(str(example.path))
-        # With the surroundings against which its bands may be ranked.
-        reach = max(self.window, self.keeper.layout.block / self.keeper.shape.sample_rate / 2)
-        return audiofeat.Clip(str(example.path), max(0, example.start - reach), example.end + reach)
-
     def _rows_on(self, example: Example, starts: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The windows that hold all of it, or lie inside it; failing that, the nearest."""
-        off_centre = np.abs(starts + (self.window - example.start - example.end) / 2)
-        spare = (example.seconds - self.window) / 2
-        reach = spare if spare > 0 else min(-spare, self.window / 4)
+        off_centre = np.abs(starts + (self.archive.window - example.start - example.end) / 2)
+        spare = (example.seconds - self.archive.window) / 2
+        reach = spare if spare > 0 else min(-spare, self.archive.window / 4)
         chosen = rows[off_centre <= max(reach, off_centre.min()) + 1e-6]
         return chosen[:: -(-len(chosen) // _MOST_WINDOWS_PER_EXAMPLE)]
 
@@ -131,14 +122,14 @@ class Ranking:
         for each in self.archive:
             is_other = each.has_signal.copy()
             for example in self.itself.get(each.file, ()):
-                is_other &= (each.starts >= example.end) | (each.starts + self.window <= example.start)
+                is_other &= (each.starts >= example.end) | (each.starts + self.archive.window <= example.start)
             yield from map(likeness.directions, each.blocks(each.rows[is_other]))
 
     def _shape(self, examples: Sequence[Example]) -> EventShape:
         shape = EventShape.of(Event(each.start, each.end, each.label, each.low, each.high) for each in examples)
         # A long clip is a piece of a sound that may go on, as a ship's does, and all of that is one hit.
-        goes_on = shape.seconds >= 0.95 * LONGEST_WINDOW or shape.seconds > 2 * self.window
-        seconds = min(shape.seconds, self.window) if goes_on else shape.seconds or self.window / 2
+        goes_on = shape.seconds >= 0.95 * LONGEST_WINDOW or shape.seconds > 2 * self.archive.window
+        seconds = min(shape.seconds, self.archive.window) if goes_on else shape.seconds or self.archive.window / 2
         return replace(shape, seconds=seconds, longest=np.inf if goes_on else seconds)
 
     def _events(
@@ -146,12 +137,12 @@ class Ranking:
     ) -> list[Event]:
         """The strongest in that `part` of its windows, of which no two overlap."""
         starts = searched.starts[part]
-        end = searched.seconds if part.stop == len(searched.starts) else float(starts[-1]) + self.window
+        end = searched.seconds if part.stop == len(searched.starts) else float(starts[-1]) + self.archive.window
         squeezed = _LEAST_LIKENESS * np.tanh(likenesses / _LEAST_LIKENESS)
         likenesses = np.where(likenesses < 0, squeezed, likenesses)
         logits, events = _LOGITS_PER_LIKENESS * (likenesses - 0.5), list[Event]()
         spans = np.empty((min(top, len(starts)), 2))
-        for event in find_events(label, shape, logits, starts, self.window, self.hop, end):
+        for event in find_events(label, shape, logits, starts, self.archive.window, self.archive.hop, end):
             taken = spans[: len(events)]
             if not ((taken[:, 0] < event.end) & (event.start < taken[:, 1])).any():
                 spans[len(events)] = event.start, event.end

@@ -73,6 +73,7 @@ class Judging:
 
     def _found(self, heads: Mapping[int, CentreHead]) -> list[np.ndarray]:
         found = []
+        heads = {f: replace(e, rules=[replace(rule, is_measured=False) for rule in e.rules]) for f, e in heads.items()}
         for take, folds in zip(self.takes, self.folds, strict=True):
             own = [next(iter(heads.values())).events([], 1)]
             for fold in np.unique(folds[folds >= 0]).tolist():

@@ -1,6 +1,6 @@
-"""The searched audio as the tokens that a detector reads too: kept by the job, and read back as windows."""
+"""The archive of a search by marks: the very tokens that a detector reads, pooled over windows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -24,25 +24,29 @@ from sonar_cls.models.sounds import Sound
 from sonar_cls.models.window_scores import Heard, Scores
 from sonar_cls.settings import TrainSettings, feature_settings
 from sonar_cls.spans import covered
+from sonar_cls.surveys.job import Job
+from sonar_cls.surveys.search.archive import HOPS_PER_WINDOW
+from sonar_cls.surveys.search.examples import Example
 
-_HOPS_PER_WINDOW = 4
 
-
-class Keeper:
-    """What a search gives the job, since its head can be fitted only once all the tokens are there.
-
-    It keeps a recording's tokens below `parent`, and scores nothing.
-    """
+class TokenArchive:
+    """It is the job's scorer too: as that it keeps a recording's tokens below `parent`, and scores nothing."""
 
     def __init__(self, settings: TrainSettings, backbones: list[audiofeat.Backbone], parent: Path) -> None:
         self.settings, self.hardware, self.shape = settings, settings.hardware, feature_settings(settings)
         self._unfitted: Tokeniser | None = (tokeniser := Tokeniser(backbones, 1, settings).requires_grad_(False))
         self.layout, self.token_seconds = tokeniser.layout, tokeniser.layout.step / self.shape.sample_rate
+        self._length = max(1, round((settings.segment_seconds or 0) / self.token_seconds))
+        self._hop, self._clips = max(1, self._length // HOPS_PER_WINDOW), list[audiofeat.Clip]()
+        self.window, self.hop = self._length * self.token_seconds, self._hop * self.token_seconds
         size = (tokeniser.width + BANDS) / self.layout.step
         self.kept = kept_tokens(parent, tokeniser.identity(), self.shape, self.hardware.precision, size)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_tokeniser"} | {"_unfitted": None}
+        return {name: value for name, value in vars(self).items() if name != "_tokeniser"} | {
+            "_unfitted": None,
+            "_clips": [],
+        }
 
     @cached_property
     def _tokeniser(self) -> Tokeniser:
@@ -65,52 +69,54 @@ class Keeper:
             pass
         return Scores(**vars(Heard.after(sound)), window=0)
 
-    def windows(self, clip: audiofeat.Clip, seconds: float) -> "Windows":
-        """Of that length. The clip is embedded here if the job has not done it."""
-        if not (file := self.kept.find(clip)):
+    def embed(self, files: Iterable[Path], scheduler: str | None, progress: bool) -> list[str]:
+        clips = [audiofeat.Clip(str(file)) for file in files]
+        outcomes = Job(self, self.shape, scheduler, progress).run([c for c in clips if not self.kept.find(c)], None)
+        failed = {clip: outcome for clip, outcome in outcomes if isinstance(outcome, str)}
+        self._clips = [clip for clip in clips if clip not in failed]
+        return list(failed.values())
+
+    def __iter__(self) -> Iterator["_Windows"]:
+        return map(self._windows, self._clips)
+
+    def around(self, example: Example) -> "_Windows":
+        # With the surroundings against which its bands may be ranked.
+        reach = max(self.window, self.layout.block / self.shape.sample_rate / 2)
+        if not self.kept.find(
+            clip := audiofeat.Clip(str(example.path), max(0, example.start - reach), example.end + reach)
+        ):
             self.scores(Sound.of(clip, self.shape))
-        if not (file := file or self.kept.find(clip)):
+        return self._windows(clip)
+
+    def _windows(self, clip: audiofeat.Clip) -> "_Windows":
+        if not (file := self.kept.find(clip)):
             raise InputError(f"the tokens of {clip.path} could not be kept. Free some room on the disk.")
-        length = max(1, round(seconds / self.token_seconds))
-        return Windows(
-            Path(clip.path), file, clip.start, self.token_seconds, length, max(1, length // _HOPS_PER_WINDOW)
-        )
+        rows, heard = np.arange(1 + max(0, file.count - self._length) // self._hop), file.heard
+        starts = clip.start + rows * self.hop
+        ends = np.minimum(starts + self.window, heard.seconds)
+        least = (min(FEWEST_TOKENS, self._length) - 0.01) * self.token_seconds
+        has_signal = ends - starts - covered(heard.dead, starts, ends) >= least
+        return _Windows(Path(clip.path), heard.seconds, rows, starts, has_signal, file, self._length, self._hop)
 
 
-@dataclass(frozen=True)
-class Windows:
-    """A recording from `first` seconds on, in windows of `length` tokens that start `hop` apart. Rows are windows."""
+@dataclass
+class _Windows:
+    """Each is `length` tokens, and they start `hop` apart."""
 
     file: Path
+    seconds: float
+    rows: np.ndarray
+    starts: np.ndarray
+    has_signal: np.ndarray
     tokens: TokenFile
-    first: float
-    token_seconds: float
     length: int
     hop: int
-
-    @property
-    def seconds(self) -> float:
-        return self.tokens.heard.seconds
-
-    @cached_property
-    def rows(self) -> np.ndarray:
-        return np.arange(1 + max(0, self.tokens.count - self.length) // self.hop)
-
-    @cached_property
-    def starts(self) -> np.ndarray:
-        return self.first + self.rows * self.hop * self.token_seconds
-
-    @cached_property
-    def has_signal(self) -> np.ndarray:
-        dead, ends = self.tokens.heard.dead, np.minimum(self.starts + self.length * self.token_seconds, self.seconds)
-        live = ends - self.starts - covered(dead, self.starts, ends)
-        return np.asarray(live >= (min(FEWEST_TOKENS, self.length) - 0.01) * self.token_seconds)
 
     def __getitem__(self, rows: np.ndarray) -> Tensor:
         return torch.cat([torch.empty(0, 2 * (self.tokens.width - BANDS)), *self.blocks(rows)])
 
     def blocks(self, rows: np.ndarray) -> Iterator[Tensor]:
-        """For rows in order, a few at a time: the mean and the deviation of the tokens that have a signal."""
+        """The mean and the deviation of the tokens that have a signal."""
         firsts = rows * self.hop
         is_apart = (np.diff(firsts) > 4 * self.length) | (np.diff(firsts // ROWS_AT_ONCE) > 0)
         for own in np.split(firsts, np.flatnonzero(is_apart) + 1) if len(rows) else ():
