@@ -1,8 +1,9 @@
 """Writes one tiny example of everything that users store, with what today's code reads from it.
 
-    uv run tests/stored_examples.py NAME
+    uv run tests/stored_examples.py NAME [--detector]
 
 Run it when a format gets a new version. It adds tests/stored/NAME; the folders that are there already stay for good.
+With --detector it holds only a detector and its survey.
 All the audio, captions and weights are synthetic.
 """
 
@@ -140,6 +141,17 @@ def _write_pooled():
     return {run: [each.predict(path).probabilities.tolist() for path in recordings()] for run, each in runs.items()}
 
 
+def _write_detector():
+    """A tuned one, and its survey's tokens and peaks."""
+    write_tiny_whisper("whisper", width=16, blocks=1)
+    simulate_calls("calls", days=1, seconds=60, loudness=8)
+    chosen = {"method": "lora:rank=2", "backbone": "whisper", "level": "ignore", "epochs": 1, "hardware": CPU}
+    sonar_cls.train("calls", "detector", sonar_cls.TrainSettings(task="detect", **chosen))
+    sonar_command(["detect", "detector", "calls", "--out=found/events.csv"])
+    shutil.rmtree("cache")
+    return {"events": found_events()}
+
+
 def _write_captioners():
     decoding = aac_caption.Decoding(min_tokens=1, draws=8)
     fitting = {"epochs": 200, "validate_every": 200, "select": "loss", "learning_rate": 3e-3, "dropout": 0.0}
@@ -187,11 +199,14 @@ def _write_caches():
 
 
 if __name__ == "__main__":
-    (name,) = sys.argv[1:]
+    name, *only_detector = sys.argv[1:]
     with tempfile.TemporaryDirectory() as scratch, working_in(folder := Path(scratch).resolve()):
-        _write_inputs()
-        expected = {"caches": _write_caches(), "tunings": _write_tunings(), "sonar": _write_sonar()}
-        expected["sonar"] |= _write_pooled()
-        expected["events"] = found_events()
-        Path("expected.json").write_text(json.dumps(expected | _write_captioners()))
+        if only_detector:
+            expected = _write_detector()
+        else:
+            _write_inputs()
+            expected = {"caches": _write_caches(), "tunings": _write_tunings(), "sonar": _write_sonar()}
+            expected["sonar"] |= _write_pooled()
+            expected |= {"events": found_events()} | _write_captioners()
+        Path("expected.json").write_text(json.dumps(expected))
         move(folder, STORED / name, str(folder), PLACE)

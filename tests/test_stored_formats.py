@@ -1,20 +1,23 @@
 """What earlier releases stored must open whole, and give what it gave then."""
 
 import json
+import shutil
 from pathlib import Path
 from unittest import mock
 
 import aac_caption
 import audiofeat
 import numpy as np
+import onnxruntime
 import petl_methods as petl
 import pytest
 import sonar_cls
+import soundfile
 from aac_caption.cli import main as caption_command
 from safetensors.numpy import load_file
 from sonar_cls.cli import main as sonar_command
+from sonar_cls.models.kept import key_of
 from sonar_cls.models.model import Model
-from sonar_cls.surveys.kept_scores import key_of
 from stored_examples import (
     CPU,
     ENCODER,
@@ -28,8 +31,10 @@ from stored_examples import (
     working_in,
 )
 
+DETECTORS = sorted(path.parent.name for path in STORED.glob("*/detector"))
 
-@pytest.fixture(params=sorted(path.name for path in STORED.iterdir()))
+
+@pytest.fixture(params=sorted(path.parent.name for path in STORED.glob("*/sonar")))
 def expected(request, tmp_path):
     """Works in a copy of one release's examples."""
     folder = tmp_path.resolve() / "stored"
@@ -53,9 +58,8 @@ def test_a_sonar_run_gives_its_probabilities(expected):
         np.testing.assert_allclose(found, probabilities, atol=1e-3)
 
 
+@pytest.mark.parametrize("expected", DETECTORS, indirect=True)
 def test_a_detector_finds_its_events_and_a_survey_keeps_its_window_scores(expected):
-    if "events" not in expected:
-        pytest.skip("this release had no detectors")
     assert len(expected["events"]) >= 6
     np.testing.assert_allclose(found_events(), expected["events"], atol=1e-2)
     # Kept scores know a file by its time, which a checkout does not keep.
@@ -66,6 +70,33 @@ def test_a_detector_finds_its_events_and_a_survey_keeps_its_window_scores(expect
     np.testing.assert_allclose(
         [[row["start"], row["end"], row["score"]] for row in survey], expected["events"], atol=1e-2
     )
+
+
+@pytest.mark.parametrize("expected", ["0.3-detector"], indirect=True)
+def test_a_surveys_tokens_give_its_events_with_no_backbone(expected):
+    (kept,), (recording,) = Path("found").rglob("*.tokens"), audiofeat.find_audio("calls")
+    kept.rename(kept.with_stem(key_of(audiofeat.Clip(recording))))
+    shutil.rmtree("whisper")
+    survey = sonar_cls.detect("detector", "calls", "found/again.csv", threshold=0.05)
+    np.testing.assert_allclose([[e["start"], e["end"], e["score"]] for e in survey], expected["events"], atol=1e-2)
+
+
+@pytest.mark.parametrize("expected", ["0.2"], indirect=True)
+def test_window_scores_of_version_1_are_computed_again_where_a_recording_has_dead_time(expected):
+    (kept,), (recording,) = Path("found").rglob("*.npz"), audiofeat.find_audio("calls")
+    samples, rate = soundfile.read(recording)
+    soundfile.write(recording, samples * (np.arange(len(samples)) < 30 * rate), rate)
+    kept.rename(kept.with_stem(key_of(audiofeat.Clip(recording))))
+    ends = [row["end"] for row in sonar_cls.detect("detector", "calls", "found/again.csv", threshold=0.05)]
+    assert max(ends) < 31 < max(end for _, end, _ in expected["events"])
+
+
+@pytest.mark.parametrize("expected", ["0.2"], indirect=True)
+def test_a_detector_that_scores_windows_exports_as_it_did(expected):
+    exported = sonar_cls.export("detector", "model.onnx")
+    session = onnxruntime.InferenceSession(exported.path)
+    assert (exported.runner, session.get_modelmeta().custom_metadata_map["format_version"]) == (None, "1")
+    assert [each.name for each in session.get_outputs()] == ["probabilities", "logits"]
 
 
 def test_a_runs_config_and_split_file_give_its_split_again(expected):

@@ -77,7 +77,9 @@ def calls(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def detecting(whisper):
-    return TrainSettings(task="detect", method="linear", backbone=whisper, hardware=Hardware(accelerator="cpu"))
+    """Ranks are left out, since a narrow backbone of random weights hears little in them."""
+    hardware = Hardware(accelerator="cpu")
+    return TrainSettings(task="detect", method="linear", backbone=whisper, level="ignore", hardware=hardware)
 
 
 @pytest.fixture(scope="session")

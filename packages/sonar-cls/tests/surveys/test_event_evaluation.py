@@ -10,7 +10,7 @@ from audiofeat import UnreadableFilesError
 from sonar_cls import InputError, SplitSettings, detect, evaluate
 from sonar_cls.cli import main
 from sonar_cls.data.annotations.synthetic_calls import simulate_calls
-from sonar_cls.models.model import Model
+from sonar_cls.models.centres.model import CentreModel
 
 COUNTS = ("events", "hits", "false_alarms")
 
@@ -33,7 +33,7 @@ def marked(tmp_path):
 def test_evaluate_takes_a_surveys_scores_and_agrees_with_it_exactly(detector_run, tmp_path, monkeypatch):
     calls = simulate_calls(tmp_path / "calls", seconds=60, loudness=8, seed=1)
     found = detect(detector_run, calls, tmp_path / "events.csv", threshold=0)
-    monkeypatch.setattr(Model, "load", None)
+    monkeypatch.setattr(CentreModel, "load", None)
     direct = evaluate(detector_run, calls, tmp_path / "scores", threshold=0.3)
     judged = [row for row in rows_of(tmp_path / "scores" / "test_events.csv") if row["score"]]
     assert sorted(

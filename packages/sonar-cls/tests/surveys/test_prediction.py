@@ -11,7 +11,7 @@ from audiofeat.testing import write_tiny_backbone
 from conftest import write_tone, write_tones
 from sonar_cls import Classifier, InputError, train
 from sonar_cls.cli import main
-from sonar_cls.models.model import Model
+from sonar_cls.models.model import WindowModel
 
 
 def rows_of(path, delimiter=","):
@@ -94,7 +94,7 @@ def test_a_run_trained_on_5_second_segments_classifies_30_seconds_and_half_a_sec
 def test_a_survey_that_is_cut_short_goes_on_to_the_same_tables(run, tones, tmp_path, monkeypatch, capsys, fault):
     main(["predict", str(run), str(tones / "low"), "--out", str(tmp_path / "whole" / "p.csv")])
     command = ["predict", str(run), str(tones / "low"), "--out", str(tmp_path / "p.csv")]
-    scores, heard = Model.scores, []
+    scores, heard = WindowModel.scores, []
 
     def failing_at_the_fourth(self, sound):
         heard.append(Path(sound.path).name)
@@ -102,7 +102,7 @@ def test_a_survey_that_is_cut_short_goes_on_to_the_same_tables(run, tones, tmp_p
             raise fault
         return scores(self, sound)
 
-    monkeypatch.setattr(Model, "scores", failing_at_the_fourth)
+    monkeypatch.setattr(WindowModel, "scores", failing_at_the_fourth)
     with pytest.raises(SystemExit):
         main(command)
     if not isinstance(fault, SystemExit):

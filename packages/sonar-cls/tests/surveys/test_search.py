@@ -13,7 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sonar_cls import InputError, cli, read_annotations, search
 from sonar_cls.data.annotations.recordings import read_recordings
-from sonar_cls.surveys.search import embedded as survey
+from sonar_cls.models.centres.tokeniser import Tokeniser
+from sonar_cls.surveys.search import by_windows as survey
 from sonar_cls.surveys.search.examples import Example, read_examples
 from sonar_cls.surveys.search.scale import rate_for, window_for
 
@@ -53,15 +54,14 @@ def test_marked_calls_find_the_others_once_each_and_are_flagged(calls, truth, tm
 
 def test_a_second_search_with_other_marks_runs_no_backbone(calls, truth, whisper, tmp_path, monkeypatch):
     search(calls, marks(tmp_path / "first.csv", truth, "upsweep", slice(2)), backbone=whisper)
-    monkeypatch.setattr(audiofeat.Backbone, "blocks", None)
+    monkeypatch.setattr(Tokeniser, "forward", None)
     assert len(search(calls, marks(tmp_path / "second.csv", truth, "upsweep", slice(2, 4)), backbone=whisper)) == 20
 
 
-def test_reading_the_store_in_parts_changes_nothing(calls, truth, whisper, tmp_path, monkeypatch):
-    table = marks(tmp_path / "marks.csv", truth, "upsweep", slice(2))
-    whole = search(calls, table, backbone=whisper)
-    monkeypatch.setattr(survey, "_WINDOWS_PER_PART", 200)
-    assert search(calls, table, backbone=whisper) == whole
+def test_reading_the_store_in_parts_changes_nothing(tones, whisper, monkeypatch):
+    whole = search(tones, tones / "low" / "0.wav", backbone=whisper)
+    monkeypatch.setattr(survey, "_WINDOWS_PER_PART", 4)
+    assert search(tones, tones / "low" / "0.wav", backbone=whisper) == whole
 
 
 def test_a_raven_table_of_another_recording_gives_the_top_of_each_label(calls, truth):

@@ -12,10 +12,10 @@ import pytest
 import soundfile
 from sonar_cls import Detector, Hardware, InputError, detect, read_annotations
 from sonar_cls.cli import main
+from sonar_cls.models.centres.model import CentreModel
 from sonar_cls.models.decisions import Decisions
 from sonar_cls.models.event_decoder import threshold_caveats
-from sonar_cls.models.model import Model
-from sonar_cls.surveys import kept_scores
+from sonar_cls.models.kept import key_of
 
 
 @pytest.fixture
@@ -35,8 +35,8 @@ def _blank_chart(monkeypatch):
 @pytest.fixture
 def heard(monkeypatch):
     """The name of each file that the model is run on."""
-    names, scores = [], Model.scores
-    monkeypatch.setattr(Model, "scores", lambda *args: names.append(Path(args[1].path).name) or scores(*args))
+    names, scores = [], CentreModel.scores
+    monkeypatch.setattr(CentreModel, "scores", lambda *args: names.append(Path(args[1].path).name) or scores(*args))
     return names
 
 
@@ -48,7 +48,7 @@ def rows_of(path):
 def test_the_command_writes_the_calls_with_their_clock_times(detector_run, calls, audio, tmp_path, capsys):
     main(["detect", str(detector_run), str(audio), "--out", str(tmp_path / "e.csv"), "--raven", "--audacity"])
     rows, first = rows_of(tmp_path / "e.csv"), min(audio.iterdir())
-    assert list(rows[0]) == ["path", "start", "end", "label", "score", "low_hz", "high_hz", "clock_time"]
+    assert list(rows[0]) == ["path", "start", "end", "label", "score", "low_hz", "high_hz", "clock_time", "level_db"]
     own = [row for row in rows if row["path"] == str(first)]
     marked = read_annotations(calls / f"{first.stem}.Table.1.selections.txt")
     assert len(own) >= 3
@@ -72,7 +72,7 @@ def test_without_out_nothing_is_written_and_pandas_takes_the_result(detector_run
     survey = detect(detector_run, audio)
     frame, one = pandas.DataFrame(survey), Detector(detector_run).detect(min(audio.iterdir()))
     assert list(tmp_path.iterdir()) == [audio]
-    assert frame.shape == (len(survey), 8)
+    assert frame.shape == (len(survey), 9)
     assert frame.score.tolist()[: len(one)] == pandas.DataFrame(one).score.tolist()
     assert pandas.DataFrame(survey.hours()).events.sum() == len(survey)
 
@@ -94,7 +94,7 @@ def test_a_repeat_runs_the_model_only_on_what_is_new_changed_or_damaged(detector
     detect(detector_run, audio.rename(tmp_path / "moved"), tmp_path / "b.csv")
     (tmp_path / "moved").rename(audio)
     assert len(heard) == 3
-    (scores,) = (tmp_path / "window_scores").glob(f"*/{kept_scores.key_of(audiofeat.Clip(second))}.npz")
+    (scores,) = (tmp_path / "window_scores").glob(f"*/{key_of(audiofeat.Clip(second))}.npz")
     scores.write_bytes(scores.read_bytes()[:500])
     soundfile.write(first, soundfile.read(first)[0][:20000], 2000)
     shutil.copy(second, audio / "new.wav")
@@ -107,12 +107,12 @@ def test_files_of_one_name_size_and_time_are_told_apart(calls, tmp_path):
     for index, path in enumerate(sorted(calls.glob("*.wav"))[:2]):
         (tmp_path / str(index)).mkdir()
         os.utime(copy := shutil.copy(path, tmp_path / str(index) / "a.wav"), (1, 1))
-        keys.add(kept_scores.key_of(audiofeat.Clip(copy)))
+        keys.add(key_of(audiofeat.Clip(copy)))
     assert len(keys) == 2
 
 
 def test_an_interrupted_survey_goes_on(detector_run, audio, tmp_path, heard, monkeypatch):
-    scores = Model.scores
+    scores = CentreModel.scores
 
     def interrupted(*args):
         if len(heard) == 2:
@@ -120,7 +120,7 @@ def test_an_interrupted_survey_goes_on(detector_run, audio, tmp_path, heard, mon
         return scores(*args)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Model, "scores", interrupted)
+        patch.setattr(CentreModel, "scores", interrupted)
         with pytest.raises(KeyboardInterrupt):
             detect(detector_run, audio, tmp_path / "e.csv")
     resumed = detect(detector_run, audio, tmp_path / "e.csv")
@@ -141,19 +141,6 @@ def test_scores_in_bf16_are_never_taken_for_those_in_fp32(detector_run, audio, t
     detect(detector_run, file, tmp_path / "rough.csv", hardware=Hardware(precision="bf16"))
     assert list(detect(detector_run, file, tmp_path / "e.csv")) == list(detect(detector_run, file))
     assert len(heard) == 3
-
-
-def test_scores_of_version_1_stand_unless_the_recording_has_dead_time(detector_run, audio, tmp_path, heard):
-    dying = max(audio.iterdir())
-    soundfile.write(dying, np.r_[soundfile.read(dying)[0][:60000], np.zeros(60000)], 2000)
-    expected = list(detect(detector_run, audio, tmp_path / "e.csv"))
-    for path in tmp_path.glob("window_scores/*/*.npz"):
-        logits = np.nan_to_num(np.load(path)["logits"], nan=9)
-        np.savez(
-            path, format_version=1, name="", logits=logits, seconds=60.0, sample_rate=2000, notes=np.array([], str)
-        )
-    assert list(detect(detector_run, audio, tmp_path / "e.csv")) == expected
-    assert heard[3:] == [dying.name]
 
 
 def test_a_site_on_a_drive_that_is_not_there_is_named_and_fails_the_command(detector_run, audio, tmp_path, capsys):

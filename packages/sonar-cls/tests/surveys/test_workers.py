@@ -7,7 +7,7 @@ from dataclasses import replace
 import psutil
 import pytest
 from sonar_cls import Hardware, InputError, detect, predict, train
-from sonar_cls.models.model import Model
+from sonar_cls.models.centres.model import CentreModel
 from sonar_cls.surveys import workers
 from sonar_cls.surveys.kept_scores import KeptScores
 
@@ -43,7 +43,7 @@ def test_a_large_job_takes_a_process_for_each_core_and_gives_the_same_tables(lig
     detect(light_run, audio, tmp_path / "alone" / "e.csv")
     monkeypatch.setattr(workers, "_SAMPLES_PER_PROCESS", 1000)
     monkeypatch.setattr("loky.cpu_count", lambda: 2)
-    monkeypatch.setattr(Model, "scores", None)  # So this process scores nothing.
+    monkeypatch.setattr(CentreModel, "scores", None)  # So this process scores nothing.
     monkeypatch.chdir(tmp_path)
     detect(os.path.relpath(light_run), "audio", "shared/e.csv", hardware=Hardware(accelerator="cpu"))
     assert tables_in(tmp_path / "shared")[0] == tables_in(tmp_path / "alone")[0]
@@ -65,7 +65,7 @@ def test_a_cluster_gives_the_same_tables_though_a_worker_is_killed_midway(light_
                 psutil.Process(busy[0].pid).kill()
 
         monkeypatch.setattr(KeptScores, "put", put_and_kill)
-        monkeypatch.setattr(Model, "scores", None)
+        monkeypatch.setattr(CentreModel, "scores", None)
         survey = detect(light_run, audio, tmp_path / "cluster" / "e.csv", scheduler=cluster.scheduler_address)
         cluster.wait_for_workers(2)  # Closing while the killed one starts again would wait for a timeout.
     assert len(killed) == 1

@@ -13,7 +13,6 @@ from sonar_cls import Detector, InputError, SplitSettings, lightning_modules, tr
 from sonar_cls.cli import main
 from sonar_cls.cli.terminal import results_text
 from sonar_cls.models.decisions import Decisions
-from sonar_cls.training.automatic import tunings
 
 RATE = 2000
 CALLS = [(2, 3, "call"), (7, 8, "call")]
@@ -42,27 +41,11 @@ def brief(detecting):
     return replace(detecting, epochs=1, sample_rate=RATE, segment_seconds=1)
 
 
-@pytest.fixture
-def tuning_allowed(brief, monkeypatch):
-    """The search goes on to tunings, even where the bare spectrogram would have won."""
-    monkeypatch.setattr("sonar_cls.training.automatic.choice._best_frozen", lambda trials, *_: (trials[0], ""))
-    monkeypatch.setattr(tunings, "PERFECT", float("inf"))
-    monkeypatch.setattr(tunings, "_HPT_FORMS", ())
-    return replace(brief, method="auto", learning_rate=1e-3)
-
-
-def test_auto_compares_tunings_where_there_is_no_validation_part(tuning_allowed, tmp_path):
-    metrics = train(annotated(tmp_path / "data", [CALLS] * 3), tmp_path / "run", tuning_allowed)
-    judged = [row["method"] for row in metrics["auto"]["tried"] if row["judged_by"] == "validation"]
-    assert judged == ["linear", "lora", "hpt-gated"]
-
-
-def test_one_event_is_too_few_for_a_tuning_so_auto_tries_none(tuning_allowed, brief, tmp_path):
+def test_one_event_is_too_few_for_a_tuning_but_not_for_auto(brief, tmp_path):
     data = annotated(tmp_path / "data", [[(0, 1, "call")]])
     with pytest.raises(InputError, match="too few labelled sounds"):
         train(data, tmp_path / "tuned", replace(brief, method="lora"))
-    metrics = train(data, tmp_path / "run", tuning_allowed)
-    assert any("tunings need more events" in sentence for sentence in metrics["auto"]["skipped"])
+    assert "threshold of call is a guess" in results_text(train(data, tmp_path / "run", replace(brief, method="auto")))
 
 
 @pytest.mark.parametrize("holder", range(3))
@@ -127,9 +110,8 @@ def test_a_class_that_the_test_part_lacks_is_named(brief, tmp_path):
 
 
 @pytest.mark.parametrize("method", ["auto", "linear"])
-@pytest.mark.parametrize("events", [[(0, 12, "call")], [(2, 3, "call", "accepted"), (7, 8, "call", "accepted")]])
-def test_events_with_nothing_to_tell_them_from_are_refused(brief, tmp_path, method, events):
-    data = annotated(tmp_path / "data", [events] * 3, decisions=len(events) > 1)
+def test_events_with_nothing_to_tell_them_from_are_refused(brief, tmp_path, method):
+    data = annotated(tmp_path / "data", [[(0, 12, "call")]] * 3)
     with pytest.raises(InputError, match="without call, so a detector would fire everywhere"):
         train(data, tmp_path / "run", replace(brief, method=method))
 
@@ -152,17 +134,19 @@ def test_unreadable_files_are_named_before_the_search(brief, tmp_path, monkeypat
     data = annotated(tmp_path / "data", [CALLS] * 4)
     for name in ("1.wav", "2.wav"):
         (data / name).write_text(name * 100)
-    monkeypatch.setattr("sonar_cls.training.automatic.choice.choose", lambda *_, **__: pytest.fail("The search began."))
+    monkeypatch.setattr(
+        "sonar_cls.training.detection.choice.takes_of", lambda *_, **__: pytest.fail("The search began.")
+    )
     with pytest.raises(audiofeat.UnreadableFilesError, match=r"2 files .*1\.wav.*2\.wav"):
         train(data, tmp_path / "run", replace(brief, method="auto"))
 
 
 @pytest.mark.parametrize("refit", [False, True])
-def test_a_trainer_of_ones_own_validates_on_windows_that_are_not_trained_on(brief, tmp_path, refit):
+def test_a_trainer_of_ones_own_validates_on_chunks_that_are_not_trained_on(brief, tmp_path, refit):
     module, _ = lightning_modules(annotated(tmp_path / "data", [CALLS] * 3), replace(brief, refit=refit))
-    train_rows, validation_rows = (set(module._task.rows[part].tolist()) for part in ("train", "validation"))
-    assert len(train_rows) == 2 * len(validation_rows)
-    assert not train_rows & validation_rows
+    learnt, held = (each.features[0].flatten(1) for each in (module._task._train, module._task._validation))
+    assert len(learnt) == 2 * len(held)
+    assert not (learnt[:, None] == held).all(dim=2).any()
 
 
 def test_notes_name_settings_as_options_in_the_terminal(run):

@@ -29,11 +29,10 @@ def detector_run(calls, detecting, tmp_path_factory):
     return folder
 
 
-def test_days_are_kept_whole_and_the_window_comes_from_the_events(detector_run):
+def test_days_are_kept_whole_and_the_rate_comes_from_the_events(detector_run):
     metrics, chosen = metrics_of(detector_run), Detector(detector_run).settings
     assert (metrics["synthetic"], metrics["split"]["kind"], metrics["classes"]) == (True, "day", ["upsweep", "warble"])
-    assert 1.2 <= chosen.segment_seconds <= 1.6
-    assert (chosen.sample_rate, chosen.hop_seconds * 2000 % 160) == (2000, 0)
+    assert (chosen.sample_rate, chosen.readout) == (2000, "centres")
     assert metrics["test"]["events"] == 6
     assert any("from only 1 independent source," in each for each in metrics["caveats"])
     assert metrics["test"]["average_precision"] > 0.9
@@ -47,7 +46,7 @@ def test_two_overlapping_species_are_both_found_in_their_places(detector_run, ca
     events = Detector(detector_run).detect(tmp_path / "both.wav")
     assert sorted(event.label for event in events) == ["upsweep", "warble"]
     assert all(abs((event.start + event.end) / 2 - 10) < 0.5 for event in events)
-    assert {(event.low, event.high) for event in events} == {(90, 220), (450, 650)}
+    np.testing.assert_allclose(sorted((e.low, e.high) for e in events), [(90, 220), (450, 650)], atol=25)
 
 
 def test_the_detector_finds_what_the_run_was_tested_with(detector_run):

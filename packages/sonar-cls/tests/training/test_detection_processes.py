@@ -15,14 +15,14 @@ from safetensors.torch import load_file
 from sonar_cls import Hardware, train
 from sonar_cls.cli import main
 from sonar_cls.models.runs import as_config
-from sonar_cls.training.labelling import Labelling
+from sonar_cls.training.detection.tuning import Tuning
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
 
 @pytest.fixture(scope="module")
 def tuning(detecting):
-    return replace(detecting, method="lora", epochs=2, batch_size=31, select="loss")
+    return replace(detecting, method="lora", epochs=2, batch_size=8, select="loss")
 
 
 @pytest.fixture(scope="module")
@@ -50,10 +50,10 @@ def assert_same_detector(run, other, tolerance):
 def test_an_interrupted_detector_resumes_to_the_same_weights_and_thresholds(
     calls, tuning, alone, tmp_path, monkeypatch, capsys
 ):
-    arguments, batch, steps = arguments_for(calls, tuning, tmp_path), Labelling.batch, count()
+    arguments, batch, steps = arguments_for(calls, tuning, tmp_path), Tuning.batch, count()
     with monkeypatch.context() as patch:
         patch.setattr(
-            Labelling, "batch", lambda *a: (next(steps) == 2 and os.kill(os.getpid(), signal.SIGINT)) or batch(*a)
+            Tuning, "batch", lambda *a: (next(steps) == 2 and os.kill(os.getpid(), signal.SIGINT)) or batch(*a)
         )
         with pytest.raises(SystemExit, match="130"):
             main(arguments)

@@ -15,7 +15,6 @@ from petl_methods.readouts import POOLINGS
 from sonar_cls import Augmentation, Classifier, InputError, SplitSettings, TrainSettings, evaluate, settings, train
 from sonar_cls.results.predictions import Predictions
 from sonar_cls.training.readout_fit import calibration
-from sonar_cls.workflows.tasks import TASKS
 
 
 @pytest.fixture(scope="module")
@@ -126,16 +125,14 @@ def test_a_mistyped_readout_is_refused_by_the_settings():
         TrainSettings(readout="median")
 
 
-@pytest.mark.parametrize("task", TASKS)
-def test_calibration_recovers_the_probabilities_that_made_the_labels(task):
-    generator, objective = torch.Generator().manual_seed(0), TASKS[task].objective
+def test_calibration_recovers_the_probabilities_that_made_the_labels():
+    generator = torch.Generator().manual_seed(0)
     logits = 2 * torch.randn(5000, 3, generator=generator)
-    truth = objective.probabilities(logits)
-    drawn = torch.multinomial(truth, 1, generator=generator) == torch.arange(3)
-    targets = (drawn if task == "classify" else torch.bernoulli(truth, generator=generator)).float()
+    truth = logits.softmax(dim=1)
+    targets = (torch.multinomial(truth, 1, generator=generator) == torch.arange(3)).float()
     scores = 0.05 * logits + 0.3
-    scale, shift = calibration(scores, targets, torch.ones(5000), objective)
-    assert (objective.probabilities(scores * scale + shift) - truth).abs().mean() < 0.015
+    scale, shift = calibration(scores, targets, torch.ones(5000))
+    assert ((scores * scale + shift).softmax(dim=1) - truth).abs().mean() < 0.015
 
 
 def test_training_again_on_more_files_keeps_the_test_set(pooled, tmp_path):

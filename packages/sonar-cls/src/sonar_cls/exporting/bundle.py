@@ -8,8 +8,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 _PACKAGES = ("audiofeat", "petl_methods", "sonar_cls")
+# It would bring in every corpus reader.
+_EMPTIED = ("sonar_cls.data.corpora",)
 _MAIN = "sonar_cls.exporting.runner"
-# In place of each package's own, which needs a library and a stub file to do the same.
+# In place of a lazy package's own, which needs a library and a stub file to do the same.
 _PACKAGE = """from importlib import import_module
 
 _HOMES = {homes!r}
@@ -25,12 +27,14 @@ def __getattr__(name):
 def runner_file() -> bytes:
     files, waiting = {"__main__.py": f"from {_MAIN} import main\n\nmain()\n"}, [_MAIN]
     while waiting:
-        parts = waiting.pop().split(".")
-        if (name := "/".join(parts) + ".py") not in files:
-            files[name] = _path(".".join(parts)).with_suffix(".py").read_text(encoding="utf-8")
-            waiting += _imports(ast.parse(files[name]))
-            for depth in range(1, len(parts)):
-                files["/".join(parts[:depth]) + "/__init__.py"] = _PACKAGE.format(homes=_homes(".".join(parts[:depth])))
+        path, parts = _path(module := waiting.pop()), module.split(".")
+        source = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+        if (name := "/".join([*parts, "__init__"] if path.is_dir() else parts) + ".py") in files:
+            continue
+        homes = _homes(module)
+        text = "" if module in _EMPTIED else source.read_text(encoding="utf-8")
+        files[name] = _PACKAGE.format(homes=homes) if homes else text
+        waiting += [*_imports(ast.parse(files[name])), *(".".join(parts[:depth]) for depth in range(1, len(parts)))]
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
         for name in sorted(files):
             archive.writestr(zipfile.ZipInfo(name), files[name], zipfile.ZIP_DEFLATED)
@@ -41,7 +45,9 @@ def _imports(module: ast.Module) -> Iterator[str]:
     """Our modules that it always needs. One that is imported inside a function is for other work."""
     for node in module.body:
         if isinstance(node, ast.ImportFrom) and (source := node.module or "").startswith(_PACKAGES):
-            yield from (_homes(source).get(each.name, source) for each in node.names)
+            for name in (each.name for each in node.names):
+                is_module = (_path(source) / f"{name}.py").exists()
+                yield f"{source}.{name}" if is_module else _homes(source).get(name, source)
     for each in ast.walk(module):
         if isinstance(each, ast.Attribute) and isinstance(each.value, ast.Name) and each.value.id in _PACKAGES:
             yield _homes(each.value.id)[each.attr]

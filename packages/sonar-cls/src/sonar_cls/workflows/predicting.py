@@ -13,7 +13,7 @@ from petl_methods.experiment.hardware import Hardware
 from sonar_cls.data.annotations import audacity as audacity_labels
 from sonar_cls.data.annotations import raven as raven_tables
 from sonar_cls.data.named_files import find_files
-from sonar_cls.models.model import Model
+from sonar_cls.models.model import WindowModel
 from sonar_cls.models.timeline import NO_SIGNAL, Timeline, runs_of, timeline_of
 from sonar_cls.results.timelines import FILE_COLUMNS, Timelines
 from sonar_cls.settings import prediction_settings
@@ -57,7 +57,7 @@ def predict(
         hardware: The accelerator and precision to use.
         progress: Show a progress bar.
     """
-    model = Model(run, "classify", backbone, hardware)
+    model = WindowModel(run, "classify", backbone, hardware)
     job = Job(model, prediction_settings(model.settings, hop_seconds, channel), scheduler, progress)
     files = find_files(paths)
     formats = {"raven": raven, "audacity": audacity, "spectrogram": spectrogram}

@@ -135,7 +135,9 @@ def search(
                 RANKS if can_rank(backbones, rate, *map(np.median, lengths)) else "ignore"
             )
             settings = replace(settings, readout=CENTRES, level=level, max_frequency=min(native, rate) / 2)
-            archive = TokenArchive(settings, backbones, audiofeat.cache_folder() if out is None else out.parent)
+            archive = TokenArchive(
+                settings, backbones, examples, audiofeat.cache_folder() if out is None else out.parent
+            )
         else:
             archive = WindowArchive(settings, backbones, examples)
         _embed(archive, infos, scheduler, progress)

@@ -20,6 +20,7 @@ from sonar_cls.models.centres.kept_tokens import TokenFile, kept_tokens
 from sonar_cls.models.centres.narrowing import fit_narrowing
 from sonar_cls.models.centres.tokeniser import Tokeniser
 from sonar_cls.models.networks import load_backbones
+from sonar_cls.models.silence import Silence
 from sonar_cls.models.sounds import Sound
 from sonar_cls.models.window_scores import Heard, Scores
 from sonar_cls.settings import TrainSettings, feature_settings
@@ -32,13 +33,17 @@ from sonar_cls.surveys.search.examples import Example
 class TokenArchive:
     """It is the job's scorer too: as that it keeps a recording's tokens below `parent`, and scores nothing."""
 
-    def __init__(self, settings: TrainSettings, backbones: list[audiofeat.Backbone], parent: Path) -> None:
+    def __init__(
+        self, settings: TrainSettings, backbones: list[audiofeat.Backbone], examples: Sequence[Example], parent: Path
+    ) -> None:
         self.settings, self.hardware, self.shape = settings, settings.hardware, feature_settings(settings)
         self._unfitted: Tokeniser | None = (tokeniser := Tokeniser(backbones, 1, settings).requires_grad_(False))
         self.layout, self.token_seconds = tokeniser.layout, tokeniser.layout.step / self.shape.sample_rate
         self._length = max(1, round((settings.segment_seconds or 0) / self.token_seconds))
         self._hop, self._clips = max(1, self._length // HOPS_PER_WINDOW), list[audiofeat.Clip]()
         self.window, self.hop = self._length * self.token_seconds, self._hop * self.token_seconds
+        starts = (audiofeat.Clip(str(each.path), each.start) for each in examples)
+        self._knows_silence = Silence.of(starts, self.shape).is_known
         size = (tokeniser.width + BANDS) / self.layout.step
         self.kept = kept_tokens(parent, tokeniser.identity(), self.shape, self.hardware.precision, size)
 
@@ -95,7 +100,8 @@ class TokenArchive:
         starts = clip.start + rows * self.hop
         ends = np.minimum(starts + self.window, heard.seconds)
         least = (min(FEWEST_TOKENS, self._length) - 0.01) * self.token_seconds
-        has_signal = ends - starts - covered(heard.dead, starts, ends) >= least
+        dead = covered(heard.dead, starts, ends)
+        has_signal = (ends - starts - dead >= least) & (self._knows_silence | (dead < 1e-6))
         return _Windows(Path(clip.path), heard.seconds, rows, starts, has_signal, file, self._length, self._hop)
 
 

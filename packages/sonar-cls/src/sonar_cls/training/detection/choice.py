@@ -80,7 +80,10 @@ def choose(
             per_sample * seconds * (settings.sample_rate or 0),
             backbones[0].sample_rate / (settings.sample_rate or 1),
         )
-        if budget.rows and not budget.affords(cost + _HEAD_OPERATIONS, f"{speed:.3g}x speed, level {settings.level},"):
+        # The first rate is tried whatever it costs, since ranks can suit a sound or ruin it.
+        if settings.sample_rate != rate and not budget.affords(
+            cost + _HEAD_OPERATIONS, f"{speed:.3g}x speed, level {settings.level},"
+        ):
             return None
         budget.left -= cost + _HEAD_OPERATIONS
         settings = replace(settings, method="linear", augment=Augmentation())

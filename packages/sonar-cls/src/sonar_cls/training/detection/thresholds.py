@@ -1,7 +1,7 @@
 """A detector's thresholds, from how its scores fared on audio that it had not learnt from."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 
 import numpy as np
@@ -9,20 +9,20 @@ import numpy as np
 from sonar_cls.models.decisions import ALARMS_KEPT, Decisions
 from sonar_cls.models.peaks import LOWEST_SCORE
 from sonar_cls.results.event_scores import ranked
-from sonar_cls.results.matching import Match, Stretch, match
+from sonar_cls.results.matching import Match, Stretch, match, score_of
 from sonar_cls.training.detection.takes import as_if_reviewed
 
 FEWEST_EVENTS = 3
 
 
 def validated(decisions: Decisions, stretches: Sequence[Stretch]) -> Decisions:
-    """A detection that nobody has judged counts as false, or the threshold would suit only the reviewed finds."""
     timed = {id(stretch.entry) for stretch in stretches if stretch.entry.is_reviewed}
+    judged = {id(each.event) for each in match(stretches, list(decisions.shapes)) if each.outcome != "ignored"}
     matches = match([replace(each, entry=as_if_reviewed(each.entry)) for each in stretches], list(decisions.shapes))
     thresholds, false_alarms, guessed = {}, {}, []
     for label in decisions.shapes:
         own = [each for each in matches if each.event.label == label]
-        thresholds[label] = _best_threshold(own)
+        thresholds[label] = _best_threshold(own, judged)
         outcomes = Counter(each.outcome for each in own)
         if not outcomes["hit"] or outcomes["hit"] + outcomes["missed"] < FEWEST_EVENTS:
             guessed.append(label)
@@ -32,11 +32,21 @@ def validated(decisions: Decisions, stretches: Sequence[Stretch]) -> Decisions:
     return replace(decisions, thresholds=thresholds, false_alarms=false_alarms, hours=hours, guessed=guessed)
 
 
-def _best_threshold(matches: Sequence[Match]) -> float:
-    """Midway, in logits, between the last detection that the best F1 accepts and the next. With no hit, one half."""
+def _best_threshold(matches: Sequence[Match], judged: Set[int]) -> float:
+    """Midway, in logits, between the last detection that the best F1 accepts and the next. With no hit, one half.
+
+    `judged` has the ids of the detections whose outcome is known. The others count too, or the threshold would suit only
+    the finds that were reviewed. Among the best half they are taken to be right as often as the judged ones. That says
+    how many unmarked events there are, and at a lower score as many of those are found as of the marked ones.
+    """
     scores, hits, alarms, events = ranked(matches)
     if not len(hits) or not hits[-1]:
         return 0.5
-    best = int(np.argmax(2 * hits / (events + hits + alarms)))
+    known = np.sort([-score_of(e.event) for e in matches if e.outcome == "false alarm" and id(e.event) in judged])
+    rejected = np.searchsorted(known, -scores, "right")
+    unjudged, half = alarms - rejected, int(np.argmax(hits >= hits[-1] / 2))
+    per_mark = unjudged[half] / (hits[half] + rejected[half])
+    right = hits + np.minimum(unjudged, per_mark * hits)
+    best = int(np.argmax(2 * right / ((1 + per_mark) * events + hits + alarms)))
     around = np.r_[scores, min(scores[-1], 1 - scores[-1])][best : best + 2].clip(LOWEST_SCORE, 1 - 1e-12)
     return min(float(scores[best]), float(1 / (1 + np.exp(np.log(1 / around - 1).mean()))))
