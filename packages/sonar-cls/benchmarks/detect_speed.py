@@ -1,10 +1,11 @@
-"""`detect` against a ResNet-18 on the same windows and against its own matrix products, in CPU time on one thread.
+"""`detect` against a ResNet-18, and against a head over tokens that are kept, in CPU time on one thread.
 
 Then the command's start-up, and its peak memory on one file of 1 hour and one of 10 (Linux).
 """
 
 import argparse
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,11 +14,11 @@ from collections import Counter
 from pathlib import Path
 
 import audiofeat
-import numpy as np
 import soundfile
 
 # The spectrogram of a window, in bands and frames, with which opensoundscape was tried on the right whales.
 PICTURE = (93, 70)
+WINDOW, HOP = 1.6, 0.4  # In seconds.
 
 
 def command(*arguments):
@@ -46,15 +47,13 @@ def whole_commands(run, files):
 def side_by_side(run, files):
     import sonar_cls
     import torch
-    import torch.nn.functional as F
-    from sonar_cls.models.fast_products import fast_products
     from transformers import ResNetConfig, ResNetModel
 
     torch.set_num_threads(1)
     torch.set_grad_enabled(False)
     detector = sonar_cls.Detector(run, hardware=sonar_cls.Hardware(accelerator="cpu"))
     rate = detector.settings.sample_rate
-    length, hop = (round(rate * each) for each in (detector.settings.segment_seconds, detector.settings.hop_seconds))
+    length, hop = (round(rate * each) for each in (WINDOW, HOP))
     config = ResNetConfig(num_channels=1, layer_type="basic", depths=[2] * 4, hidden_sizes=[64, 128, 256, 512])
     resnet = ResNetModel(config).eval().to(memory_format=torch.channels_last)
 
@@ -66,43 +65,25 @@ def side_by_side(run, files):
             )
             resnet(spectra[:, None, :, : PICTURE[1]].abs().log1p().contiguous(memory_format=torch.channels_last))
 
-    # Rows for each window, inputs and outputs of every linear layer and convolution. Attention's products are left out.
-    products = []
-    layers = (torch.nn.Linear, torch.nn.Conv1d, torch.nn.Conv2d)
-    hooks = [
-        layer.register_forward_hook(
-            lambda layer, _, output: products.append((output.numel() // len(layer.weight), layer.weight.flatten(1)))
-        )
-        for layer in detector._model.network.modules()
-        if isinstance(layer, layers)
-    ]
-    detector.detect(np.random.default_rng(0).standard_normal(length), sample_rate=rate)
-    for hook in hooks:
-        hook.remove()
-    batch = detector._model.embedder.batch_size
-    operands = [(torch.randn(batch, rows, weight.shape[1]), torch.nn.Parameter(weight)) for rows, weight in products]
-
-    def run_products(path):
-        windows = 1 + (round(audiofeat.probe(path).seconds * rate) - length) // hop
-        with fast_products(detector._model.embedder.placement):
-            for first in range(0, windows, batch):
-                for tokens, weight in operands:
-                    F.linear(tokens[: windows - first], weight)
-
-    jobs, spent = {"detect": detector.detect, "its products": run_products, "ResNet-18": run_resnet}, Counter()
-    # What a first call costs belongs to start-up.
-    detector.detect(np.random.default_rng(0).standard_normal(length + (batch - 1) * hop), sample_rate=rate)
+    jobs, spent = {"detect": detector.detect, "ResNet-18": run_resnet}, Counter()
+    detector.detect(files[0])  # What a first call costs belongs to start-up.
     for path in files:
         for name, job in jobs.items():
             began = time.process_time()
             job(path)
             spent[name] += time.process_time() - began
-    seconds, settings = sum(audiofeat.probe(path).seconds for path in files), detector.settings
-    print(f"{settings.backbone} at {rate} Hz, windows of {settings.segment_seconds} s every {settings.hop_seconds} s")
+    with tempfile.TemporaryDirectory() as folder:
+        copies = [shutil.copy(path, folder) for path in files]
+        sonar_cls.detect(run, copies, Path(folder, "events.csv"))
+        shutil.rmtree(Path(folder, "window_scores"))
+        began = time.process_time()
+        sonar_cls.detect(run, copies)
+        spent["a head over kept tokens"] = time.process_time() - began
+    seconds = sum(audiofeat.probe(path).seconds for path in files)
+    print(f"{detector.settings.backbone} at {rate} Hz, level {detector.settings.level}")
     for name, each in spent.items():
-        print(f"{name}: {each / len(files):.2f} s a file, {seconds / each:,.0f} times real time")
-    print(f"detect is {spent['ResNet-18'] / spent['detect']:.1f} times as fast as the ResNet-18,", end=" ")
-    print(f"and has {spent['its products'] / spent['detect']:.0%} of the speed of its products")
+        print(f"{name}: {each / len(files):.3f} s a file, {seconds / each:,.0f} times real time")
+    print(f"detect is {spent['ResNet-18'] / spent['detect']:.1f} times as fast as the ResNet-18")
 
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -132,8 +132,13 @@ def five_calls(data, work, draws):
         detector, _ = trained(
             folder_of(work / f"five-{draw}", sorted(data.glob(f"audio/NOPP6*{day}*")), five), all_heard=False
         )
-        scores.append(average_precision(match(stretches(detector, day_folder(data, other, work)), ["upcall"])))
-    print(f"whales, from five calls: AP {np.mean(scores):.3f} ({min(scores):.2f} to {max(scores):.2f}), {draws} draws")
+        test = sonar_cls.evaluate(detector, day_folder(data, other, work), all_heard=True)["test"]
+        scores.append([test[name] or 0 for name in ("average_precision", "precision", "recall")])
+    means, precisions = np.mean(scores, axis=0), np.array(scores)[:, 0]
+    print(
+        f"whales, from five calls: AP {means[0]:.3f} ({precisions.min():.2f} to {precisions.max():.2f}) in {draws} draws"
+    )
+    print(f"  at their own thresholds, precision {means[1]:.2f} and recall {means[2]:.2f}")
 
 
 def nips4bplus(data, work, folds):

@@ -100,7 +100,7 @@ def assert_runner_writes_detects_table(exported, run, audio, tmp_path):
     assert len(ours) == len(theirs) > 4
     for one, other in zip(ours[1:], theirs[1:], strict=True):
         assert (one[0], one[3], one[7][:18]) == (other[0], other[3], other[7][:18])
-        assert [float(one[i]) for i in (1, 2, 4)] == pytest.approx([float(other[i]) for i in (1, 2, 4)], abs=0.005)
+        assert [float(one[i]) for i in (1, 2, 4)] == pytest.approx([float(other[i]) for i in (1, 2, 4)], abs=0.01)
         assert [float(one[i]) for i in (5, 6, 8)] == pytest.approx([float(other[i]) for i in (5, 6, 8)], abs=0.11)
 
 
@@ -168,6 +168,12 @@ def test_joined_backbones_export_with_their_own_front_ends(backbone, whisper, tm
     agrees(build_network(backbones, 3, chosen), "linear", 12000)
 
 
+def shifted(graph, amount):
+    (bias,) = (weight for weight in graph.graph.initializer if weight.name.endswith("head.0.biases"))
+    bias.raw_data = (onnx.numpy_helper.to_array(bias) + np.float32(amount)).tobytes()
+    return graph
+
+
 @pytest.fixture
 def traced_already(detector_file, monkeypatch):
     monkeypatch.setattr(onnx_file, "traced", lambda *_: onnx.load(detector_file))
@@ -193,9 +199,7 @@ def test_int8_is_smaller_and_changes_at_most_one_decision_in_a_hundred(detector_
 @pytest.mark.usefixtures("traced_already")
 def test_int8_gives_up_speed_to_keep_the_decisions_and_is_refused_if_that_fails(detector_run, tmp_path, monkeypatch):
     def too_coarse(graph):
-        (bias,) = (weight for weight in graph.graph.initializer if weight.name.endswith("head.bias"))
-        bias.raw_data = (onnx.numpy_helper.to_array(bias) + np.float32(20)).tobytes()
-        return graph
+        return shifted(graph, -1)
 
     monkeypatch.setattr(graphs, "quantize_dynamic", lambda graph, path, *_, **__: onnx.save(too_coarse(graph), path))
     result = sonar_cls.export(detector_run, tmp_path / "model.onnx", int8=True)
@@ -217,14 +221,12 @@ def test_a_run_on_an_onnx_backbone_is_refused_by_name(tones, quick, tmp_path):
 
 
 def test_a_file_that_disagrees_with_its_run_is_not_kept(detector_file, detector_run, tmp_path, monkeypatch):
-    wrong = onnx.load(detector_file)
-    (bias,) = (weight for weight in wrong.graph.initializer if weight.name.endswith("head.bias"))
-    bias.raw_data = (onnx.numpy_helper.to_array(bias) + np.float32(0.1)).tobytes()
+    wrong = shifted(onnx.load(detector_file), 0.01)
     monkeypatch.setattr(onnx_file, "traced", lambda *_: wrong)
     (out := tmp_path / "model.onnx").write_text("earlier")
     with pytest.raises(InputError, match="exists"):
         sonar_cls.export(detector_run, out)
-    with pytest.raises(InputError, match=r"differs .* 0\.1 in a logit"):
+    with pytest.raises(InputError, match=r"differs .* in a logit"):
         sonar_cls.export(detector_run, out, overwrite=True)
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("model.onnx", "earlier")]
     with pytest.raises(InputError, match="inputs"):

@@ -31,9 +31,8 @@ def runner_file() -> bytes:
         source = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
         if (name := "/".join([*parts, "__init__"] if path.is_dir() else parts) + ".py") in files:
             continue
-        homes = _homes(module)
         text = "" if module in _EMPTIED else source.read_text(encoding="utf-8")
-        files[name] = _PACKAGE.format(homes=homes) if homes else text
+        files[name] = _PACKAGE.format(homes=_homes(module)) if "import lazy_loader" in text and path.is_dir() else text
         waiting += [*_imports(ast.parse(files[name])), *(".".join(parts[:depth]) for depth in range(1, len(parts)))]
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
         for name in sorted(files):

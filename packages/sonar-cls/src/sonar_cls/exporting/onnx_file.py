@@ -24,6 +24,8 @@ logger = logging.getLogger(__name__)
 
 # Probabilities near 0 or 1 would hide a fault that the logits show.
 _MOST_IN_PROBABILITY, _MOST_IN_LOGIT = 1e-3, 0.05
+# Tokens are whole numbers, and one that lies halfway can round either way.
+_MOST_AFTER_TOKENS = 0.01
 # A logit that moves by 0.4 moves a probability by up to 0.1.
 _INT8_DECISIONS, _INT8_PROBABILITY, _INT8_LOGIT = 0.01, 0.1, 0.4
 # Protocol buffers end at 2 GiB.
@@ -66,10 +68,11 @@ def checked_file(model: Model, read: Reader, int8: bool) -> tuple[bytes, str, st
         raise InputError(f"{run.path} has a step that ONNX cannot express: {cause}") from error
     # With int8 too, so that a fault cannot pass for rounding.
     content, changes = tried(graph, "fp32", slice(None, None, -(-len(segments) // _CHECKED_SEGMENTS)))
-    if not (changes.probabilities.max() <= _MOST_IN_PROBABILITY and changes.logit <= _MOST_IN_LOGIT):
+    allowed = _MOST_IN_PROBABILITY if subject.is_batched else _MOST_AFTER_TOKENS
+    if not (changes.probabilities.max() <= allowed and changes.logit <= _MOST_IN_LOGIT):
         raise InputError(
             f"the exported model differs from {run.path} by {changes.probabilities.max():.2g} in a probability and "
-            f"{changes.logit:.2g} in a logit, where {_MOST_IN_PROBABILITY:g} and {_MOST_IN_LOGIT:g} are allowed."
+            f"{changes.logit:.2g} in a logit, where {allowed:g} and {_MOST_IN_LOGIT:g} are allowed."
         )
     if not int8:
         return content, "fp32", audio, changes

@@ -13,6 +13,7 @@ from sonar_cls.results.matching import Match, Stretch, match, score_of
 from sonar_cls.training.detection.takes import as_if_reviewed
 
 FEWEST_EVENTS = 3
+_MOST = 0.75
 
 
 def validated(decisions: Decisions, stretches: Sequence[Stretch]) -> Decisions:
@@ -35,17 +36,17 @@ def validated(decisions: Decisions, stretches: Sequence[Stretch]) -> Decisions:
 def _best_threshold(matches: Sequence[Match], judged: Set[int]) -> float:
     """Midway, in logits, between the last detection that the best F1 accepts and the next. With no hit, one half.
 
-    `judged` has the ids of the detections whose outcome is known. The others count too, or the threshold would suit only
-    the finds that were reviewed. Among the best half they are taken to be right as often as the judged ones. That says
-    how many unmarked events there are, and at a lower score as many of those are found as of the marked ones.
+    `judged` has the ids of the detections whose outcome is known. The others count too, or the threshold would suit
+    only the reviewed finds. Down to the score that finds most of the marks, they are taken to be right as often as the
+    judged ones. That says how many unmarked events there are, and below it those are found as often as marked ones.
     """
     scores, hits, alarms, events = ranked(matches)
     if not len(hits) or not hits[-1]:
         return 0.5
     known = np.sort([-score_of(e.event) for e in matches if e.outcome == "false alarm" and id(e.event) in judged])
     rejected = np.searchsorted(known, -scores, "right")
-    unjudged, half = alarms - rejected, int(np.argmax(hits >= hits[-1] / 2))
-    per_mark = unjudged[half] / (hits[half] + rejected[half])
+    unjudged, most = alarms - rejected, int(np.argmax(hits >= _MOST * hits[-1]))
+    per_mark = unjudged[most] / (hits[most] + rejected[most])
     right = hits + np.minimum(unjudged, per_mark * hits)
     best = int(np.argmax(2 * right / ((1 + per_mark) * events + hits + alarms)))
     around = np.r_[scores, min(scores[-1], 1 - scores[-1])][best : best + 2].clip(LOWEST_SCORE, 1 - 1e-12)
