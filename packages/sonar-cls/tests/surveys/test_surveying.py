@@ -10,12 +10,15 @@ import audiofeat
 import numpy as np
 import pytest
 import soundfile
-from sonar_cls import Detector, Hardware, InputError, detect, read_annotations
+from sonar_cls import Detector, Event, Hardware, InputError, detect, read_annotations
 from sonar_cls.cli import main
 from sonar_cls.models.centres.model import CentreModel
 from sonar_cls.models.decisions import Decisions
 from sonar_cls.models.event_decoder import threshold_caveats
 from sonar_cls.models.kept import key_of
+from sonar_cls.models.peaks import EventShape
+from sonar_cls.results.findings import Findings
+from sonar_cls.results.survey import Survey
 
 
 @pytest.fixture
@@ -240,3 +243,12 @@ def test_a_guessed_threshold_is_named_unless_another_is_given():
     decisions = Decisions(2, 0.5, {}, guessed=["click"])
     assert "of click is a guess" in threshold_caveats(decisions, None, None)[0]
     assert not threshold_caveats(decisions, 0.7, None)
+
+
+def test_a_file_that_is_too_slow_for_a_class_does_not_raise_its_rate():
+    decisions = Decisions(1, 0.25, {"call": EventShape(1, 1, None, None)})
+    recordings = [Findings(Path(name), seconds=3600, live=np.array([[0.0, 3600]])) for name in ("fast", "slow")]
+    recordings[1].out_of_band = (0,)
+    for each in recordings:
+        each.keep([Event(start, start + 1, "call", score=0.9) for start in range(0, 70, 10)], decisions)
+    assert Survey(recordings, decisions, {"call": 0.5}).as_text().splitlines()[-1].split()[2:4] == ["14", "7.0"]

@@ -9,7 +9,11 @@ import soundfile
 from audiofeat.testing import write_tiny_onnx
 from sonar_cls import Augmentation, Detector, Event, Hardware, InputError, TrainSettings, evaluate, train
 from sonar_cls.data.corpora.manifest import Entry
+from sonar_cls.models.decisions import Decisions
+from sonar_cls.models.peaks import EventShape
+from sonar_cls.results.matching import Stretch
 from sonar_cls.training.detection.choice import _sample
+from sonar_cls.training.detection.thresholds import validated
 
 PLAIN = TrainSettings(task="detect", backbone="none", hardware=Hardware(accelerator="cpu"))
 
@@ -110,3 +114,23 @@ def test_a_search_over_much_audio_takes_pieces_that_mostly_hold_events():
     pieces, seconds = _sample([(entry, "day")], {"a.wav": 36000}, 3000, 100)
     assert seconds == sum(each.end - each.start for each, _ in pieces) == 3000
     assert sum(len(each.events) for each, _ in pieces) == 20
+
+
+def test_points_that_lie_close_together_are_counted_one_by_one(tmp_path):
+    shape = (16000, 6, spaced(20, (0.1, 0.16), (0.06, 0.1)), (2000, 4000))
+    table = recorded(tmp_path / "data", *shape) / "events.csv"
+    rows = [line.split(",") for line in table.read_text().splitlines()[1:]]
+    points = (f"{name},{(middle := (float(start) + float(end)) / 2)},{middle},call" for name, start, end, _ in rows)
+    table.write_text("\n".join(["path,start,end,label", *points]))
+    train(tmp_path / "data", tmp_path / "run", PLAIN)
+    assert len(Detector(tmp_path / "run").detect(recorded(tmp_path / "new", *shape, files=1, seed=9) / "0.wav")) == 20
+
+
+def test_a_chance_hit_among_false_alarms_sets_no_threshold():
+    marks = tuple(Event(start, start + 1, "rare") for start in range(0, 10, 2))
+    found = [Event(20 + 2 * rank, 21 + 2 * rank, "rare", score=0.03 - rank / 2000) for rank in range(40)]
+    stretch = Stretch(
+        Entry("a", "a", "", "a", None, events=marks), "a", 0, 200, [*found, replace(marks[0], score=0.002)]
+    )
+    decisions = validated(Decisions(1, 0.25, {"rare": EventShape(1, 1, None, None)}), [stretch])
+    assert (decisions.thresholds, decisions.guessed) == ({"rare": 0.5}, ["rare"])

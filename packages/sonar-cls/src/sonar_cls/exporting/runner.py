@@ -5,6 +5,7 @@ It needs numpy, onnxruntime, soundfile and soxr.
 
 import argparse
 import json
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -86,6 +87,9 @@ def _survey(model: Path, paths: Sequence[Path], out: Path, threshold: float | No
     """How many recordings could not be read."""
     if out.exists():
         raise InputError(f"{out} exists. Choose another `out`.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(out.parent, os.W_OK):
+        raise InputError(f"{out.parent} cannot be written to. Choose another `out`.")
     detector = ExportedDetector(model)
     thresholds = thresholds_of(detector.decisions, threshold, None)
     origins = place(list(find_files(paths)), None, None)

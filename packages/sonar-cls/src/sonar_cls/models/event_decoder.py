@@ -85,7 +85,7 @@ def threshold_caveats(decisions: Decisions, threshold: float | None, false_alarm
     """A sentence, if the thresholds are guesses, or validation was too short to show so low a rate."""
     if threshold is None and false_alarms_per_hour is None and decisions.guessed:
         return [
-            f"The threshold of {some(decisions.guessed, 10)} is a guess, since validation found none of those events. "
+            f"The threshold of {some(decisions.guessed, 10)} is a guess, since validation found too few of its events. "
             "Review what is found, mark more, and train again."
         ]
     if false_alarms_per_hour is None or not decisions.hours:

@@ -86,7 +86,9 @@ class Survey:
         rows = []
         for index, count in ranked[:_CLASSES_SHOWN]:
             label, busiest = self._classes[index], self._busiest(index) if count else ["", ""]
-            rate = f"{count / hours[index]:,.1f}" if hours[index] else "not searched"
+            # A file that is too slow for a class adds no hours, so its events are no part of the rate.
+            timed = count - sum(int((e.counted["label"] == index).sum()) for e in searched if index in e.out_of_band)
+            rate = f"{timed / hours[index]:,.1f}" if hours[index] else "not searched"
             rows.append([some([label]), f"{self.thresholds[label]:.3f}", f"{count:,}", rate, *busiest])
         columns = ["Class", "threshold", "events", "per hour"]
         columns += ["busiest hour", "busiest day"] if self._presences else ["busiest file"]

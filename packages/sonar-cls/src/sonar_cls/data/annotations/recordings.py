@@ -232,7 +232,7 @@ def _manifest(
     orphans = sorted(map(name, sources.without_audio))
     notes += left_out_notes(orphans, "of annotations with no audio here, or only another site's")
     notes += left_out_notes([name(path) for path in sources.detections], "that a detector or a run wrote")
-    notes += left_out_notes([name(path) for path in sources.unrelated], "that seem not to be annotations")
+    notes += left_out_notes([name(path) for path in sources.unrelated], "with no annotations in a known form")
     if columns := sorted({each.table.label_column or "" for each in full if each.table.events} - {"", "label"}):
         notes.append(f"The classes come from the {'column' if len(columns) == 1 else 'columns'} {some(columns)}.")
     entries = [

@@ -130,6 +130,7 @@ def evaluate_table(
     is_cut = cut_at > _WHOLE_FROM
     floors = {name: lowest.get(name, cut_at) if is_cut else min(0.0, cut_at) for name in classes}
     metrics, write = _scored(labelled, path, stretches, {name: max(asked, low) for name, low in floors.items()})
+    metrics["caveats"].append("A table does not say what its tool learnt from. Any such audio flatters these scores.")
     if counts and not lowest:
         metrics["caveats"].append("The detections have no scores, so average precision is precision times recall.")
     return metrics | ({"cut_at": cut_at} if is_cut else {}), write

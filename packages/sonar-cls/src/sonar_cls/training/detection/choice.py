@@ -73,7 +73,9 @@ def choose(
     affordable, piece = budget.left / _TRIALS / per_sample / rate, _PIECE_BLOCKS * layout.block / rate
     entries, seconds = _sample(entries, hearing.speeds.lengths, affordable, piece)
     classes = sorted({label for entry, _ in entries for label in entry.labels})
-    logger.info("Trying speeds and front ends. Each line has the average precision of events in cross-validation.")
+    logger.info(
+        "Trying speeds and front ends. Each line has the cross-validated average precision, with common classes counting more."
+    )
 
     def tried(settings: TrainSettings) -> _Trial | None:
         cost, speed = (
@@ -108,6 +110,7 @@ def choose(
                 break
             best = trial
     reason = "It is the usual choice for such events, and nothing else is clearly better."
+    reason = reason if len(budget.rows) > 1 else "It is the usual choice for such events."
     reason = reason if best is usual else "It is clearly better than the usual choice for such events."
     chosen = replace(best.settings, augment=settings.augment)
     if (in_steps or settings.augment != Augmentation()) and all(each.is_tunable for each in backbones):

@@ -11,7 +11,6 @@ import torch
 from petl_methods import InputError
 from petl_methods.experiment.training import Placement, Recipe
 
-from sonar_cls.data.corpora.event import Event
 from sonar_cls.data.corpora.manifest import PARTS, Entry, Manifest
 from sonar_cls.data.splits.splitting import Split
 from sonar_cls.models.centres.narrowing import fit_narrowing
@@ -58,6 +57,7 @@ class Detection:
         if self.folds is None:
             calibrated, notes = cross_validated(takes, self.classes, self.model, self.settings)
             self.notes += notes
+            logger.info("%s", " ".join(notes))
         else:
             takes = takes_of([(take.entry, take.group) for take in takes], self.model, self.settings, self.progress)[0]
             calibrated = _calibrated(takes, self.folds, self.classes, self.classes, self.model, self.settings)
@@ -90,7 +90,7 @@ def prepare(
     steps = folds = None
     if holds_out or petl.parse(settings.method) != (petl.LinearProbe(),):
         folds = _held_out(takes, entries["validation"], manifest.classes, settings.split.seed, notes)
-        rules = rules_of(_events_by_class(takes, manifest.classes), settings, takes[0].token_seconds)
+        rules = rules_of([take.entry for take in takes], manifest.classes, settings, takes[0].token_seconds)
         tuning = Tuning(tokeniser, takes, folds, rules, settings)
         recipe = recipe_of(settings := replace(settings, epochs=settings.epochs or _EPOCHS), manifest, tuning.items)
         settings = replace(settings, batch_size=recipe.batch_size, learning_rate=recipe.learning_rate)
@@ -162,13 +162,8 @@ def _calibrated(
     tokeniser: Tokeniser,
     settings: TrainSettings,
 ) -> Calibrated:
-    rules = rules_of(_events_by_class(takes, labels), settings, takes[0].token_seconds)
+    rules = rules_of([take.entry for take in takes], labels, settings, takes[0].token_seconds)
     return Judging(takes, folds, tokeniser.layout).calibrated(rules, settings.penalty or PENALTY, len(classes) > 1)
-
-
-def _events_by_class(takes: Sequence[Take], classes: Sequence[str]) -> dict[str, list[Event]]:
-    events = [event for take in takes for event in take.entry.events or () if event.status == "present"]
-    return {label: [event for event in events if event.label == label] for label in classes}
 
 
 def _held_out(

@@ -2,8 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import audiofeat
 import numpy as np
@@ -20,8 +21,8 @@ from sonar_cls.spans import union
 from sonar_cls.training.resolving import token_settings
 from sonar_cls.training.scales import Speeds, speeds_of
 
-# A point label says nothing of length.
-POINT_SECONDS = 1.0
+# A point label says nothing of length. It is taken to last this long, or this share of the usual gap between points.
+_POINT_SECONDS, _POINT_SHARE = 1.0, 0.75
 # In tokens: the least that the head takes an event to last, the least that a rate must give it, and plenty.
 _SHORTEST, _WANTED, _AMPLE = 2.0, 3.0, 8.0
 _STEPS_PER_LENGTH, _HIGHEST_RATE = 6, 1_024_000
@@ -45,7 +46,9 @@ class Hearing:
 def hearing_of(entries: Sequence[Entry], settings: TrainSettings, backbones: list[audiofeat.Backbone]) -> Hearing:
     """From the entries that may be learnt from. Whatever the settings give is kept."""
     speeds, layout = speeds_of(entries, settings, backbones[0].sample_rate), layout_of(backbones)
-    seconds = _usual_seconds([e for entry in entries for e in entry.events or () if e.status == "present"])
+    seconds = float(
+        np.median([each for label in {*chain(*(e.labels for e in entries))} for each in _lengths(entries, label)])
+    )
     rates = speeds.rates
     if not settings.sample_rate and layout.kept > 1:
         # Brief calls are slowed down until they fill a few tokens, and slower still is worth a trial.
@@ -93,17 +96,20 @@ def checked(settings: TrainSettings, backbones: Sequence[audiofeat.Backbone]) ->
     )
 
 
-def rules_of(events: Mapping[str, Sequence[Event]], settings: TrainSettings, token_seconds: float) -> dict[str, Rule]:
+def rules_of(
+    entries: Sequence[Entry], classes: Sequence[str], settings: TrainSettings, token_seconds: float
+) -> dict[str, Rule]:
     """By class, not yet fitted. Classes of about one length are given the same, and so share their pools."""
-    usual = {label: max(_SHORTEST, _usual_seconds(own) / token_seconds) for label, own in events.items()}
+    tokens = {label: _lengths(entries, label) / token_seconds for label in classes}
+    usual = {label: max(_SHORTEST, float(np.median(own))) for label, own in tokens.items()}
     rungs, rules = defaultdict(list), {}
     for length in usual.values():
         rungs[round(math.log2(length))].append(math.log(length))
-    for label, own in events.items():
+    for label in classes:
+        own, spans = [event for entry in entries for event in _marked(entry, label)], tokens[label].tolist()
         length = math.exp(np.mean(rungs[round(math.log2(usual[label]))]))
         length = max(_SHORTEST, settings.segment_seconds / 2 / token_seconds) if settings.segment_seconds else length
         step = settings.hop_seconds / token_seconds if settings.hop_seconds else length / _STEPS_PER_LENGTH
-        spans = [(event.end - event.start or POINT_SECONDS) / token_seconds for event in own]
         lows, highs = [event.low or 0.0 for event in own], [event.high for event in own if event.high]
         band = (0.8 * min(lows), 1.2 * max(highs)) if len(highs) == len(own) else None
         lengths = max(min(spans) / 1.5, 1.0), max(1.5 * max(spans), _SHORTEST)
@@ -111,5 +117,13 @@ def rules_of(events: Mapping[str, Sequence[Event]], settings: TrainSettings, tok
     return rules
 
 
-def _usual_seconds(events: Sequence[Event]) -> float:
-    return float(np.median([event.end - event.start or POINT_SECONDS for event in events]))
+def _marked(entry: Entry, label: str) -> list[Event]:
+    return [event for event in entry.events or () if (event.label, event.status) == (label, "present")]
+
+
+def _lengths(entries: Sequence[Entry], label: str) -> np.ndarray:
+    """The seconds of each of a class's events."""
+    by_entry = [_marked(entry, label) for entry in entries]
+    gaps = np.concatenate([np.diff(np.unique([e.start for e in own if e.start == e.end])) for own in by_entry])
+    point = min(_POINT_SECONDS, _POINT_SHARE * float(np.median(gaps))) if len(gaps) else _POINT_SECONDS
+    return np.array([event.end - event.start or point for own in by_entry for event in own])

@@ -14,6 +14,8 @@ from sonar_cls.training.detection.takes import as_if_reviewed
 
 FEWEST_EVENTS = 3
 _MOST = 0.75
+# Below this, the best F1 is a chance hit among many false alarms, and its threshold would flood a survey.
+_LEAST_F1, _GUESS = 0.25, 0.5
 
 
 def validated(decisions: Decisions, stretches: Sequence[Stretch]) -> Decisions:
@@ -23,9 +25,9 @@ def validated(decisions: Decisions, stretches: Sequence[Stretch]) -> Decisions:
     thresholds, false_alarms, guessed = {}, {}, []
     for label in decisions.shapes:
         own = [each for each in matches if each.event.label == label]
-        thresholds[label] = _best_threshold(own, judged)
+        thresholds[label] = (best := _best_threshold(own, judged)) or _GUESS
         outcomes = Counter(each.outcome for each in own)
-        if not outcomes["hit"] or outcomes["hit"] + outcomes["missed"] < FEWEST_EVENTS:
+        if best is None or outcomes["hit"] + outcomes["missed"] < FEWEST_EVENTS:
             guessed.append(label)
         alarms = (each for each in own if each.outcome == "false alarm" and id(each.stretch.entry) in timed)
         false_alarms[label] = sorted((each.event.score or 0.0 for each in alarms), reverse=True)[:ALARMS_KEPT]
@@ -33,8 +35,8 @@ def validated(decisions: Decisions, stretches: Sequence[Stretch]) -> Decisions:
     return replace(decisions, thresholds=thresholds, false_alarms=false_alarms, hours=hours, guessed=guessed)
 
 
-def _best_threshold(matches: Sequence[Match], judged: Set[int]) -> float:
-    """Midway, in logits, between the last detection that the best F1 accepts and the next. With no hit, one half.
+def _best_threshold(matches: Sequence[Match], judged: Set[int]) -> float | None:
+    """Midway, in logits, between the last detection that the best F1 accepts and the next. None if that F1 is poor.
 
     `judged` has the ids of the detections whose outcome is known. The others count too, or the threshold would suit
     only the reviewed finds. Down to the score that finds most of the marks, they are taken to be right as often as the
@@ -42,12 +44,14 @@ def _best_threshold(matches: Sequence[Match], judged: Set[int]) -> float:
     """
     scores, hits, alarms, events = ranked(matches)
     if not len(hits) or not hits[-1]:
-        return 0.5
+        return None
     known = np.sort([-score_of(e.event) for e in matches if e.outcome == "false alarm" and id(e.event) in judged])
     rejected = np.searchsorted(known, -scores, "right")
     unjudged, most = alarms - rejected, int(np.argmax(hits >= _MOST * hits[-1]))
     per_mark = unjudged[most] / (hits[most] + rejected[most])
     right = hits + np.minimum(unjudged, per_mark * hits)
-    best = int(np.argmax(2 * right / ((1 + per_mark) * events + hits + alarms)))
+    f1 = 2 * right / ((1 + per_mark) * events + hits + alarms)
+    if f1[best := int(f1.argmax())] < _LEAST_F1:
+        return None
     around = np.r_[scores, min(scores[-1], 1 - scores[-1])][best : best + 2].clip(LOWEST_SCORE, 1 - 1e-12)
     return min(float(scores[best]), float(1 / (1 + np.exp(np.log(1 / around - 1).mean()))))
