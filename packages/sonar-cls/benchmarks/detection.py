@@ -134,10 +134,8 @@ def five_calls(data, work, draws):
         )
         test = sonar_cls.evaluate(detector, day_folder(data, other, work), all_heard=True)["test"]
         scores.append([test[name] or 0 for name in ("average_precision", "precision", "recall")])
-    means, precisions = np.mean(scores, axis=0), np.array(scores)[:, 0]
-    print(
-        f"whales, from five calls: AP {means[0]:.3f} ({precisions.min():.2f} to {precisions.max():.2f}) in {draws} draws"
-    )
+    means, each = np.mean(scores, axis=0), np.array(scores)[:, 0]
+    print(f"whales, from five calls: AP {means[0]:.3f} ({each.min():.2f} to {each.max():.2f}), {draws} draws")
     print(f"  at their own thresholds, precision {means[1]:.2f} and recall {means[2]:.2f}")
 
 

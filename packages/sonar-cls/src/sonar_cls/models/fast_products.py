@@ -34,7 +34,7 @@ class OneDnn(TorchFunctionMode):
 
     def __exit__(self, *error: Any) -> None:
         self._packed.clear()  # This object is in a cycle, and its copies of the weights would wait for the collector.
-        super().__exit__(*error)  # type: ignore[no-untyped-call]
+        super().__exit__(*error)
 
     def __torch_function__(
         self, function: Callable[..., Any], types: object, args: tuple[Any, ...] = (), kwargs: Any = None

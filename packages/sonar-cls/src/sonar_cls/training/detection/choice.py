@@ -73,9 +73,7 @@ def choose(
     affordable, piece = budget.left / _TRIALS / per_sample / rate, _PIECE_BLOCKS * layout.block / rate
     entries, seconds = _sample(entries, hearing.speeds.lengths, affordable, piece)
     classes = sorted({label for entry, _ in entries for label in entry.labels})
-    logger.info(
-        "Trying speeds and front ends. Each line has the cross-validated average precision, with common classes counting more."
-    )
+    logger.info("Trying ways to listen. Each line has the average precision in validation, weighted by class size.")
 
     def tried(settings: TrainSettings) -> _Trial | None:
         cost, speed = (
