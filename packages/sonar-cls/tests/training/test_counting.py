@@ -83,7 +83,7 @@ def test_a_few_accepted_finds_are_enough_and_the_unjudged_calls_are_not_learnt_a
     assert any("that nobody has judged" in caveat for caveat in metrics["caveats"])
     scores = evaluate(tmp_path / "run", recorded(tmp_path / "new", *shape, files=2, seed=9))["test"]
     assert (scores["average_precision"], scores["false_alarms"]) == (1, 0)
-    assert scores["recall"] >= 0.7
+    assert scores["recall"] == 1
 
 
 @pytest.mark.parametrize("kind", ["image", "onnx", "joined"])
@@ -132,5 +132,5 @@ def test_a_chance_hit_among_false_alarms_sets_no_threshold():
     stretch = Stretch(
         Entry("a", "a", "", "a", None, events=marks), "a", 0, 200, [*found, replace(marks[0], score=0.002)]
     )
-    decisions = validated(Decisions(1, 0.25, {"rare": EventShape(1, 1, None, None)}), [stretch])
+    decisions = validated(Decisions(1, 0.25, {"rare": EventShape(1, 1, None, None)}), [stretch], [-7])
     assert (decisions.thresholds, decisions.guessed) == ({"rare": 0.5}, ["rare"])

@@ -45,7 +45,8 @@ def run_scores(
     found = [head.events([take.rows], round(head.layout.step / seconds)) for take in tested]
     stretches = {"validation": stretches_of(takes, calibrated.found, head, shapes, folds)}
     stretches |= {"test": stretches_of(tested, found, head, shapes)} if tested else {}
-    decisions = validated(Decisions(window, window / _HOPS_PER_WINDOW, shapes), stretches["validation"])
+    biases = [rule.weights[2] for rule in head.rules]
+    decisions = validated(Decisions(window, window / _HOPS_PER_WINDOW, shapes), stretches["validation"], biases)
     matches = {part: match(own, classes) for part, own in stretches.items()}
     reports: dict[str, dict[str, Any]] = {
         part: event_report(own, matches[part], decisions.thresholds) | {"windows": report_from_events(own, decisions)}
