@@ -49,6 +49,7 @@ with tempfile.TemporaryDirectory() as name:
     for used in (cores[:1], cores):
         spent, peak = timed(used, command, options.run, audio, "--out", Path(name, str(len(used)), "out.csv"))
         seconds.append(spent)
+        shutil.rmtree(Path(name, str(len(used)), "tokens"), ignore_errors=True)  # Or the next would read them.
         print(f"{command} on {len(used)} core(s): {spent:.1f} s, {peak:,.0f} MB", flush=True)
     is_same = Path(name, "1", "out.csv").read_bytes() == Path(name, str(len(cores)), "out.csv").read_bytes()
     print(f"{seconds[0] / seconds[1]:.2f} times as fast; the tables are {'the same' if is_same else 'DIFFERENT'}")

@@ -4,7 +4,9 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
+import soundfile
 from sonar_cls import InputError, detect, search, train
 from sonar_cls.models.centres import kept_tokens
 from sonar_cls.models.centres.tokeniser import Tokeniser
@@ -12,10 +14,11 @@ from sonar_cls.models.centres.tokeniser import Tokeniser
 
 @pytest.fixture
 def audio(calls, tmp_path):
-    """Copies have a new time, so nothing is kept of them yet."""
+    """Each is several blocks long, and nothing is kept of it yet."""
     (folder := tmp_path / "audio").mkdir()
     for path in sorted(calls.glob("*.wav"))[:2]:
-        shutil.copy(path, folder)
+        samples, rate = soundfile.read(path)
+        soundfile.write(folder / path.name, np.tile(samples, 12), rate)
     return folder
 
 

@@ -131,13 +131,13 @@ def search(
         archive: Archive
         if all(each.is_mark for each in examples):
             lengths = [each.seconds for each in examples], [info.seconds for info in infos.values()]
-            level: Literal["ranks", "ignore"] = (
-                RANKS if can_rank(backbones, rate, *map(np.median, lengths)) else "ignore"
-            )
-            settings = replace(settings, readout=CENTRES, level=level, max_frequency=min(native, rate) / 2)
-            archive = TokenArchive(
-                settings, backbones, examples, audiofeat.cache_folder() if out is None else out.parent
-            )
+            settings = replace(settings, readout=CENTRES, max_frequency=min(native, rate) / 2)
+            levels: list[Literal["ranks", "ignore"]] = ["ignore"]
+            levels[:0] = [RANKS] if can_rank(backbones, rate, *map(np.median, lengths)) else []
+            parent = audiofeat.cache_folder() if out is None else out.parent
+            kinds = [TokenArchive(replace(settings, level=level), backbones, examples, parent) for level in levels]
+            # Either kind will do, so a survey's own are taken if it has left some.
+            archive = max(kinds, key=lambda kind: sum(bool(kind.kept.find(audiofeat.Clip(str(f)))) for f in infos))
         else:
             archive = WindowArchive(settings, backbones, examples)
         _embed(archive, infos, scheduler, progress)

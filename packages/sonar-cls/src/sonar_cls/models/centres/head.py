@@ -1,7 +1,7 @@
 """A detector's head, and its file. It needs no torch, so scoring kept tokens starts at once."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
@@ -71,8 +71,7 @@ class CentreHead:
 
     def events(self, rows: Iterable[np.ndarray], rate: int) -> np.ndarray:
         """In a recording's consecutive rows, which were read at this rate."""
-        pieces = (each[first : first + ROWS_AT_ONCE] for each in rows for first in range(0, len(each), ROWS_AT_ONCE))
-        terms = ((self.terms(tokens), spectra.copy()) for tokens, spectra in map(split_rows, pieces))
+        terms = ((self.terms(tokens), spectra.copy()) for tokens, spectra in map(split_rows, _evenly(rows)))
         return decoded(terms, self.rules, self.layout.step, rate)
 
     def save(self, path: Path) -> None:
@@ -99,3 +98,15 @@ class CentreHead:
         except (OSError, SafetensorError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged ({error}). Copy the run again, or train it again.") from error
         raise InputError(f"{path} was written by a newer version. Upgrade sonar-cls.")
+
+
+def _evenly(rows: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """A product's rounding depends on its size, and kept tokens must give the very scores that new ones do."""
+    held = None
+    for each in rows:
+        held = each if held is None else np.concatenate([held, each])
+        while len(held) >= ROWS_AT_ONCE:
+            yield held[:ROWS_AT_ONCE]
+            held = held[ROWS_AT_ONCE:]
+    if held is not None and len(held):
+        yield held
