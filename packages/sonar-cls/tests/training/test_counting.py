@@ -9,9 +9,11 @@ import soundfile
 from audiofeat.testing import write_tiny_onnx
 from sonar_cls import Augmentation, Detector, Event, Hardware, InputError, TrainSettings, evaluate, train
 from sonar_cls.data.corpora.manifest import Entry
+from sonar_cls.models.centres.decoder import FOUND
 from sonar_cls.models.decisions import Decisions
 from sonar_cls.models.peaks import EventShape
 from sonar_cls.results.matching import Stretch
+from sonar_cls.training.detection.calibrating import _logistic
 from sonar_cls.training.detection.choice import _sample
 from sonar_cls.training.detection.thresholds import validated
 
@@ -134,3 +136,11 @@ def test_a_chance_hit_among_false_alarms_sets_no_threshold():
     )
     decisions = validated(Decisions(1, 0.25, {"rare": EventShape(1, 1, None, None)}), [stretch], [-7])
     assert (decisions.thresholds, decisions.guessed) == ({"rare": 0.5}, ["rare"])
+
+
+def test_a_context_that_hardly_varies_hardly_moves_a_score():
+    events, is_hit = np.zeros(40, FOUND), np.arange(40) % 2.0
+    events["height"], events["context"] = 0.1 + 0.6 * is_hit, 1 + 1e-5 * np.random.default_rng(0).normal(size=40)
+    height, context, bias = _logistic(events, is_hit, 0.7)
+    assert abs(context) * 1e-3 < 0.1
+    assert 0.1 * height + context + bias < -2 < 2 < 0.7 * height + context + bias

@@ -22,6 +22,8 @@ _LEAST_SHARE, _CANDIDATES_PER_EVENT, _FEWEST_CANDIDATES = 0.03, 20, 500
 # Weak priors on the weights of the height and the context, each per deviation, and on the bias. Without them, scores
 # that part a few events perfectly would be called certain.
 _PRIOR_MEANS, _PRIOR_DEVIATIONS, _LEAST_WEIGHTS = np.array([2, 0.5, 0]), np.array([2, 1.5, 10]), [0.3, 0, -np.inf]
+# A context that hardly varies must not be magnified until its rounding decides.
+_LEAST_DEVIATIONS = (1e-6, 0.02)
 # A height of 0 counts as this many false alarms, and the height of a class's own events as one hit.
 _ALARMS_AT_ZERO = 20
 # A class whose longest event is this many times its usual one may be found better by runs.
@@ -134,7 +136,7 @@ def _logistic(events: np.ndarray, is_hit: np.ndarray, usual_height: float) -> li
     contexts = [float(np.mean(values[is_hit == kind, 1])) if (is_hit == kind).any() else 0.0 for kind in (0, 1)]
     values = np.r_[values, [[0, contexts[0]], [usual_height, contexts[1]]]]
     truth, counts = np.r_[is_hit, 0, 1], np.r_[np.ones(len(is_hit)), _ALARMS_AT_ZERO, 1]
-    means, deviations = values.mean(axis=0), np.maximum(values.std(axis=0), 1e-6)
+    means, deviations = values.mean(axis=0), np.maximum(values.std(axis=0), _LEAST_DEVIATIONS)
     inputs, weights = np.c_[(values - means) / deviations, np.ones(len(values))], np.zeros(3)
     for _ in range(100):
         said = 1 / (1 + np.exp(-np.clip(inputs @ weights, -30, 30)))
@@ -145,7 +147,7 @@ def _logistic(events: np.ndarray, is_hit: np.ndarray, usual_height: float) -> li
         step = np.linalg.solve(curvature[free][:, free], slope[free])
         weights[free] -= step / max(1.0, np.abs(step).max())
         weights = np.maximum(weights, _LEAST_WEIGHTS)
-    slopes = weights[:2] / deviations * (deviations > 1e-6)
+    slopes = weights[:2] / deviations * (values.std(axis=0) > 1e-9)
     return [*slopes.tolist(), float(weights[2] - slopes @ means)]
 
 

@@ -45,7 +45,10 @@ def run_scores(
     found = [head.events([take.rows], round(head.layout.step / seconds)) for take in tested]
     stretches = {"validation": stretches_of(takes, calibrated.found, head, shapes, folds)}
     stretches |= {"test": stretches_of(tested, found, head, shapes)} if tested else {}
-    biases = [rule.weights[2] for rule in head.rules]
+    peaks, biases = np.concatenate(calibrated.found), []
+    for label, rule in enumerate(head.rules):
+        contexts = peaks["context"][peaks["label"] == label]
+        biases.append(rule.weights[2] + rule.weights[1] * float(contexts.sum()) / max(len(contexts), 1))
     decisions = validated(Decisions(window, window / _HOPS_PER_WINDOW, shapes), stretches["validation"], biases)
     matches = {part: match(own, classes) for part, own in stretches.items()}
     reports: dict[str, dict[str, Any]] = {

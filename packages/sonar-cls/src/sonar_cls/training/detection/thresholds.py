@@ -69,7 +69,7 @@ def _ceiling(matches: Sequence[Match], judged: Set[int], bias: float) -> float:
     alarms = [each.event for each in matches if each.outcome == "false alarm"]
     hits = np.array([score_of(each.event) for each in matches if each.outcome == "hit"])
     usual = min(float(np.median(hits)), 1 - 1e-12)
-    ceiling = 1 / (1 + math.exp(-(math.log(usual / (1 - usual)) + bias) / 2))
+    ceiling = 1 / (1 + math.exp(min(30, -(math.log(usual / (1 - usual)) + bias) / 2)))
     above = [id(event) in judged for event in alarms if score_of(event) >= ceiling]
     is_open = not all(above) and sum(above) <= _FEW_REJECTED * (hits >= ceiling).sum()
     return max(ceiling, LOWEST_SCORE) if is_open else 1.0
