@@ -129,6 +129,10 @@ def require_headers(entries: Sequence[Entry]) -> None:
             audiofeat.probe(path)
         except audiofeat.AudioError as error:
             reasons.append(str(error))
+    refuse_unreadable(reasons)
+
+
+def refuse_unreadable(reasons: Sequence[str]) -> None:
     if reasons:
         raise audiofeat.UnreadableFilesError(
             f"{counted(len(reasons), 'file')} cannot be used: {'; '.join(reasons)}. Mend, remove or skip them."

@@ -20,7 +20,7 @@ POOLS, CURVES = 6, ("centre", "inside", "log_length")
 TERMS = POOLS * len(CURVES) + 1
 CONTEXT_REACH = 50
 _COLUMNS, _POOL_OF = np.arange(TERMS), np.r_[np.arange(POOLS).repeat(len(CURVES)), POOLS + 1]
-_LOWEST_LOGIT = math.log(LOWEST_SCORE / (1 - LOWEST_SCORE))
+LOWEST_LOGIT = math.log(LOWEST_SCORE / (1 - LOWEST_SCORE))
 # A weaker peak within this many lengths of an event's centre is part of that event.
 _APART = 0.6
 _SECTION, _SHORTEST_BACKGROUND, _BACKGROUND_LENGTHS = 2**15, 1024, 8
@@ -148,7 +148,7 @@ def _picked(curves: np.ndarray, at: np.ndarray, is_live: np.ndarray, rule: Rule)
     is_heard = np.r_[is_live, False][at] | np.r_[False, is_live][at]
     bounded = np.r_[-np.inf, np.where(is_heard, heights, -np.inf), -np.inf]
     is_peak = (heights > bounded[:-2]) & (heights >= bounded[2:]) & (heights > 0)
-    peaks = np.flatnonzero(is_peak & is_heard & (logits >= _LOWEST_LOGIT))
+    peaks = np.flatnonzero(is_peak & is_heard & (logits >= LOWEST_LOGIT))
     is_taken, events, places = np.zeros(len(at), bool), [], []
     for peak in peaks[np.argsort(-heights[peaks], kind="stable")].tolist():
         if is_taken[peak]:

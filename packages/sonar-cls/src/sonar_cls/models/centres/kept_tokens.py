@@ -7,7 +7,7 @@ import json
 import logging
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -17,6 +17,7 @@ import numpy as np
 from petl_methods import InputError
 from petl_methods.experiment.files import replacing
 
+from sonar_cls.models.centres.blocks import BANDS
 from sonar_cls.models.centres.head import ROWS_AT_ONCE
 from sonar_cls.models.kept import Shelf, key_of, key_or_none
 from sonar_cls.models.sounds import Sound
@@ -46,13 +47,23 @@ class TokenFile:
 
 
 class KeptTokens:
-    """Those of one `recipe`, wherever they were kept. New ones go below `parent`, or with None nowhere.
+    """Those of a tokeniser with that `identity`, for audio that is read in that `shape`, wherever they were kept.
 
-    `bytes_per_second` is what they take, for a second of a recording.
+    New ones go below `parent`, or with None nowhere. Each has `width` values, and they are `step` samples apart.
     """
 
-    def __init__(self, parent: Path | None, recipe: Mapping[str, object], bytes_per_second: float) -> None:
-        self._shelf, self._bytes_per_second = Shelf(FOLDER, recipe, parent), bytes_per_second
+    def __init__(
+        self,
+        parent: Path | None,
+        identity: str,
+        shape: audiofeat.FeatureSettings,
+        precision: str,
+        width: int,
+        step: int,
+    ) -> None:
+        recipe = {"tokens": identity, "sample_rate": shape.sample_rate, "source_rate": shape.source_rate}
+        recipe |= {"channel": shape.channel, "is_rounded": precision == "bf16"}
+        self._shelf, self._bytes_per_second = Shelf(FOLDER, recipe, parent), (width + BANDS) / step * shape.sample_rate
         self._writes = parent is not None
 
     def plan(self, clips: Sequence[audiofeat.Clip], unsaid: float = 0) -> bool:
@@ -120,12 +131,3 @@ class KeptTokens:
     def _room(self) -> float:
         disk = shutil.disk_usage(next(folder for folder in self._shelf.folder.parents if folder.exists()))
         return disk.free - float(np.clip(_SPARE_SHARE * disk.total, *_SPARE_BYTES))
-
-
-def kept_tokens(
-    parent: Path | None, identity: str, shape: audiofeat.FeatureSettings, precision: str, bytes_per_sample: float
-) -> KeptTokens:
-    """Of a tokeniser with that `identity`, for audio that is read in that `shape`."""
-    recipe = {"tokens": identity, "sample_rate": shape.sample_rate, "source_rate": shape.source_rate}
-    recipe |= {"channel": shape.channel, "is_rounded": precision == "bf16"}
-    return KeptTokens(parent, recipe, bytes_per_sample * shape.sample_rate)

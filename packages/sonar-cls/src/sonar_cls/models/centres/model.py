@@ -9,10 +9,9 @@ import audiofeat
 import numpy as np
 from petl_methods.experiment.hardware import Hardware
 
-from sonar_cls.models.centres.blocks import BANDS
 from sonar_cls.models.centres.decoder import peaks_of
 from sonar_cls.models.centres.head import CentreHead, split_rows
-from sonar_cls.models.centres.kept_tokens import KeptTokens, kept_tokens
+from sonar_cls.models.centres.kept_tokens import KeptTokens, TokenFile
 from sonar_cls.models.model import Model, TimedEmbeddings, WindowModel
 from sonar_cls.models.runs import HEAD, run_folder, trained_settings
 from sonar_cls.models.sounds import Sound
@@ -43,17 +42,17 @@ class CentreModel(Model):
         return self.embedder[0]
 
     def plan(self, clips: Sequence[audiofeat.Clip], shape: audiofeat.FeatureSettings, parent: Path | None) -> None:
-        size = (len(self.head.parts[0].mean) + BANDS) / self.head.layout.step
-        self._kept = kept_tokens(parent, self.head.tokens, shape, self.hardware.precision, size)
+        width, step = len(self.head.parts[0].mean), self.head.layout.step
+        self._kept = KeptTokens(parent, self.head.tokens, shape, self.hardware.precision, width, step)
         self._kept.plan(clips)
 
     def load(self, sound: Sound | None = None) -> None:
-        if not (self._kept and sound and isinstance(sound.source, audiofeat.Clip) and self._kept.find(sound.source)):
+        if not (sound and self._kept_file(sound)):
             super().load()
 
     def scores(self, sound: Sound) -> Peaks:
-        rate, head, clip = sound.shape.sample_rate, self.head, sound.source
-        if file := self._kept.find(clip) if self._kept and isinstance(clip, audiofeat.Clip) else None:
+        rate, head = sound.shape.sample_rate, self.head
+        if file := self._kept_file(sound):
             found, heard = head.events(file.rows(), rate), file.heard
         else:
             found = head.events(self._kept.keeping(sound, self._rows(sound)) if self._kept else self._rows(sound), rate)
@@ -65,6 +64,9 @@ class CentreModel(Model):
         tokens[~spectra.any(axis=1)] = np.nan
         edges = np.arange(len(tokens) + 1) * self.head.layout.step / sound.shape.sample_rate
         return TimedEmbeddings(edges[:-1], np.minimum(edges[1:], sound.info.seconds), tokens)
+
+    def _kept_file(self, sound: Sound) -> TokenFile | None:
+        return self._kept.find(sound.source) if self._kept and isinstance(sound.source, audiofeat.Clip) else None
 
     def _rows(self, sound: Sound) -> Iterator[np.ndarray]:
         tokeniser, placement = self.embedder

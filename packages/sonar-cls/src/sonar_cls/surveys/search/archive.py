@@ -1,6 +1,8 @@
 """The searched audio as windows, whichever way it was embedded."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
@@ -12,7 +14,8 @@ from sonar_cls.surveys.search.examples import Example
 HOPS_PER_WINDOW = 4
 
 
-class Windows(Protocol):
+@dataclass
+class Windows(ABC):
     """One recording's `rows`, with their `starts` in seconds, and which of them have a signal."""
 
     file: Path
@@ -21,9 +24,11 @@ class Windows(Protocol):
     starts: np.ndarray
     has_signal: np.ndarray
 
+    @abstractmethod
     def __getitem__(self, rows: np.ndarray, /) -> Tensor:
         """(rows, features), for rows in order."""
 
+    @abstractmethod
     def blocks(self, rows: np.ndarray) -> Iterator[Tensor]:
         """The same, a few at a time."""
 

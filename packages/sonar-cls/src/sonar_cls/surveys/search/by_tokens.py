@@ -16,7 +16,7 @@ from torch import Tensor
 from sonar_cls.models.centres.blocks import BANDS
 from sonar_cls.models.centres.decoder import FEWEST_TOKENS, running_sums
 from sonar_cls.models.centres.head import ROWS_AT_ONCE, split_rows
-from sonar_cls.models.centres.kept_tokens import TokenFile, kept_tokens
+from sonar_cls.models.centres.kept_tokens import KeptTokens, TokenFile
 from sonar_cls.models.centres.narrowing import fit_narrowing
 from sonar_cls.models.centres.tokeniser import Tokeniser
 from sonar_cls.models.networks import load_backbones
@@ -26,7 +26,7 @@ from sonar_cls.models.window_scores import Heard, Scores
 from sonar_cls.settings import TrainSettings, feature_settings
 from sonar_cls.spans import covered
 from sonar_cls.surveys.job import Job
-from sonar_cls.surveys.search.archive import HOPS_PER_WINDOW
+from sonar_cls.surveys.search.archive import HOPS_PER_WINDOW, Windows
 from sonar_cls.surveys.search.examples import Example
 
 
@@ -44,8 +44,9 @@ class TokenArchive:
         self.window, self.hop = self._length * self.token_seconds, self._hop * self.token_seconds
         starts = (audiofeat.Clip(str(each.path), each.start) for each in examples)
         self._knows_silence = Silence.of(starts, self.shape).is_known
-        size = (tokeniser.width + BANDS) / self.layout.step
-        self.kept = kept_tokens(parent, tokeniser.identity(), self.shape, self.hardware.precision, size)
+        self.kept = KeptTokens(
+            parent, tokeniser.identity(), self.shape, self.hardware.precision, tokeniser.width, self.layout.step
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_tokeniser"} | {
@@ -106,14 +107,9 @@ class TokenArchive:
 
 
 @dataclass
-class _Windows:
+class _Windows(Windows):
     """Each is `length` tokens, and they start `hop` apart."""
 
-    file: Path
-    seconds: float
-    rows: np.ndarray
-    starts: np.ndarray
-    has_signal: np.ndarray
     tokens: TokenFile
     length: int
     hop: int

@@ -21,7 +21,7 @@ from sonar_cls.models.window_scores import WindowScores
 from sonar_cls.settings import USUAL_POOLINGS, TrainSettings, feature_settings
 from sonar_cls.surveys.job import Job
 from sonar_cls.surveys.kept_scores import KeptScores
-from sonar_cls.surveys.search.archive import HOPS_PER_WINDOW
+from sonar_cls.surveys.search.archive import HOPS_PER_WINDOW, Windows
 from sonar_cls.surveys.search.examples import Example
 
 # The store's index of a part takes about 100 bytes a window.
@@ -112,12 +112,7 @@ class WindowArchive:
 
 
 @dataclass
-class _Windows:
-    file: Path
-    seconds: float
-    rows: np.ndarray
-    starts: np.ndarray
-    has_signal: np.ndarray
+class _Windows(Windows):
     embedded: PooledEmbeddings
 
     def __getitem__(self, rows: np.ndarray) -> Tensor:

@@ -1,6 +1,5 @@
 """From a fitted head's heights to probabilities, by how its peaks fared on audio that it had not learnt from."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,9 +7,8 @@ import numpy as np
 
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.models.centres.blocks import Layout
-from sonar_cls.models.centres.decoder import TERMS, Rule
+from sonar_cls.models.centres.decoder import FOUND, LOWEST_LOGIT, TERMS, Rule
 from sonar_cls.models.centres.head import CentreHead, Part
-from sonar_cls.models.peaks import LOWEST_SCORE
 from sonar_cls.results.event_scores import average_precision
 from sonar_cls.results.matching import Stretch, match
 from sonar_cls.training.detection.fitting import EVERY_FOLD, Fit, fitted
@@ -77,7 +75,7 @@ class Judging:
         found = []
         heads = {f: replace(e, rules=[replace(rule, is_measured=False) for rule in e.rules]) for f, e in heads.items()}
         for take, folds in zip(self.takes, self.folds, strict=True):
-            own = [next(iter(heads.values())).events([], 1)]
+            own = [np.empty(0, FOUND)]
             for fold in np.unique(folds[folds >= 0]).tolist():
                 events = heads[fold].events([take.rows], round(self.layout.step / take.token_seconds))
                 centres = (events["start"] + events["end"]) / 2 / take.token_seconds
@@ -90,11 +88,10 @@ class Judging:
     ) -> list[tuple[float, dict[str, object]]]:
         """By class, the average precision of that kind of decoding, and what its rule is then."""
         usual = np.maximum(kept.heights[:, int(by_runs)], 1e-3).tolist()
-        lowest = math.log(LOWEST_SCORE / (1 - LOWEST_SCORE))
 
         def candidates(fit: Fit) -> CentreHead:
             rules = [
-                replace(rule, by_runs=by_runs, weights=(1 / own, 0, lowest - _LEAST_SHARE))
+                replace(rule, by_runs=by_runs, weights=(1 / own, 0, LOWEST_LOGIT - _LEAST_SHARE))
                 for rule, own in zip(fit.rules, usual, strict=True)
             ]
             return CentreHead("", self.layout, fit.parts, rules)

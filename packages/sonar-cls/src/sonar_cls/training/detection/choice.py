@@ -14,17 +14,15 @@ from petl_methods.experiment.training import Placement
 from sonar_cls.data.corpora.manifest import Entry, Manifest
 from sonar_cls.data.splits.splitting import Split
 from sonar_cls.models.centres.tokeniser import layout_of
-from sonar_cls.models.networks import load_backbones
 from sonar_cls.results.event_scores import average_precision
 from sonar_cls.results.matching import match
-from sonar_cls.settings import DETECTION_BACKBONE, RANKS, Augmentation, TrainSettings
+from sonar_cls.settings import RANKS, Augmentation, TrainSettings
 from sonar_cls.training.automatic.budget import OPERATIONS_PER_MINUTE, Budget
 from sonar_cls.training.automatic.tunings import usual_tuning
-from sonar_cls.training.detection.learning import cross_validated, entries_in, frozen_tokeniser, require_lessons
-from sonar_cls.training.detection.scale import checked, hearing_of
+from sonar_cls.training.detection.learning import cross_validated, entries_in, frozen_tokeniser, opened, require_lessons
+from sonar_cls.training.detection.scale import hearing_of
 from sonar_cls.training.detection.scoring import shapes_of, stretches_of
 from sonar_cls.training.detection.takes import as_if_reviewed, takes_of
-from sonar_cls.training.segments import require_headers
 from sonar_cls.wording import counted
 
 logger = logging.getLogger(__name__)
@@ -60,11 +58,7 @@ def choose(
 
     With `in_steps`, or with augmentation, the choice is a tuning: a frozen model takes no steps.
     """
-    name = settings.backbone or DETECTION_BACKBONE
-    backbones = load_backbones(name, settings.patch_stride)
-    asked = checked(replace(settings, backbone=audiofeat.absolute_backbones(name)), backbones)
-    if not settings.skip_unreadable:
-        require_headers(manifest.entries)
+    asked, backbones = opened(manifest, settings)
     entries = entries_in(manifest, split, "train") + entries_in(manifest, split, "validation")
     hearing, layout = hearing_of([entry for entry, _ in entries], asked, backbones), layout_of(backbones)
     per_minute = OPERATIONS_PER_MINUTE[Placement.of(settings.hardware).device.type]

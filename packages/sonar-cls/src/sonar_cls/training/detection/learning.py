@@ -73,11 +73,7 @@ def prepare(
     manifest: Manifest, split: Split, settings: TrainSettings, progress: bool, *, holds_out: bool = False
 ) -> Detection:
     """`settings` name a method. With `holds_out`, even a frozen backbone's head is trained in steps."""
-    name = settings.backbone or DETECTION_BACKBONE
-    backbones = load_backbones(name, settings.patch_stride)
-    settings = checked(replace(settings, backbone=audiofeat.absolute_backbones(name)), backbones)
-    if not settings.skip_unreadable:
-        require_headers(manifest.entries)
+    settings, backbones = opened(manifest, settings)
     entries = {part: entries_in(manifest, split, part) for part in PARTS}
     learning = entries["train"] + entries["validation"]
     hearing = hearing_of([entry for entry, _ in learning], settings, backbones)
@@ -103,6 +99,16 @@ def prepare(
     return Detection(
         settings, tokeniser, placement, notes, size, steps, manifest.classes, takes, folds, entries["test"], progress
     )
+
+
+def opened(manifest: Manifest, settings: TrainSettings) -> tuple[TrainSettings, list[audiofeat.Backbone]]:
+    """The checked settings and their backbones. Files that cannot be opened are refused before any work."""
+    name = settings.backbone or DETECTION_BACKBONE
+    backbones = load_backbones(name, settings.patch_stride)
+    settings = checked(replace(settings, backbone=audiofeat.absolute_backbones(name)), backbones)
+    if not settings.skip_unreadable:
+        require_headers(manifest.entries)
+    return settings, backbones
 
 
 def entries_in(manifest: Manifest, split: Split, part: str) -> list[tuple[Entry, str]]:

@@ -10,14 +10,13 @@ from tqdm import tqdm
 
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.data.corpora.manifest import Entry
-from sonar_cls.models.centres.blocks import BANDS
-from sonar_cls.models.centres.kept_tokens import kept_tokens
+from sonar_cls.models.centres.kept_tokens import KeptTokens
 from sonar_cls.models.centres.tokeniser import Tokeniser
 from sonar_cls.models.sounds import Sound
 from sonar_cls.models.window_scores import Heard
 from sonar_cls.settings import TrainSettings, feature_settings
 from sonar_cls.training.folds import STRETCHES, dealt_folds
-from sonar_cls.wording import counted
+from sonar_cls.training.segments import refuse_unreadable
 
 # A group with more of a class than this leaves too little to learn from while it is held out.
 _LARGEST_SHARE = 0.7
@@ -86,8 +85,7 @@ def takes_of(
     shape, placement, step = feature_settings(settings), Placement.of(settings.hardware), tokeniser.layout.step
     # A tuning's tokens are of use to this run alone.
     parent = audiofeat.cache_folder() if tokeniser.is_frozen else None
-    size = (tokeniser.width + BANDS) / step
-    kept = kept_tokens(parent, tokeniser.identity(), shape, settings.hardware.precision, size)
+    kept = KeptTokens(parent, tokeniser.identity(), shape, settings.hardware.precision, tokeniser.width, step)
     clips = [audiofeat.Clip(entry.path, entry.start, entry.end) for entry, _ in entries]
     kept.plan(clips, _UNSAID_BYTES)
     takes, reasons = [], []
@@ -103,10 +101,9 @@ def takes_of(
             takes.append(Take(entry, group, heard, rows, step / shape.sample_rate))
         except audiofeat.AudioError as error:
             reasons.append(str(error))
-    if (reasons := list(dict.fromkeys(reasons))) and not settings.skip_unreadable:
-        raise audiofeat.UnreadableFilesError(
-            f"{counted(len(reasons), 'file')} cannot be used: {'; '.join(reasons)}. Mend, remove or skip them."
-        )
+    reasons = list(dict.fromkeys(reasons))
+    if not settings.skip_unreadable:
+        refuse_unreadable(reasons)
     return takes, [f"Skipped {reason}" for reason in reasons]
 
 
