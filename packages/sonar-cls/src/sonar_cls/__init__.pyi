@@ -14,11 +14,15 @@ from .settings import SplitSettings as SplitSettings
 from .settings import TrainSettings as TrainSettings
 from .study.running import StudyOutcome as StudyOutcome
 from .study.running import run_study as run_study
+from .workbench.opening import open_workbench as open_workbench
 from .workflows.auditing import audit as audit
+from .workflows.counting import count as count
+from .workflows.counting import sample as sample
 from .workflows.detecting import detect as detect
 from .workflows.evaluating import evaluate as evaluate
 from .workflows.exporting import Export as Export
 from .workflows.exporting import export as export
+from .workflows.lines import lines as lines
 from .workflows.predicting import predict as predict
 from .workflows.searching import Hit as Hit
 from .workflows.searching import search as search

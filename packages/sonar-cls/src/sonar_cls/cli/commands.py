@@ -7,9 +7,14 @@ from audiofeat import AudioError, UnreadableFilesError, WeightsError
 from petl_methods.experiment.commands import Command, run_commands
 
 from sonar_cls.cli.audit import audit
+from sonar_cls.cli.count import count
+from sonar_cls.cli.detect import detect
 from sonar_cls.cli.evaluate import show_scores, show_study, study_name
-from sonar_cls.cli.surveys import show_hits, show_review, show_survey, show_timelines
+from sonar_cls.cli.lines import lines
+from sonar_cls.cli.review import review
+from sonar_cls.cli.surveys import show_hits, show_timelines
 from sonar_cls.cli.train import train
+from sonar_cls.cli.workbench import open_workbench
 
 _ADVICE: dict[type[Exception], str] = {
     AudioError: "",
@@ -18,6 +23,7 @@ _ADVICE: dict[type[Exception], str] = {
 }
 
 COMMANDS = {
+    "open": open_workbench,
     "train": train,
     "predict": Command(
         "sonar_cls:predict",
@@ -26,17 +32,13 @@ COMMANDS = {
         defaults={"out": "predictions.csv"},
         reads_tables=False,
     ),
-    "detect": Command(
-        "sonar_cls:detect",
-        show_survey,
-        main=("out", "threshold", "false_alarms_per_hour", "raven", "audacity", "time_pattern", "channel", "overwrite"),
-        defaults={"out": "events.csv"},
-        reads_tables=False,
-    ),
+    "lines": lines,
+    "detect": detect,
     "search": Command(
         "sonar_cls:search", show_hits, main=("like", "out", "top", "overwrite"), defaults={"out": "hits.csv"}
     ),
-    "review": Command("sonar_cls:review", show_review, main=("out", "audio", "decisions", "page", "overwrite")),
+    "review": review,
+    "count": count,
     "export": Command(
         "sonar_cls:export",
         lambda result: print(result.as_text()),

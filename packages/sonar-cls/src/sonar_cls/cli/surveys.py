@@ -1,13 +1,11 @@
-"""What `predict`, `detect`, `search` and `review` print."""
+"""What `predict` and `search` print."""
 
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from petl_methods import InputError
-from petl_methods.experiment.commands import quoted
 
-from sonar_cls.results.survey import Survey
 from sonar_cls.results.timelines import Timelines
 from sonar_cls.surveys.outputs import beside
 from sonar_cls.wording import counted, some
@@ -22,26 +20,10 @@ def show_timelines(result: Timelines, out: str, raven: bool, audacity: bool, spe
         print(f"{some([str(each.path)])}: {each.verdict}{confidence}")
     also = f", annotations in {beside(out, 'annotations')}" * (raven or audacity or spectrogram)
     print(f"{counted(len(result.timelines), 'file')}: segments in {out}, verdicts in {beside(out, 'files.csv')}{also}.")
-    _fail_for(result.failures, out)
+    fail_for(result.failures, out)
 
 
-def show_survey(survey: Survey, out: str, raven: bool, audacity: bool) -> None:
-    also = f", annotations in {beside(out, 'annotations')}" * (raven or audacity)
-    print(
-        f"{survey.as_text()}\n\nEvents are in {out}, each file's count and notes in {beside(out, 'files.csv')}{also}."
-    )
-    if any(survey.hours()):
-        print(
-            f"Presence is in {beside(out, 'hours.csv')}, {beside(out, 'days.csv')} and {beside(out, 'presence.png')}."
-        )
-    elif not any(row["clock_time"] for row in survey.files()):
-        print("No file has a clock time. For presence by hour and day, give a --time_pattern such as %d%m%y_%H%M.")
-    if len(survey):
-        print(f"To listen to them and correct them: sonar-cls review {quoted(out)}")
-    _fail_for(survey.failures, out)
-
-
-def _fail_for(failures: Mapping[Path, str], out: str) -> None:
+def fail_for(failures: Mapping[Path, str], out: str) -> None:
     if failures:
         raise InputError(
             f"{counted(len(failures), 'file')} could not be read or annotated; {beside(out, 'files.csv')} says why."
@@ -54,10 +36,3 @@ def show_hits(hits: Sequence[Hit], out: str) -> None:
         print(f"{hit.score:.3f}  {some([hit.label])}  {where}{' (an example)' if hit.is_example else ''}")
     own = sum(hit.is_example for hit in hits)
     print(f"{counted(len(hits), 'hit')} in {out}{f', {own:,} of them among the examples' if own else ''}.")
-
-
-def show_review(page: Path, audio: str | None) -> None:
-    print(
-        f"Open {page} in a browser. Put the decisions that it saves with the recordings, then:\n"
-        f"  sonar-cls train {quoted(audio) if audio else 'RECORDINGS'} --task detect"
-    )

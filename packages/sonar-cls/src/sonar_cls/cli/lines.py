@@ -1,0 +1,5 @@
+"""What the command prints."""
+
+from petl_methods.experiment.commands import Command
+
+lines = Command("sonar_cls:lines")

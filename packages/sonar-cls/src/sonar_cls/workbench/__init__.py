@@ -1,0 +1,1 @@
+"""The local web app: from raw recordings to a count."""
