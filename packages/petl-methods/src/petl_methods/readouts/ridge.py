@@ -36,7 +36,7 @@ def fit_ridge(vectors: Vectors, targets: Tensor, folds: np.ndarray, learns: np.n
         penalty: On the squared weights, against the summed squared error, with vectors of length about 1.
     """
     fitted = np.flatnonzero(learns)
-    head = _standardising_head(vectors, fitted, targets.shape[1])
+    head = standardising_head(vectors, fitted, targets.shape[1])
     solve = _by_items if len(fitted) <= len(head.mean) else _by_features
     held_out = [*np.unique(folds[folds >= 0]).tolist(), -1]
     left_out = [folds[fitted] == fold if fold >= 0 else np.zeros(len(fitted), bool) for fold in held_out]
@@ -53,7 +53,7 @@ def fit_ridge(vectors: Vectors, targets: Tensor, folds: np.ndarray, learns: np.n
 @torch.no_grad()
 def held_out_scores(vectors: Tensor, targets: Tensor, folds: np.ndarray, penalties: Sequence[float]) -> Tensor:
     """(penalties, items, classes): `fit_ridge`'s scores for each penalty, of a few thousand (items, features)."""
-    features = _standardising_head(vectors.__getitem__, np.arange(len(vectors)), 1).standardised(vectors)
+    features = standardising_head(vectors.__getitem__, np.arange(len(vectors)), 1).standardised(vectors)
     products, targets = (features @ features.T).double(), targets.double()
     scores = torch.empty(len(penalties), *targets.shape)
     for fold in np.unique(folds):
@@ -69,7 +69,7 @@ def _blocks(rows: np.ndarray) -> Iterator[np.ndarray]:
     return (rows[start : start + _ROWS_AT_ONCE] for start in range(0, len(rows), _ROWS_AT_ONCE))
 
 
-def _standardising_head(vectors: Vectors, rows: np.ndarray, classes: int) -> Head:
+def standardising_head(vectors: Vectors, rows: np.ndarray, classes: int) -> Head:
     head = Head(vectors(rows[:1]).shape[1], classes)
     moments = torch.zeros(2, len(head.mean), dtype=torch.float64)
     for block in (vectors(each).double() for each in _blocks(rows)):
