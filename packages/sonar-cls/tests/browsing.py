@@ -33,7 +33,7 @@ def opened(browser, path, before="", **device):
 
 def until_it_sounds(tab):
     """Until some of the audio has really been decoded and played."""
-    tab.wait_for_function("() => SoundExcerpt.sounding?.audio?.currentTime > 0")
+    tab.wait_for_function("() => document.querySelector('sound-excerpt[playing]')?.audio.currentTime > 0")
 
 
 def fits_the_screen(tab):

@@ -1,6 +1,8 @@
 """An event as a page shows it: with some time before and after, and some band above and below."""
 
+import base64
 from dataclasses import dataclass
+from typing import Any
 
 import audiofeat
 
@@ -16,6 +18,21 @@ class View:
     excerpt: audiofeat.Excerpt
     boxes: list[tuple[float, float, float | None, float | None]]
     is_cut: bool = False
+
+    def as_data(self) -> dict[str, Any]:
+        """What a card takes as its excerpt."""
+        excerpt = self.excerpt
+        return {
+            "view": [excerpt.start, excerpt.end, excerpt.low_hz, excerpt.high_hz],
+            "speed": excerpt.speed,
+            "boxes": self.boxes,
+            "picture": _url("image/webp", excerpt.picture),
+            "audio": _url("audio/mpeg", excerpt.audio),
+        }
+
+
+def _url(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def view_of(path: str, event: Event, channel: int | None) -> View:

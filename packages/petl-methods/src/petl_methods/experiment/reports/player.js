@@ -1,10 +1,15 @@
-"use strict";
-
 // A spectrogram with axes that plays. A click on the picture plays from there; one excerpt sounds at a time.
-class SoundExcerpt extends HTMLElement {
+export class SoundExcerpt extends HTMLElement {
   static sounding = null;
   // On top of each excerpt's own speed. Pitch moves with it, as on a tape.
   static rate = 1;
+
+  // `view` is [start, end, low Hz, high Hz], as is each of `boxes`. `picture` and `audio` are URLs.
+  static of({ view, speed, boxes = [], picture, audio }) {
+    const made = new SoundExcerpt();
+    Object.assign(made.dataset, { view: JSON.stringify(view), speed, boxes: JSON.stringify(boxes), picture, audio });
+    return made;
+  }
 
   static setRate(rate) {
     SoundExcerpt.rate = rate;
@@ -39,7 +44,7 @@ class SoundExcerpt extends HTMLElement {
     this.seconds = (end - start) / this.dataset.speed;
     this.plot = add("div", "plot");
     Object.assign(add("img", ""), {
-      src: `data:image/webp;base64,${this.dataset.picture}`,
+      src: this.dataset.picture,
       alt: `Spectrogram from ${start.toFixed(1)} to ${end.toFixed(1)} s and ${Math.round(low)} to ${Math.round(high)} Hz`,
     });
     const long = end >= 100;
@@ -75,13 +80,16 @@ class SoundExcerpt extends HTMLElement {
     if (this.audio) this.audio.playbackRate = SoundExcerpt.rate;
   }
 
-  toggle() { this.hasAttribute("playing") ? this.stop() : this.play(); }
+  toggle() {
+    if (this.hasAttribute("playing")) this.stop();
+    else this.play();
+  }
 
   play(share = 0) {
     SoundExcerpt.sounding?.stop();
     SoundExcerpt.sounding = this;
     // Made for each playing, since browsers allow a page only so many players.
-    const audio = (this.audio = new Audio(`data:audio/mpeg;base64,${this.dataset.audio}`));
+    const audio = (this.audio = new Audio(this.dataset.audio));
     Object.assign(audio, { preservesPitch: false, playbackRate: SoundExcerpt.rate, currentTime: share * this.seconds });
     audio.onended = () => this.audio === audio && this.stop();
     this.toggleAttribute("playing", true);
