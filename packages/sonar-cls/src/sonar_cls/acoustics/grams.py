@@ -1,0 +1,78 @@
+"""Spectra in time, and the test of whether a peak in them is more than noise."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft, special
+
+# Bins from a peak. The first two hold its own skirt.
+_NEAR, _FAR = np.arange(3, 9), np.arange(3, 33)
+REACH = int(_FAR[-1])
+# Neighbouring bins are alike, and a median wastes some of what is left. This is how many count.
+_INDEPENDENT_BINS = 20
+# A Hann window shares this much of its noise power with the next, half a window on.
+_SHARED = 1 / 36
+
+
+@dataclass(frozen=True)
+class Gram:
+    """`db` is (rows, bins), in decibels over the background. `seconds` has each row's middle, and `hz` each bin's."""
+
+    db: np.ndarray
+    seconds: np.ndarray
+    hz: np.ndarray
+
+
+def decibels(power: np.ndarray | float) -> np.ndarray:
+    return 10 * np.log10(np.maximum(power, 1e-30))
+
+
+def spectra(values: np.ndarray, window: int, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The complex (..., rows, bins) spectra of half-overlapping Hann windows, and each one's middle, in samples.
+
+    They are scaled so that twice their squares add up to the mean square, when `size` is `window`.
+    """
+    spare = values.shape[-1] - window
+    firsts = np.linspace(0, spare, round(2 * spare / window) + 1).round().astype(int)
+    frames = sliding_window_view(values, window, axis=-1)[..., firsts, :]
+    frames -= frames.mean(axis=-1, keepdims=True)
+    frames *= (1 - np.cos(np.arange(window, dtype=np.float32) * (2 * math.pi / window))) / (window * math.sqrt(1.5))
+    return fft.rfft(frames, size), firsts + window / 2
+
+
+def power_of(spectrum: np.ndarray) -> np.ndarray:
+    return spectrum.real**2 + spectrum.imag**2
+
+
+def background(profile: np.ndarray, peaks: np.ndarray | int) -> np.ndarray:
+    """The median level beside each peak: the greatest of below it, above it and close to it.
+
+    So the edge of a band, or a hump, is not taken for a line.
+    """
+    padded, at = np.pad(profile, REACH, "reflect"), np.asarray(peaks)[..., None] + REACH
+    return np.max([np.median(padded[at + side], axis=-1) for side in (-_FAR, _FAR, np.r_[-_NEAR, _NEAR])], axis=0)
+
+
+def independent_rows(rows: int, span: float) -> float:
+    """How many of these rows count, when they cover `span` windows' length."""
+    return min(rows, 2 * span - 1) / (1 + 2 * _SHARED * (1 - 1 / rows))
+
+
+def median_share(rows: float) -> float:
+    """The median of noise that was averaged over so many rows, as a share of its mean."""
+    return float(special.gammaincinv(rows, 0.5) / rows)
+
+
+def threshold(rows: float, probability: float) -> float:
+    """The ratio to its `background` that a bin of noise, averaged over so many rows, passes with that probability."""
+    return float(1 / special.fdtri(2 * rows * _INDEPENDENT_BINS, 2 * rows, probability)) / median_share(rows)
+
+
+def peaks_over(profile: np.ndarray, least: float, first: int) -> np.ndarray:
+    """The local maxima from bin `first` on that pass `least`, the highest first."""
+    middle = profile[1:-1]
+    peaks = 1 + np.flatnonzero((middle > least) & (middle >= profile[:-2]) & (middle > profile[2:]))
+    peaks = peaks[peaks >= first]
+    return peaks[np.argsort(-profile[peaks])]

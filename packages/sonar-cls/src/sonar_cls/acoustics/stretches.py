@@ -1,0 +1,67 @@
+"""A recording as stretches of about 20 s with no dead time in them. Each is measured on its own."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import audiofeat
+import numpy as np
+
+from sonar_cls.acoustics import demon, lofar
+
+SECONDS, SHORTEST_SECONDS = 20, demon.SHORTEST_SECONDS
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """`start` is in seconds in the recording, and `top` is the highest frequency of its LOFARgram."""
+
+    samples: np.ndarray
+    rate: int
+    start: float = 0.0
+    top: float = lofar.TOP_HZ
+
+    @property
+    def end(self) -> float:
+        return self.start + len(self.samples) / self.rate
+
+    @cached_property
+    def spectra(self) -> tuple[np.ndarray, np.ndarray]:
+        return lofar.power_spectra(self.samples, self.rate)
+
+    @cached_property
+    def ratios(self) -> np.ndarray:
+        return lofar.over_background(self.spectra[0], self.top)
+
+    @cached_property
+    def modulation(self) -> demon.Modulation | None:
+        """None if it was sampled too slowly to hold cavitation noise."""
+        if self.rate < demon.LOWEST_RATE:
+            return None
+        return demon.modulation(self.samples, self.rate, self.spectra[0].mean(axis=0))
+
+
+def stretches_of(
+    clip: audiofeat.Clip, channel: int | None, dead: audiofeat.DeadTime, top: float = lofar.TOP_HZ
+) -> Iterator[Stretch]:
+    """In order, and in constant memory. Sound that lasts under 4 s between two gaps is left out. It fills `dead`."""
+    rate = audiofeat.probe(clip.path, timed=True).sample_rate
+    first = round(clip.start * rate)
+    for samples in _pieces(audiofeat.stream_samples(clip, None, channel, dead=dead), SECONDS * rate):
+        gaps = np.clip((dead.spans * rate).round().astype(int) - first, 0, len(samples))
+        live = np.r_[0, gaps.ravel(), len(samples)].reshape(-1, 2)
+        for low, high in live[live[:, 1] - live[:, 0] >= SHORTEST_SECONDS * rate].tolist():
+            yield Stretch(samples[low:high], rate, (first + low) / rate, top)
+        first += len(samples)
+
+
+def _pieces(blocks: Iterator[np.ndarray], length: int) -> Iterator[np.ndarray]:
+    """Of that length. The last takes in a remainder of up to half as much again."""
+    held: list[np.ndarray] = []
+    for block in blocks:
+        held.append(block)
+        while sum(map(len, held)) >= 1.5 * length:
+            joined = np.concatenate(held)
+            yield joined[:length]
+            held = [joined[length:]]
+    yield np.concatenate(held)

@@ -1,0 +1,47 @@
+"""Spectra of any length of time, gathered into the rows of a picture."""
+
+import numpy as np
+
+from sonar_cls.acoustics import demon, lofar
+from sonar_cls.acoustics.stretches import Stretch
+
+
+class Waterfall:
+    """The mean power in each of `rows` equal steps of time from `start` to `end`, in bins of `bin_hz` from 0."""
+
+    def __init__(self, start: float, end: float, rows: int, bin_hz: float) -> None:
+        self.start, self.end, self.bin_hz = start, end, bin_hz
+        self._edges = np.linspace(start, end, rows + 1)
+        self._sums, self._seconds = np.zeros((rows, 0), np.float32), np.zeros(rows)
+
+    def add(self, power: np.ndarray, middles: np.ndarray, start: float, end: float) -> None:
+        """Each row of `power` stands for the time from `start` to `end` that is nearest to its middle."""
+        if not self._sums.size:
+            self._sums = np.zeros((len(self._seconds), power.shape[1]), np.float32)
+        bounds = np.r_[start, (middles[1:] + middles[:-1]) / 2, end]
+        overlaps = np.diff(np.clip(self._edges[:, None], bounds[:-1], bounds[1:]), axis=0)
+        touched = np.flatnonzero(overlaps.sum(axis=1) > 1e-6)
+        self._sums[touched] += overlaps[touched].astype(np.float32) @ power
+        self._seconds[touched] += overlaps[touched].sum(axis=1)
+
+    @property
+    def power(self) -> np.ndarray:
+        """(rows, bins), with NaN in the rows that got nothing, and no bins if none did."""
+        return self._sums / np.where(self._seconds > 0, self._seconds, np.nan)[:, None]
+
+
+class Views:
+    """The LOFARgram and the DEMONgram from `start` to `end`, as ratios to the background."""
+
+    def __init__(self, start: float, end: float, rows: int) -> None:
+        self.lofar = Waterfall(start, end, rows, lofar.BIN_HZ)
+        self.demon = Waterfall(start, end, rows, demon.BIN_HZ)
+
+    def add(self, stretch: Stretch, span: tuple[float, float] | None = None) -> None:
+        """With a `span`, the stretch is a sample of that longer time, and is drawn over all of it."""
+        start, end = span or (stretch.start, stretch.end)
+        scale = (end - start) / (stretch.end - stretch.start)
+        self.lofar.add(stretch.ratios, start + scale * stretch.spectra[1], start, end)
+        if stretch.modulation:
+            gram = stretch.modulation.gram()
+            self.demon.add(10 ** (gram.db / 10), start + scale * gram.seconds, start, end)
