@@ -1,7 +1,7 @@
-"""Tunes five published models with no description, and resumes a Trainer. Exits with 1 if any check fails.
+"""Tunes five published models with no description, and resumes a plain Trainer. Exits with 1 if any check fails.
 
-Each model takes two methods in turn and trains one step on noise. A new process then loads the checkpoint and the
-tuning, and must give the same logits. The weights come from the Hugging Face hub, about 1.2 GB.
+Each model takes two methods in turn and trains one step on noise. A new process then opens the tuning in one call,
+and must give the same logits. The weights come from the Hugging Face hub, about 1.2 GB.
 """
 
 import logging
@@ -52,10 +52,6 @@ RESUMED = "facebook/dinov2-small"
 CHECKPOINT_LIMIT = 3
 
 
-class Trainer(petl.TrainerMixin, hf.Trainer):
-    pass
-
-
 class StopHalfway(hf.TrainerCallback):
     def on_step_end(self, args, state, control, **_):
         control.should_training_stop = state.global_step == state.max_steps // 2
@@ -82,7 +78,7 @@ def cases(root):
 
 def reload_all(root):
     for name, _, folder in cases(root):
-        petl.load(model := pretrained(name), folder)
+        model = petl.from_pretrained(MODELS[name][0], folder)
         save_file({"logits": logits(name, model)}, folder / "reloaded.safetensors")
 
 
@@ -118,7 +114,7 @@ def train(folder, *callbacks, resume=None):
     options = {"max_steps": 6, "save_steps": 3, "per_device_train_batch_size": 2, "learning_rate": 1e-3}
     arguments = hf.TrainingArguments(folder, use_cpu=True, disable_tqdm=True, **options)
     with redirect_stdout(StringIO()):
-        Trainer(model, arguments, train_dataset=data, callbacks=list(callbacks)).train(resume)
+        hf.Trainer(model, arguments, train_dataset=data, callbacks=list(callbacks)).train(resume)
     return logits(RESUMED, model)
 
 
@@ -126,7 +122,7 @@ def check_trainer(root):
     alone, stopped = train(root / "alone"), train(root / "stopped", StopHalfway())
     error = (train(root / "stopped", resume=True) - alone).abs().max()
     checkpoint = root / "stopped" / "checkpoint-6"
-    whole, tuning, optimiser = (megabytes(*checkpoint.glob(files)) for files in ("*", "tuning.*", "optimizer.pt"))
+    whole, tuning, optimiser = (megabytes(*checkpoint.glob(files)) for files in ("*", "model.*", "optimizer.pt"))
     print(f"\nTrainer on {RESUMED}: logits differ by {(stopped - alone).abs().max():.2g} stopped, {error:.2g} resumed.")
     print(f"A checkpoint is {whole:.2f} MB: the tuning {tuning:.2f} and the optimiser {optimiser:.2f}.")
     return error == 0 and whole < CHECKPOINT_LIMIT * tuning + optimiser

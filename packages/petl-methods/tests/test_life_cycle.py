@@ -113,8 +113,8 @@ def test_blocks_of_different_sizes_get_shared_weights_of_their_own():
     ]
 
 
-@pytest.mark.parametrize("text", ["hpt", "adapter", "lora:targets=all+hpt-gated"])
-def test_what_cannot_merge_is_refused(text):
+@pytest.mark.parametrize("text", ["hpt", "adapter", "bitfit+hpt-gated"])
+def test_a_merge_that_could_fold_nothing_is_refused(text):
     assert refused(tuned(OwnModel(), text), "(hpt|adapter) cannot be merged", petl.merge)
 
 

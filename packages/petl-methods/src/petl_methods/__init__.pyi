@@ -18,6 +18,7 @@ from .methods.linear_probe import LinearProbe as LinearProbe
 from .methods.lora import LoRA as LoRA
 from .methods.ssf import SSF as SSF
 from .plan import Plan as Plan
+from .storage.opening import from_pretrained as from_pretrained
 from .storage.peft_export import export_peft as export_peft
 from .storage.trainer import TrainerMixin as TrainerMixin
 from .storage.tunings import load as load

@@ -12,7 +12,7 @@ from petl_methods.example_start import start_from_example
 from petl_methods.grammar import parse
 from petl_methods.hooks import Branch, hooks_on
 from petl_methods.method import Method
-from petl_methods.storage.tunings import guard_save_pretrained
+from petl_methods.storage.library_saves import take_over_saving
 from petl_methods.tuning import Tuning, require_tuning, require_untuned, unwrapped
 from petl_methods.unsupplied import unsupplied_layers, unsupplied_parameters
 
@@ -50,7 +50,7 @@ def attach(
         raise TuningError(f'{"+".join(map(str, chosen))} would train nothing. Name the head, as in train=["head"].')
     kept = [name for name in unsupplied_parameters(model) if name not in tuning.trained_names]
     tuning.install(model)
-    guard_save_pretrained(model)
+    take_over_saving(model)
     tuning.remember(model, kept)
     try:
         start_from_example(model, tuning, example)

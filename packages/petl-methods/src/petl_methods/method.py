@@ -1,5 +1,7 @@
 """What every tuning method is: a frozen set of options that can add itself to a plan."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Literal, get_type_hints
 
@@ -74,3 +76,13 @@ class BlockMethod(Method):
     @property
     def is_limited(self) -> bool:
         return self.stream != "all" or self.blocks is not None
+
+
+def labels(methods: Iterable[Method]) -> dict[Method, str]:
+    """The name under which each method keeps its weights: `lora`, and `lora_2` for a second LoRA."""
+    uses: Counter[str] = Counter()
+    named = {}
+    for method in methods:
+        uses[method.name] += 1
+        named[method] = method.name.replace("-", "_") + (f"_{uses[method.name]}" if uses[method.name] > 1 else "")
+    return named

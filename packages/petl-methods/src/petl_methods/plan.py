@@ -1,7 +1,7 @@
 """What methods mean to do to a model, worked out in full before the model is touched."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 
@@ -9,13 +9,14 @@ import torch
 from torch import nn
 
 from petl_methods.blocks.block import Block
+from petl_methods.blocks.diffusion import bypassed_layers
 from petl_methods.blocks.layouts import FoundLayout
 from petl_methods.blocks.parts import Site
 from petl_methods.blocks.search import Search, find_blocks
 from petl_methods.errors import TuningError
 from petl_methods.hooks import Argument, Branch, CausalWatch, LayerEdit, Tap, WeightEdit
 from petl_methods.linear_layers import FOLDING
-from petl_methods.method import BlockMethod, Method
+from petl_methods.method import BlockMethod, Method, labels
 
 logger = logging.getLogger(__name__)
 
@@ -39,11 +40,8 @@ class Plan:
         self.branches: list[Branch] = []
         self.trained: set[nn.Parameter] = set()
         self._sizes: dict[tuple[str, str], list[object]] = {}
-        uses: Counter[str] = Counter()
-        for method in methods:
-            uses[method.name] += 1
-            self._method = method
-            self._label = method.name.replace("-", "_") + (f"_{uses[method.name]}" if uses[method.name] > 1 else "")
+        for method, label in labels(methods).items():
+            self._method, self._label = method, label
             method.add_to(self)
 
     @cached_property
@@ -125,6 +123,11 @@ class Plan:
         self._edit(layer, name, self._weights(holder, layer, role, None, make, shared=False))
 
     def _edit(self, layer: nn.Module, label: str, weights: nn.Module) -> None:
+        if layer in self._bypassed_layers:
+            raise TuningError(
+                f"{self._method}: this model's projections were fused, so {label} is never called. Open the model "
+                "again, and fuse them only after petl.merge."
+            )
         if layer not in self._uncalled_layers:
             if isinstance(layer, nn.modules.linear.NonDynamicallyQuantizableLinear):
                 raise TuningError(
@@ -139,6 +142,10 @@ class Plan:
                 f"{self._method}: this model reads the weights of {label} and never calls it. Only a method that "
                 "merges, with no dropout, can tune it."
             )
+
+    @cached_property
+    def _bypassed_layers(self) -> set[nn.Module]:
+        return bypassed_layers(self.model)
 
     @cached_property
     def _uncalled_layers(self) -> set[nn.Module]:
@@ -191,6 +198,8 @@ class Plan:
                 self.watches[block.name] = CausalWatch(block.module, refusal)
         if site == "mlp" and getattr(block.module, "chunk_size_feed_forward", False):
             raise TuningError(f"{self._method} needs all tokens at once. Set chunk_size_feed_forward to 0.")
+        if site == "mlp" and getattr(block.module, "_chunk_size", None):
+            raise TuningError(f"{self._method} needs all tokens at once. Call disable_forward_chunking.")
         if block.layout.mask is None:
             return None
         attention = block.span("attention")

@@ -1,6 +1,6 @@
 """The record of a tuning, which lives inside the model as its child `petl`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from types import MethodType
 
@@ -11,12 +11,14 @@ from torch.utils.hooks import RemovableHandle
 from petl_methods.blocks.block import Block
 from petl_methods.errors import TuningError
 from petl_methods.hooks import Branch, CausalWatch, LayerEdit, hooks_on
-from petl_methods.method import Method
+from petl_methods.method import Method, labels
 from petl_methods.plan import Plan
 
 CHILD = "petl"
 # Set on every module of a tuned model, so that a part of it is known to be tuned too.
 MARK = "_petl_tuned"
+# The model's own methods that may be replaced while it is tuned.
+TAKEN_OVER = ("save_pretrained", "load_state_dict")
 
 
 class Tuning(nn.Module):
@@ -63,19 +65,7 @@ class Tuning(nn.Module):
             parameter.requires_grad_(name in trained)
             # An optimiser steps whatever has a gradient, frozen or not.
             parameter.grad = None
-        # Each goes to the front: they run in order, edits before branches, and before hooks that record outputs.
-        hooks: list[LayerEdit | Branch | CausalWatch] = [*self.edits, *self.branches, *self.watches]
-        self.handles = [handle for hook in reversed(hooks) for handle in hook.install()]
-        for module in model.modules():
-            setattr(module, MARK, True)
-            # torch.compile does not notice a module's first hook, and would reuse a graph that was traced without it,
-            # even another model's. It does notice a `forward` that is set on the instance.
-            if hooks_on(module) and "forward" not in vars(module):
-                module.forward = module.forward
-            # torch's encoder would hand its layers nested tensors, in evaluation only.
-            if isinstance(module, nn.TransformerEncoder) and module.use_nested_tensor:
-                module.use_nested_tensor = False
-                self.unnested.append(module)
+        self._hook(model)
         model.add_module(CHILD, self.train(model.training))
 
     def remember(self, model: nn.Module, names: Sequence[str]) -> None:
@@ -93,6 +83,48 @@ class Tuning(nn.Module):
                 tensor.copy_(self.originals[name])
 
     def uninstall(self, model: nn.Module) -> None:
+        self._unhook(model)
+        for name in TAKEN_OVER:
+            if isinstance(vars(model).get(name), partial):
+                del vars(model)[name]
+        delattr(model, CHILD)
+        for name, parameter in model.named_parameters():
+            parameter.requires_grad_(self.required_grad.get(name, parameter.requires_grad))
+            parameter.grad = None
+
+    def edits_of(self, method: Method) -> list[LayerEdit]:
+        weights = self._modules.get(labels(self.methods)[method])
+        own = set() if weights is None else set(weights.children())
+        return [edit for edit in self.edits if edit.weights in own]
+
+    def drop(self, model: nn.Module, methods: Collection[Method]) -> None:
+        """Take off methods that only edit layers. The others keep their very parameters."""
+        self._unhook(model)
+        dropped = {edit for method in methods for edit in self.edits_of(method)}
+        self.edits = [edit for edit in self.edits if edit not in dropped]
+        weights = {method: self._modules.pop(label, None) for method, label in labels(self.methods).items()}
+        self.methods = tuple(method for method in self.methods if method not in methods)
+        for method, label in labels(self.methods).items():
+            if weights[method] is not None:
+                self.add_module(label, weights[method])
+        self._hook(model)
+
+    def _hook(self, model: nn.Module) -> None:
+        # Each goes to the front: they run in order, edits before branches, and before hooks that record outputs.
+        hooks: list[LayerEdit | Branch | CausalWatch] = [*self.edits, *self.branches, *self.watches]
+        self.handles = [handle for hook in reversed(hooks) for handle in hook.install()]
+        for module in model.modules():
+            setattr(module, MARK, True)
+            # torch.compile does not notice a module's first hook, and would reuse a graph that was traced without it,
+            # even another model's. It does notice a `forward` that is set on the instance.
+            if hooks_on(module) and "forward" not in vars(module):
+                module.forward = module.forward
+            # torch's encoder would hand its layers nested tensors, in evaluation only.
+            if isinstance(module, nn.TransformerEncoder) and module.use_nested_tensor:
+                module.use_nested_tensor = False
+                self.unnested.append(module)
+
+    def _unhook(self, model: nn.Module) -> None:
         for module in model.modules():
             vars(module).pop(MARK, None)
             if hooks_on(module) and module.forward == MethodType(type(module).forward, module):
@@ -101,12 +133,6 @@ class Tuning(nn.Module):
             handle.remove()
         for encoder in self.unnested:
             encoder.use_nested_tensor = True
-        if isinstance(vars(model).get("save_pretrained"), partial):
-            del vars(model)["save_pretrained"]
-        delattr(model, CHILD)
-        for name, parameter in model.named_parameters():
-            parameter.requires_grad_(self.required_grad.get(name, parameter.requires_grad))
-            parameter.grad = None
 
 
 def require_untuned(model: nn.Module) -> None:
@@ -139,6 +165,10 @@ def require_tuning(model: nn.Module) -> tuple[nn.Module, Tuning]:
     if found := find_tuning(model):
         return found
     raise TuningError(f"this {type(model).__name__} has no tuning. Call petl.attach or petl.load first.")
+
+
+def method_tensors(tuning: Tuning) -> dict[str, Tensor]:
+    return tuning.state_dict(prefix=f"{CHILD}.", keep_vars=True)
 
 
 def own_tensors(model: nn.Module) -> dict[str, Tensor]:

@@ -4,6 +4,8 @@ import peft
 import petl_methods as petl
 import pytest
 import torch
+import transformers as hf
+from families import config_of, outputs
 from own_transformer import OwnModel, own_batch, tuned
 from tiny_transformers import MODELS, logits, loss, tiny
 from torch.testing import assert_close
@@ -67,3 +69,31 @@ def test_an_export_that_would_lose_something_is_refused(tmp_path, text, message)
     with pytest.raises(petl.TuningError, match=message):
         petl.export_peft(model, tmp_path)
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "options", "task"),
+    [
+        ("distilbert", "ForSequenceClassification", {}, "SEQ_CLS"),
+        ("roberta", "ForSequenceClassification", {"train": []}, "SEQ_CLS"),
+        ("roberta", "ForTokenClassification", {}, "TOKEN_CLS"),
+        ("roberta", "ForQuestionAnswering", {}, "QUESTION_ANS"),
+        ("gpt2", "ForCausalLM", {}, "CAUSAL_LM"),
+        ("t5", "ForSeq2SeqLM", {}, "SEQ_2_SEQ_LM"),
+        ("roberta", "", {}, "FEATURE_EXTRACTION"),
+        ("roberta", "ForSequenceClassification", {"train": [], "text": "lora:modules=classifier.dense"}, None),
+        ("roberta", "ForMaskedLM", {}, None),
+        ("dinov2", "", {}, None),
+        ("wav2vec2", "ForAudioClassification", {}, None),
+    ],
+)
+def test_pefts_auto_class_opens_our_export_with_its_base_model(tmp_path, name, kind, options, task):
+    auto = getattr(hf, f"AutoModel{kind}")
+    auto.from_config(config_of(name)).save_pretrained(tmp_path / "base")
+    ours = tuned(auto.from_pretrained(tmp_path / "base"), **{"text": "lora"} | options)
+    petl.export_peft(ours, tmp_path / "peft")
+    opener = getattr(peft, f"AutoPeftModel{(kind or 'ForFeatureExtraction') if task else ''}")
+    theirs = opener.from_pretrained(str(tmp_path / "peft"))
+    assert theirs.active_peft_config.task_type == task
+    for opened in (theirs, petl.from_pretrained(auto, tmp_path / "peft")):
+        assert_close(outputs(name, opened), outputs(name, ours))

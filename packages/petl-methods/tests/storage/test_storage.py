@@ -167,7 +167,7 @@ def flip_a_bit(folder):
         (lambda folder: (folder / "tuning.json").write_text("[]"), "tuning.json is damaged"),
         (lambda folder: (folder / "tuning.json").write_text("{}"), "it lacks 'format'"),
         (flip_a_bit, "tuning.safetensors is damaged"),
-        (edit_manifest(version=3, methods=None), "format version 3.*Upgrade"),
+        (edit_manifest(version=4, methods=None), "format version 4.*Upgrade"),
         (edit_manifest(methods=[{"name": "prefix", "options": {}}]), "there is no method 'prefix'"),
         (edit_manifest(methods=[{"name": "hpt", "options": {"bins": 8}}]), r"\(16,.*\) there and \(8,"),
         (edit_manifest(methods=[{"name": "hpt", "options": {"gated": True}}]), "gate is absent there"),

@@ -52,7 +52,7 @@ class Block:
     def span(self, site: Site) -> tuple[nn.Module, nn.Module] | None:
         """The module that takes the site's input and the one that returns its output, if the block has the site."""
         if site == "block":
-            return self.module, self.module
+            return None if getattr(self.layout, "is_joint", False) else (self.module, self.module)
         role = site.replace("-", "_")
         paths = getattr(self.layout, role)
         first, last = (self._part(role, path) for path in (paths if isinstance(paths, tuple) else (paths, paths)))

@@ -67,6 +67,8 @@ class FoundLayout(Layout):
     is_padding_known: bool = True
     # It ran without the model around it, which may yet hand it a causal mask.
     may_be_causal: bool = False
+    # It takes and returns two streams of tokens, so that the whole block is no site.
+    is_joint: bool = False
 
 
 _VIT = Layout(

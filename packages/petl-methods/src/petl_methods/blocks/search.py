@@ -8,7 +8,8 @@ import torch
 from torch import nn
 
 from petl_methods.blocks.block import Block
-from petl_methods.blocks.layouts import FoundLayout, layout_of
+from petl_methods.blocks.diffusion import diffusers_layout
+from petl_methods.blocks.layouts import FoundLayout, Layout, layout_of
 from petl_methods.blocks.roles import UnclearBlock, blocks_in
 from petl_methods.blocks.stand_in import made_up_inputs, parameters_of, stand_in
 from petl_methods.blocks.trace import trace
@@ -30,7 +31,8 @@ def described_blocks(model: nn.Module) -> list[Block]:
 def find_blocks(model: nn.Module, leave_out: Sequence[str] = ()) -> Search:
     """Described blocks wherever they are, and any others outside the modules `leave_out`."""
     modules = dict(model.named_modules())
-    layouts = {block.name: block.layout for block in described_blocks(model)}
+    layouts: dict[str, Layout] = {name: layout for name, part in modules.items() if (layout := diffusers_layout(part))}
+    layouts |= {block.name: block.layout for block in described_blocks(model)}
     members = [
         f"{name}.{index}".removeprefix(".")
         for name, module in modules.items()

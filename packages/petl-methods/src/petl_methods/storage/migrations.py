@@ -1,4 +1,9 @@
-"""Tunings in an older format, or from a version of transformers that names DINOv2's layers otherwise."""
+"""Tunings in an older format, or from a version of transformers that names DINOv2's layers otherwise.
+
+A tuning names the model's modules, so it is refused if a library renames them in any other way. LoRA or SSF on the
+MLP's input in DINOv2-giant cannot cross either, as that is one layer in transformers 5.17 and two in 5.27: merge it
+under the version that saved it.
+"""
 
 import re
 from collections.abc import Mapping

@@ -4,6 +4,8 @@ import json
 import math
 import re
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,8 @@ from torch import Tensor, nn
 
 from petl_methods.errors import TuningError
 from petl_methods.methods.lora import LoRA
+from petl_methods.storage.base_model import BaseModel
+from petl_methods.storage.files import MANIFEST
 from petl_methods.storage.peft_export import CONFIG, PREFIX, WEIGHTS
 from petl_methods.tuning import CHILD, Tuning, own_tensors
 
@@ -45,10 +49,32 @@ class PeftLoRA:
         }
 
 
+def is_pefts(folder: Path) -> bool:
+    return (folder / CONFIG).is_file() and not (folder / MANIFEST).exists()
+
+
+def pefts_base(folder: Path) -> BaseModel | None:
+    with _naming_damage(folder):
+        config = json.loads((folder / CONFIG).read_bytes())
+        name = config.get("base_model_name_or_path")
+        return BaseModel(str(name), revision=config.get("revision")) if name else None
+
+
+@contextmanager
+def _naming_damage(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except TuningError:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError, re.error, SafetensorError) as error:
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise TuningError(f"{folder} is damaged ({reason}). Copy or save it again.") from None
+
+
 def read_peft(model: nn.Module, folder: Path) -> PeftLoRA:
     if not (folder / WEIGHTS).is_file():
         raise TuningError(f"{folder} has no {WEIGHTS}. Save it again with peft, as safetensors.")
-    try:
+    with _naming_damage(folder):
         config = json.loads((folder / CONFIG).read_bytes())
         _require_plain_lora(config, folder)
         factors: dict[str, dict[str, Tensor]] = defaultdict(dict)
@@ -63,11 +89,6 @@ def read_peft(model: nn.Module, folder: Path) -> PeftLoRA:
             groups[len(pair["a"]), _alpha(config, layer, len(pair["a"]))].append(layer)
         dropout = float(config.get("lora_dropout", 0))
         saved_whole = tuple(f".{name}" for name in config.get("modules_to_save") or ())
-    except TuningError:
-        raise
-    except (ValueError, KeyError, TypeError, AttributeError, re.error, SafetensorError) as error:
-        reason = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise TuningError(f"{folder} is damaged ({reason}). Copy or save it again.") from None
     modules = dict(model.named_modules())
     if not factors:
         raise TuningError(f"{folder / WEIGHTS} holds no LoRA factors of linear layers.")

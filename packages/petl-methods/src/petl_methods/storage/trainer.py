@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from torch import nn
 
 from petl_methods.errors import TuningError
-from petl_methods.storage.tunings import load, save, saved_methods
+from petl_methods.storage.files import read
+from petl_methods.storage.tunings import load, save
 from petl_methods.tuning import require_tuning
 
 _REPLACED = ("save_model", "_save", "_load_from_checkpoint", "_load_best_model")
@@ -14,6 +15,9 @@ _REPLACED = ("save_model", "_save", "_load_from_checkpoint", "_load_best_model")
 
 class TrainerMixin:
     """Makes a transformers Trainer save, resume and keep its best model as `petl.save` folders.
+
+    A plain Trainer does that for a transformers model. This also serves a model of your own class, keeps the tokenizer
+    out of the checkpoints, and refuses to resume a run whose methods had other options.
 
     Put it first: `class Trainer(petl.TrainerMixin, transformers.Trainer): pass`. Any subclass of Trainer will do.
     """
@@ -52,7 +56,7 @@ class TrainerMixin:
 
     def _load_from_checkpoint(self, resume_from_checkpoint: str, model: nn.Module | None = None) -> None:
         model, tuning = require_tuning(self.model if model is None else model)
-        there, here = saved_methods(Path(resume_from_checkpoint), model), tuning.methods
+        there, here = read(Path(resume_from_checkpoint), model).methods, tuning.methods
         if there != here:
             raise TuningError(
                 f"{resume_from_checkpoint} is a run of {'+'.join(map(str, there))}, and this model has "
