@@ -1,6 +1,6 @@
 """Events by hour and by day, beside how much of each was recorded."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
@@ -16,6 +16,7 @@ from sonar_cls.spans import covered, union
 HOUR_COLUMNS = ("recorder", "hour", "label", "events", "present_seconds", "recorded_hours", "events_per_hour")
 DAY_COLUMNS = ("recorder", "day", "label", "events", "hours_with_events", "recorded_hours", "events_per_hour")
 _HOUR = 3600
+Zoned = tuple[str, tzinfo | None]
 
 
 @dataclass(frozen=True)
@@ -69,15 +70,18 @@ class Presence:
 
 def by_recorder(recordings: Iterable[Findings]) -> dict[str, list[Findings]]:
     """Those with a clock and a signal, in order of time. Times in different zones are never mixed."""
-    zones: dict[str, dict[tzinfo | None, list[Findings]]] = defaultdict(lambda: defaultdict(list))
+    files: dict[Zoned, list[Findings]] = defaultdict(list)
     for each in recordings:
         if each.clock and len(each.live):
-            zones[each.recorder][each.clock.tzinfo].append(each)
-    return {
-        f"{recorder} ({zone or 'no zone'})".strip() if len(own) > 1 else recorder: sorted(files, key=lambda f: f.began)
-        for recorder, own in sorted(zones.items())
-        for zone, files in own.items()
-    }
+            files[each.recorder, each.clock.tzinfo].append(each)
+    return {name: sorted(files[pair], key=lambda each: each.began) for pair, name in zoned_names(files).items()}
+
+
+def zoned_names(pairs: Iterable[Zoned]) -> dict[Zoned, str]:
+    """In order of recorder. One whose files have several zones gets a name for each."""
+    distinct = sorted(dict.fromkeys(pairs), key=lambda pair: pair[0])
+    zones = Counter(recorder for recorder, _ in distinct)
+    return {(own, zone): f"{own} ({zone or 'no zone'})".strip() if zones[own] > 1 else own for own, zone in distinct}
 
 
 def presence_of(recorder: str, recordings: Sequence[Findings], classes: int) -> Presence:

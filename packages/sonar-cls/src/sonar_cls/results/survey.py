@@ -15,6 +15,7 @@ from sonar_cls.wording import counted, duration, some
 
 EVENT_COLUMNS = ("path", "start", "end", "label", "score", "low_hz", "high_hz", "clock_time", "level_db")
 FILE_COLUMNS = ("path", "recorder", "clock_time", "recorded_hours", "events", "error", "notes")
+RECORD_VERSION = 1
 _CLASSES_SHOWN = 24
 
 
@@ -24,6 +25,7 @@ class Survey:
     Attributes:
         thresholds: The lowest score that was reported, by class.
         warnings: Sentences on how far to trust the counts.
+        record: How it was made, for the record of a count.
     """
 
     def __init__(self, recordings: Sequence[Findings], decisions: Decisions, thresholds: dict[str, float]) -> None:
@@ -34,6 +36,7 @@ class Survey:
             self._presences.append(presence_of(recorder, own, len(self._classes)))
         self.thresholds: dict[str, float] = thresholds
         self.warnings: list[str] = []
+        self.record: dict[str, Any] = {}
         if self._presences and (untimed := [each.path.name for each in recordings if each.hours and not each.clock]):
             self.warnings.append(
                 f"Presence leaves out {counted(len(untimed), 'file')} with no clock time: {some(untimed)}."

@@ -9,6 +9,7 @@ from petl_methods import InputError
 from petl_methods.experiment.files import write_table
 
 from sonar_cls.data.annotations.labels import choose_label_column, is_background, with_unknowns
+from sonar_cls.data.annotations.reviews import Verdict, time_of
 from sonar_cls.data.annotations.rows import details_of, read_events, without_total
 from sonar_cls.data.annotations.tables import Format, Table
 from sonar_cls.data.corpora.columns import Cells, Rows, file_columns, read_rows, recording_of, tidy
@@ -52,7 +53,7 @@ def _table(path: Path, table: Cells, label_column: str | None, usual: str) -> Ta
     is_review, times = "decision" in table.columns, unread_time_columns(table.columns)
     if usual in table.columns and (label_column is None or is_review):
         label_column = usual
-    taken = [*times, "original_label", *file_columns(table.columns)]
+    taken = [*times, "original_label", "reviewer", *file_columns(table.columns)]
     label = choose_label_column(path, table.columns, listed, label_column, taken)
     rows, lines = [], []
     for row, line in zip(listed, listed_lines, strict=True):
@@ -83,6 +84,8 @@ def _decided(path: Path, events: Sequence[Event], rows: Rows, lines: Sequence[in
             raise InputError(
                 f"{path}, line {line}: the decision is {word[:40]!r}. Write accepted, rejected or unsure, or nothing."
             )
+        if "reviewer" in row or "time" in row:
+            event = Verdict.of(event, tidy(row.get("reviewer", "")), time_of(row.get("time", "")))
         original = tidy(row.get("original_label", ""))
         decided.append(replace(event, label=event.label or original, status=status))
         if original not in ("", decided[-1].label):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -10,6 +11,35 @@ from sonar_cls.data.corpora.event import Event
 
 # As the review page ends the name of what it saves.
 _SAVED_AT = re.compile(r"-decisions-(\d{8}-\d{6}-\d{3})")
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict(Event):
+    """A decision, with who made it and when. `time` is in UTC, as `time_of` writes it. Either may be empty."""
+
+    reviewer: str = ""
+    time: str = ""
+
+    @classmethod
+    def of(cls, event: Event, reviewer: str = "", time: str = "") -> "Verdict":
+        if isinstance(event, Verdict):
+            return event
+        return cls(*(getattr(event, each.name) for each in fields(Event)), reviewer, time)  # type: ignore[call-arg]
+
+
+def time_of(text: str) -> str:
+    """An ISO time in one spelling, so that later ones sort later. Empty for any other text."""
+    try:
+        time = datetime.fromisoformat(text.strip())
+        return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC).isoformat(timespec="microseconds")
+    except (ValueError, OverflowError):
+        return ""
+
+
+def stamped_time(review: Path) -> str:
+    """When the review page saved a file, if its name still says so."""
+    stamp = _SAVED_AT.search(review.name)
+    return time_of("{}T{}.{}".format(*stamp[1].split("-"))) if stamp else ""
 
 
 def saved_at(review: Path) -> tuple[str, str]:

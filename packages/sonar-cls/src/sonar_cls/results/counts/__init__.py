@@ -1,0 +1,1 @@
+"""From detections and a reviewer's verdicts to counts with intervals. docs/count-method.md explains the method."""

@@ -1,0 +1,178 @@
+"""Any number of detections as arrays, with their recordings and the effort behind them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sonar_cls.data.annotations.namesakes import shared_steps
+from sonar_cls.data.corpora.event import Event
+from sonar_cls.results.counts.periods import NO_CLOCK, Per, numbered, periods_of
+from sonar_cls.results.findings import EPOCH
+from sonar_cls.results.presence import zoned_names
+from sonar_cls.results.survey import Survey
+from sonar_cls.spans import covered, union
+
+_HOUR = 3600
+
+
+@dataclass(frozen=True)
+class Recording:
+    """`clock` is the time of its first sample, and `hours` how long it had a signal, where those are known."""
+
+    path: str
+    recorder: str = ""
+    clock: datetime | None = None
+    hours: float | None = None
+
+    @property
+    def began(self) -> float:
+        """In seconds from `EPOCH`, on its own clock. NaN without one."""
+        return (self.clock.replace(tzinfo=None) - EPOCH).total_seconds() if self.clock else np.nan
+
+
+class Effort(NamedTuple):
+    """One recorder's clock `hours`, counted from `EPOCH`, and the hours of signal in each: (hours, classes)."""
+
+    hours: np.ndarray
+    recorded: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """What a detector reported. It keeps what it has sorted, so make it once and use it often.
+
+    Attributes:
+        recordings: All that were searched, with detections or without.
+        classes: All that were sought.
+        recording: (n,) indices into `recordings`.
+        start: (n,) seconds into the recording.
+        end: (n,) likewise.
+        label: (n,) indices into `classes`.
+        score: (n,) higher is surer. NaN where there is none.
+        band: (n, 2) the lowest and highest frequency in Hz, or NaN, if there are any.
+        effort: By recorder. By default each recording's hours are taken to follow its clock time without a gap.
+        record: What is known of how they were made, as a survey's `record` has it.
+        notes: Sentences on what was left out or is lacking.
+        is_whole: Whether a period without detections had none. Not so once rows were taken out of a table.
+    """
+
+    recordings: Sequence[Recording]
+    classes: Sequence[str]
+    recording: np.ndarray
+    start: np.ndarray
+    end: np.ndarray
+    label: np.ndarray
+    score: np.ndarray
+    band: np.ndarray | None = None
+    effort: Mapping[str, Effort] | None = None
+    record: Mapping[str, Any] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    is_whole: bool = True
+
+    @classmethod
+    def of(cls, survey: Survey) -> "Detections":
+        found = survey._recordings
+        recordings = [Recording(str(e.path.absolute()), e.recorder, e.clock, round(e.hours, 6)) for e in found]
+        packed = np.concatenate(own := [each.counted for each in found])
+        shapes = np.array([(each.low, each.high) for each in survey._decisions.shapes.values()], float)
+        band = np.c_[packed["low"], packed["high"]].astype(float).round(1)
+        return cls(
+            named(recordings),
+            survey._classes,
+            np.repeat(np.arange(len(own)), [*map(len, own)]),
+            *(packed[name] for name in ("start", "end", "label", "score")),
+            band=np.where(np.isnan(band), shapes[packed["label"]], band),
+            effort={each.recorder: Effort(each.hours, each.recorded / _HOUR) for each in survey._presences},
+            record=survey.record,
+        )
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    def events(self, indices: Iterable[int]) -> list[Event]:
+        return [
+            Event(
+                float(self.start[index]),
+                float(self.end[index]),
+                self.classes[self.label[index]],
+                *((None, None) if self.band is None else map(_given, self.band[index])),
+                score=_given(self.score[index]),
+                path=self.recordings[self.recording[index]].path,
+            )
+            for index in indices
+        ]
+
+    @cached_property
+    def recorders(self) -> list[str]:
+        return sorted({each.recorder for each in self.recordings})
+
+    @cached_property
+    def recorder(self) -> np.ndarray:
+        """(n,) indices into `recorders`."""
+        places = {name: place for place, name in enumerate(self.recorders)}
+        return np.array([places[each.recorder] for each in self.recordings], int)[self.recording]
+
+    @cached_property
+    def site(self) -> np.ndarray:
+        """(n,) one number for each class at each recorder."""
+        return self.recorder * len(self.classes) + self.label
+
+    @cached_property
+    def hour(self) -> np.ndarray:
+        """(n,) the clock hour in which each starts, counted from `EPOCH`, or `NO_CLOCK`."""
+        times = np.array([each.began for each in self.recordings])[self.recording] + self.start
+        return np.where(np.isnan(times), NO_CLOCK, np.floor(times / _HOUR)).astype(int)
+
+    def period_numbers(self, per: Per) -> np.ndarray:
+        """(n,) from 0, and equal for the detections of one class, recorder and period."""
+        periods, period = numbered(periods_of(self.hour, per))
+        return numbered(self.site * len(periods) + period)[1]
+
+    @cached_property
+    def rank(self) -> np.ndarray:
+        """(n,) the score's place among all the scores, above 0 and below 1. No score counts as the lowest."""
+        scores, places = np.unique(np.nan_to_num(self.score, nan=-np.inf), return_inverse=True)
+        return (places + 0.5) / max(len(scores), 1)
+
+    @cached_property
+    def in_order(self) -> np.ndarray:
+        """Indices, by recording and then by start."""
+        return np.lexsort((self.start, self.recording))
+
+    @cached_property
+    def efforts(self) -> Mapping[str, Effort]:
+        if self.effort is not None:
+            return self.effort
+        spans: dict[str, list[tuple[float, float]]] = {}
+        for each in self.recordings:
+            if each.clock and each.hours:
+                spans.setdefault(each.recorder, []).append((each.began, each.began + _HOUR * each.hours))
+        return {recorder: _effort_of(union(np.array(own)), len(self.classes)) for recorder, own in spans.items()}
+
+
+def _given(value: float) -> float | None:
+    return None if np.isnan(value) else float(value)
+
+
+def _effort_of(live: np.ndarray, classes: int) -> Effort:
+    bounds = ((live - [0, 0.01]) // _HOUR).astype(int).tolist()
+    hours = np.unique(np.concatenate([np.arange(first, last + 1) for first, last in bounds]))
+    recorded = covered(live, _HOUR * hours, _HOUR * (hours + 1)) / _HOUR
+    return Effort(hours, np.broadcast_to(recorded[:, None], (len(hours), classes)))
+
+
+def named(recordings: Sequence[Recording]) -> list[Recording]:
+    """With each recorder as the tables of presence call it. With no clock and no name, its folder names it."""
+    names = zoned_names((each.recorder, each.clock.tzinfo) for each in recordings if each.clock and each.hours != 0)
+    folders = [each.path.replace("\\", "/").split("/")[:-1] for each in recordings]
+    shared = shared_steps(folders)
+    return [
+        replace(each, recorder=names.get((each.recorder, each.clock.tzinfo), each.recorder))
+        if each.clock
+        else replace(each, recorder=each.recorder or "".join(folder[shared : shared + 1]))
+        for each, folder in zip(recordings, folders, strict=True)
+    ]

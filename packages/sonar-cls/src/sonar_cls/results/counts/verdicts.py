@@ -1,0 +1,201 @@
+"""Verdicts, from any number of files and reviewers, put on the detections that they are about."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sonar_cls.data.annotations.namesakes import Namesakes
+from sonar_cls.data.annotations.reviews import Verdict
+from sonar_cls.data.corpora.event import Event
+from sonar_cls.results.counts.detections import Detections
+from sonar_cls.wording import counted, some
+
+UNJUDGED, ACCEPTED, REJECTED, UNSURE = range(4)
+WORDS = ("", "accepted", "rejected", "unsure")
+DISAGREEMENT_COLUMNS = ("path", "start", "end", "label", "verdicts", "counted_as")
+_STATUSES = {"present": ACCEPTED, "absent": REJECTED, "unknown": UNSURE}
+# A spreadsheet rounds what it saves.
+_SAME_SECONDS, _SAME_SCORE = 0.006, 0.006
+
+
+@dataclass(frozen=True, eq=False)
+class Judged:
+    """Detections with the verdict that stands on each.
+
+    Attributes:
+        detections: All of them.
+        status: (n,) `UNJUDGED`, `ACCEPTED`, `REJECTED` or `UNSURE`.
+        is_swayed: (n,) whether verdicts seem to have decided what the table holds of its class, so they are no sample.
+        relabelled: By the index of a rejected detection, the class that it was accepted as.
+        disagreements: A row for each detection on which verdicts differ.
+        reviewers: A row for each reviewer, with how many verdicts of each kind.
+        unmatched: The verdicts that are about no detection.
+        warnings: Sentences on what did not fit.
+    """
+
+    detections: Detections
+    status: np.ndarray
+    is_swayed: np.ndarray
+    relabelled: dict[int, str] = field(default_factory=dict)
+    disagreements: list[dict[str, Any]] = field(default_factory=list)
+    reviewers: list[dict[str, Any]] = field(default_factory=list)
+    unmatched: list[Verdict] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+class _Opinion(NamedTuple):
+    """`is_exact` if it was given on this very detection, and not on another table's of the same sound."""
+
+    is_exact: bool
+    time: str
+    status: int
+    relabelled: str
+
+    @property
+    def words(self) -> str:
+        return f"relabelled as {self.relabelled}" if self.relabelled else WORDS[self.status]
+
+
+def judge(detections: Detections, verdicts: Iterable[Event]) -> Judged:
+    """Each reviewer's latest verdict stands. Where reviewers differ, the detection is unsure."""
+    given, finder = [*map(Verdict.of, verdicts)], _Finder(detections)
+    places = [*map(finder.find, given)]
+    loose = [each for each, place in zip(given, places, strict=True) if place is None]
+    new_labels = {_sitting(each): each.label for each in loose if each.status == "present"}
+    opinions: dict[int, dict[str, list[_Opinion]]] = defaultdict(lambda: defaultdict(list))
+    matched, spellings = set(), {label.casefold(): label for label in detections.classes}
+    for each, place in zip(given, places, strict=True):
+        if place:
+            label = new_labels.pop(_sitting(each), "") if each.status == "absent" else ""
+            label = label and spellings.setdefault(label.casefold(), label)
+            opinions[place[0]][each.reviewer].append(_Opinion(place[1], each.time, _STATUSES[each.status], label))
+            matched.add(_sitting(each))
+    unmatched = [each for each in loose if _sitting(each) not in matched]
+    swayed = _swayed(detections, finder, opinions, unmatched)
+    judged = Judged(
+        detections, np.zeros(len(detections), np.int8), np.isin(detections.label, swayed), unmatched=unmatched
+    )
+    _settle(judged, opinions)
+    judged.warnings.extend(_warnings(judged, opinions, swayed))
+    return judged
+
+
+def _sitting(verdict: Verdict) -> tuple[object, ...]:
+    """The same for the two halves of a relabelling."""
+    return verdict.path, verdict.start, verdict.end, verdict.reviewer, verdict.time
+
+
+def _settle(judged: Judged, opinions: dict[int, dict[str, list[_Opinion]]]) -> None:
+    tallies: dict[str, Counter[int]] = defaultdict(Counter)
+    for index, by_reviewer in sorted(opinions.items()):
+        standing = [(name, each) for name, own in sorted(by_reviewer.items()) for each in _latest(own)]
+        for name, each in standing:
+            tallies[name][each.status] += 1
+        statuses, labels = {each.status for _, each in standing}, {each.relabelled for _, each in standing}
+        judged.status[index] = status = min(statuses) if len(statuses) == 1 else UNSURE
+        if len(labels) == 1 and (label := min(labels)):
+            judged.relabelled[index] = label
+        # Verdicts with no name may be two people's, so even one that was replaced is shown.
+        said = dict.fromkeys((name, each.words) for name, each in [*(("", e) for e in by_reviewer[""]), *standing])
+        if len({words for _, words in said}) > 1:
+            (event,), text = judged.detections.events([index]), "; ".join(f"{n or 'unnamed'}: {w}" for n, w in said)
+            cells = (event.path, event.start, event.end, event.label, text, WORDS[status])
+            judged.disagreements.append(dict(zip(DISAGREEMENT_COLUMNS, cells, strict=True)))
+    for name, tally in sorted(tallies.items()):
+        judged.reviewers.append({"reviewer": name} | {WORDS[each]: tally[each] for each in _STATUSES.values()})
+
+
+def _latest(opinions: Sequence[_Opinion]) -> list[_Opinion]:
+    """Of one reviewer. Several, if they differ and nothing says which came last."""
+    exact = [each for each in opinions if each.is_exact] or opinions
+    last = max((each.time for each in exact), default="")
+    return [*{each.words: each for each in exact if each.time in ("", last)}.values()]
+
+
+class _Finder:
+    def __init__(self, detections: Detections) -> None:
+        self._detections, self._order = detections, detections.in_order
+        self.recordings = Namesakes([each.path for each in detections.recordings])
+        self.labels = {label.casefold(): place for place, label in enumerate(detections.classes)}
+        self.labels |= {label: place for place, label in enumerate(detections.classes)}
+        self._bounds = np.searchsorted(detections.recording[self._order], np.arange(len(detections.recordings) + 1))
+        self._starts = detections.start[self._order]
+        self._longest = (detections.end - detections.start).max(initial=0) + _SAME_SECONDS
+
+    def label_of(self, verdict: Verdict) -> int | None:
+        if not verdict.label:
+            return 0 if len(self._detections.classes) == 1 else self.labels.get("unknown")
+        return self.labels.get(verdict.label, self.labels.get(verdict.label.casefold()))
+
+    def find(self, verdict: Verdict) -> tuple[int, bool] | None:
+        """The detection that it overlaps best, if they share over half of the shorter; and whether it is that one."""
+        recording, is_moved = self.recordings.find(verdict.path)
+        if recording is None or (label := self.label_of(verdict)) is None:
+            return None
+        d, (first, last) = self._detections, self._bounds[recording : recording + 2].tolist()
+        reach = (verdict.start - self._longest, verdict.end + _SAME_SECONDS)
+        near = self._order[slice(*(first + self._starts[first:last].searchsorted(reach)))]
+        fits = []
+        for index in near[d.label[near] == label].tolist():
+            start, end = float(d.start[index]), float(d.end[index])
+            shared = min(end, verdict.end) - max(start, verdict.start)
+            shorter = min(end - start, verdict.end - verdict.start)
+            apart = max(abs(start - verdict.start), abs(end - verdict.end))
+            is_exact = apart <= _SAME_SECONDS and not abs(d.score[index] - _score_of(verdict)) > _SAME_SCORE
+            # A namesake in another folder may be another site's recording, so only the very same detection counts.
+            if is_exact or (not is_moved and (shared > shorter / 2 or shared == shorter)):
+                fits.append((not is_exact, apart, index))
+        return (min(fits)[2], not min(fits)[0]) if fits else None
+
+
+def _score_of(verdict: Verdict) -> float:
+    return np.nan if verdict.score is None else verdict.score
+
+
+def _swayed(
+    detections: Detections, finder: _Finder, opinions: dict[int, dict[str, list[_Opinion]]], unmatched: list[Verdict]
+) -> list[int]:
+    """The classes whose rejected rows were deleted from the table. What is left of their sample is all accepted."""
+    lost: dict[int | None, list[tuple[int, float]]] = defaultdict(list)
+    for each in unmatched:
+        recording, is_moved = finder.recordings.find(each.path)
+        if each.status == "absent" and recording is not None and not is_moved:
+            lost[finder.label_of(each)].append((recording, _score_of(each)))
+    for index, by_reviewer in opinions.items():
+        if any(each.status == REJECTED or not each.is_exact for own in by_reviewer.values() for each in own):
+            lost.pop(int(detections.label[index]), None)
+    # Those below every score that is left went by a higher threshold.
+    return [
+        label
+        for label, own in lost.items()
+        if label is not None
+        and not all(score < detections.score[detections.label == label].min(initial=np.inf) for _, score in own)
+    ]
+
+
+def _warnings(judged: Judged, opinions: dict[int, dict[str, list[_Opinion]]], swayed: list[int]) -> Iterator[str]:
+    if judged.unmatched:
+        first = judged.unmatched[0]
+        yield (
+            f"Left out {counted(len(judged.unmatched), 'verdict')} with no detection in this table, such as "
+            f"{some([first.label or 'one'])} at {first.start:g} s in {some([first.path or 'an unnamed recording'])}."
+        )
+    if others := sum(not any(e.is_exact for own in each.values() for e in own) for each in opinions.values()):
+        yield (
+            f"The verdicts on {counted(others, 'detection')} were given on another table's detections of the same "
+            "sounds. They count as known, but that table's sample says nothing of the rest of this one."
+        )
+    if swayed:
+        yield (
+            f"The table lacks every rejected detection of {some(judged.detections.classes[each] for each in swayed)}, "
+            "so its verdicts are no random sample. Count the table as the detector wrote it."
+        )
+    if judged.disagreements:
+        unsure = sum(each["counted_as"] == "unsure" for each in judged.disagreements)
+        yield (
+            f"Verdicts disagree on {counted(len(judged.disagreements), 'detection')}, with {unsure:,} counted as "
+            "unsure for that. The count's page lists them."
+        )
