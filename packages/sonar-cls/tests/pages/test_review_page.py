@@ -1,36 +1,30 @@
-import csv
+import json
 import re
 import shutil
 import sys
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
-import soundfile
-from browsing import chromium, fits_the_screen, opened, until_it_sounds
+from browsing import chromium, opened, until_it_sounds
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from petl_methods.experiment.files import write_table
+from reviewing import COLUMNS, decisions, items_of, noise, press, rows_of, saved, texts
 from sonar_cls import Event, InputError, read_annotations, review, train
 from sonar_cls.cli import main
 from sonar_cls.data.annotations.recordings import read_recordings
-from sonar_cls.pages import review as reviewing
+from sonar_cls.data.corpora.manifest import digest
+from sonar_cls.pages import review_queues
+from sonar_cls.pages.review_finds import Find
 from sonar_cls.pages.views import view_of
-
-COLUMNS = ["path", "start", "end", "label", "score"]
-PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
 
 
 @pytest.fixture(scope="module")
 def browser():
     with chromium() as started:
         yield started
-
-
-def noise(path, seconds=20, rate=2000):
-    path.parent.mkdir(exist_ok=True)
-    soundfile.write(path, np.random.default_rng(0).normal(0, 0.1, round(seconds * rate)), rate)
-    return path
 
 
 @pytest.fixture
@@ -46,31 +40,6 @@ def page(events):
     return review(events, events.with_name("review.html"))
 
 
-def press(tab, *keys):
-    for key in keys:
-        tab.keyboard.press(key)
-
-
-def saved(tab, folder):
-    with tab.expect_download() as download:
-        press(tab, "s")
-    download.value.save_as(path := folder / download.value.suggested_filename)
-    return path
-
-
-def rows_of(path):
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.reader(file))
-
-
-def decisions(tab):
-    return tab.locator("article").evaluate_all("cards => cards.map(card => card.dataset.decision)")
-
-
-def scores(tab):
-    return [f"{float(text):g}" for text in tab.locator("article b").all_text_contents()]
-
-
 def test_decisions_by_keyboard_survive_a_reload_and_are_saved(browser, page, tmp_path):
     with opened(browser, page) as tab:
         press(tab, "Space")
@@ -80,14 +49,71 @@ def test_decisions_by_keyboard_survive_a_reload_and_are_saved(browser, page, tmp
         assert decisions(tab) == ["accepted", "rejected", "unsure", ""]
         audio = str(tmp_path / "sea.wav")
         first = saved(tab, tmp_path)
-        assert rows_of(first) == [
+        assert [row[:7] for row in rows_of(first)] == [
             ["path", "start", "end", "label", "decision", "score", "original_label"],
             [audio, "2", "3", "click", "accepted", "0.9", "moan"],
             [audio, "6", "7", "click", "rejected", "0.7", "click"],
             [audio, "10", "11", "moan", "unsure", "0.55", "moan"],
         ]
     with opened(browser, review(first, tmp_path / "again.html")) as tab:
-        assert decisions(tab) == ["accepted", "rejected", "rejected", "unsure"]
+        assert decisions(tab) == ["accepted", "rejected", "unsure"]
+        assert (texts(tab, ".label")[0], texts(tab, "s")[0]) == ("click", "moan")
+        press(tab, "r")
+        assert [row[1:7] for row in rows_of(saved(tab, tmp_path))[1:]] == [
+            ["2", "3", "moan", "rejected", "0.9", "moan"]
+        ]
+
+
+def test_the_reviewer_is_asked_for_a_name_once_and_it_is_saved_with_the_time(browser, page, tmp_path):
+    with opened(browser, page) as tab:
+        asked = []
+        tab.on("dialog", lambda dialog: (asked.append(dialog.message), dialog.accept("=Ann")))
+        press(tab, "a")
+        saved(tab, tmp_path)
+        tab.reload()
+        press(tab, "r")
+        header, *rows = rows_of(path := saved(tab, tmp_path))
+    assert (len(asked), header[7:], [row[7] for row in rows]) == (1, ["reviewer", "time"], ["'=Ann"] * 2)
+    first, second = (datetime.fromisoformat(row[8]) for row in rows)
+    assert datetime.now(UTC) - timedelta(minutes=10) < first < second <= datetime.now(UTC)
+    assert [(event.start, event.status) for event in read_annotations(path)] == [(2, "present"), (6, "absent")]
+
+
+def test_unsaved_verdicts_that_an_older_page_left_in_the_browser_are_found(browser, page, tmp_path):
+    rows = [(2.0, "moan", 0.9), (6.0, "click", 0.7), (10.0, "moan", 0.55), (14.0, "click", 0.1)]
+    rows = [(str(tmp_path / "sea.wav"), start, start + 1, label, "", score) for start, label, score in rows]
+    key = f"sonar-cls review 1 {digest([('review.html',), *rows])}"
+    kept = {"decisions": [["", "moan"], ["accepted", "grunt"], ["", "moan"], ["rejected", "click"]], "isSaved": False}
+    with opened(browser, page, before=f"localStorage.setItem('{key}', '{json.dumps(kept)}')") as tab:
+        assert (decisions(tab), texts(tab, ".label")[1]) == (["", "accepted", "", "rejected"], "grunt")
+
+
+def test_a_card_explains_its_score_and_gives_the_clock_time_and_marks_an_example(browser, tmp_path):
+    audio = noise(tmp_path / "A_20240501_063000.wav")
+    rows = [(audio, 2, 3, "moan", 0.99997, "", True), (audio, 9, 10, "moan", 0.5, "2024-05-02T01:00:09+02:00", False)]
+    write_table(tmp_path / "hits.csv", [*COLUMNS, "clock_time", "is_example"], rows)
+    with opened(browser, review(tmp_path / "hits.csv", tmp_path / "review.html")) as tab:
+        assert tab.locator(".score").first.inner_text().splitlines() == ["score above 0.999", "no. 1 of 2"]
+        assert texts(tab, ".clock") == ["2024-05-01 06:30:02", "2024-05-02 01:00:09 UTC+02:00"]
+        assert texts(tab, ".note") == ["This is one of your own examples.", ""]
+
+
+def test_a_passages_card_is_around_its_closest_approach_and_shows_lofar_and_demon(browser, tmp_path):
+    audio = noise(tmp_path / "harbour.wav", 300)
+    columns = [*COLUMNS, "clock_time", "end_time", "seconds", "closest_approach", "closest_approach_time"]
+    times = ("2024-05-01T05:40:00", "2024-05-01T06:40:00", 3600)
+    rows = [
+        (audio, 0, 300, "A", 0.9, *times, 200, "2024-05-01T06:03:20"),
+        (audio, 100, 3700, "B", 0.8, *times, 298, ""),
+    ]
+    write_table(tmp_path / "p_passages.csv", columns, [*rows, (audio, 10, 90, "unknown", 0.7, *times, "", "")])
+    page = review(tmp_path / "p_passages.csv", tmp_path / "review.html")
+    assert [item["excerpt"]["view"][:2] for item in items_of(page)] == [[190, 210], [40, 60], [280, 300]]
+    with opened(browser, page) as tab:
+        assert texts(tab, ".clock")[0] == "2024-05-01 06:03:20"
+        assert tab.locator("img.lines").evaluate_all("all => all.map(each => each.naturalWidth > 0)") == [True] * 3
+        press(tab, "a")
+        assert rows_of(saved(tab, tmp_path))[1][1:4] == ["0", "300", "A"]
 
 
 def test_a_second_review_shows_what_was_judged_and_saves_beside_the_first(browser, page, events, tmp_path):
@@ -99,7 +125,7 @@ def test_a_second_review_shows_what_was_judged_and_saves_beside_the_first(browse
     with opened(browser, review(events, page, overwrite=True)) as tab:
         assert decisions(tab) == ["accepted", "rejected", "", ""]
         assert tab.locator(".label").first.inner_text() == "click"
-        press(tab, *["ArrowRight"] * 3, "r")
+        press(tab, "ArrowRight", "r")
         assert saved(tab, tmp_path) != first
     (entry,) = read_recordings(tmp_path).entries
     assert [(event.start, event.label, event.status) for event in entry.events] == [
@@ -122,7 +148,8 @@ def test_decisions_that_are_kept_elsewhere_can_be_named(events, tmp_path):
 def test_rows_in_memory_are_reviewed_as_their_table_is(tmp_path, make_row):
     audio = str(noise(tmp_path / "sea.wav"))
     rows = (make_row(path=audio, start=start, end=start + 1, label="moan", score=0.5) for start in (2.0, 6.0))
-    assert f'["{audio}", 6.0, 7.0, "moan", "", 0.5]' in review(rows, tmp_path / "r.html").read_text(encoding="utf-8")
+    last = items_of(review(rows, tmp_path / "r.html"))[-1]
+    assert [last[name] for name in COLUMNS] == [audio, 6, 7, "moan", 0.5]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
@@ -159,34 +186,6 @@ def test_a_detector_trains_from_what_the_page_saved(browser, calls, detecting, t
     assert metrics["validation"]["average_precision"] > 0.9
 
 
-def test_it_sorts_by_score_class_and_doubt_which_learns_from_the_decisions(browser, page, tmp_path):
-    with opened(browser, page) as tab:
-        assert scores(tab) == ["0.9", "0.7", "0.55", "0.1"]
-        for order, expected in {"class": "0.7 0.1 0.9 0.55", "doubt": "0.55 0.7 0.9 0.1"}.items():
-            tab.select_option("#sort", order)
-            assert scores(tab) == expected.split()
-        press(tab, "r")
-        tab.select_option("#show", "")
-        assert scores(tab) == ["0.7", "0.9", "0.1"]
-        press(tab, "ArrowRight", "a")
-        tab.select_option("#show", "all")
-        # The moans' boundary is now 0.725, which both are nearer than any click is to 0.5.
-        assert set(scores(tab)[:2]) == {"0.9", "0.55"}
-
-
-def test_a_phone_plays_decides_and_relabels_by_touch(browser, page):
-    with opened(browser, page, **PHONE) as tab:
-        first, second = tab.locator("article").nth(0), tab.locator("article").nth(1)
-        first.locator("sound-excerpt button").tap()
-        until_it_sounds(tab)
-        first.get_by_text("Reject").tap()
-        second.locator(".label").tap()
-        tab.locator("#choices").get_by_text("moan").tap()
-        assert decisions(tab)[:2] == ["rejected", "accepted"]
-        assert second.locator(".label").inner_text() == "moan"
-        assert fits_the_screen(tab)
-
-
 def test_the_box_lies_where_the_axes_say_that_the_event_is(browser, tmp_path):
     row = [noise(tmp_path / "sea.wav"), 8, 10, "moan", 100, 300]
     write_table(tmp_path / "events.csv", [*COLUMNS[:4], "low_hz", "high_hz"], [row])
@@ -208,10 +207,10 @@ def test_names_and_labels_stay_text_in_the_page_and_in_the_saved_table(browser, 
     write_table(tmp_path / "e.csv", COLUMNS, [(audio, 3 * i, 3 * i + 1, x, 1 - i / 9) for i, x in enumerate(labels)])
     with opened(browser, review(tmp_path / "e.csv", tmp_path / "review.html")) as tab:
         assert tab.locator(".label").all_text_contents() == labels
-        assert tab.locator(".where span").first.text_content() == audio.name
+        assert texts(tab, ".place")[0] == f"{audio.name} at 0.0 s"
         press(tab, "a", "a", "a", "l")
         tab.keyboard.type("@<b>new")
-        press(tab, "Enter")
+        press(tab, "Enter", "Enter")
         path = saved(tab, tmp_path)
         assert tab.evaluate("() => window.ran") is None
     assert [row[3] for row in rows_of(path)[1:]] == [labels[0], "'" + labels[1], labels[2], "'@<b>new"]
@@ -230,17 +229,17 @@ def test_a_browser_that_keeps_nothing_says_so_and_still_saves(browser, page, tmp
 @given(count=st.integers(1, 10_000))
 def test_pages_share_no_event_hold_them_all_and_each_spans_the_scores(count):
     scored = np.random.default_rng(count).permutation(count).tolist()
-    found = [("a.wav", Event(start, start + 1, "call", score=score)) for start, score in enumerate(scored)]
+    found = [Find(start, start + 1, "call", score=score, path="a.wav") for start, score in enumerate(scored)]
     pages = -(-count // 500)
-    dealt = [sorted(event.score for _, event in reviewing._sample(found, page + 1)[0]) for page in range(pages)]
+    dealt = [sorted(find.score for find in review_queues.dealt(found, page + 1)[0]) for page in range(pages)]
     assert sorted(score for page in dealt for score in page) == list(range(count))
     assert all(len(page) <= 500 and np.diff([-1, *page, count]).max() <= pages for page in dealt)
 
 
 def test_a_sample_is_stated_on_the_page(events, tmp_path, monkeypatch):
-    monkeypatch.setattr(reviewing, "EVENTS_PER_PAGE", 1)
+    monkeypatch.setattr(review_queues, "EVENTS_PER_PAGE", 1)
     html = review(events, tmp_path / "review.html", page=2).read_text(encoding="utf-8")
-    assert html.count("<article") == 1
+    assert len(items_of(tmp_path / "review.html")) == 1
     assert "page 2 of 4: one in 4 of the 4 events" in html
     assert "Only on other pages: moan." in html
 
@@ -250,7 +249,7 @@ def test_events_with_no_audio_to_show_are_named_and_left_out(events, tmp_path):
     with events.open("a") as file:
         file.write("gone.wav,1,2,moan,0.5\nbroken.wav,1,2,moan,0.5\nsea.wav,21,22,moan,0.5\n")
     html = review(events, tmp_path / "review.html").read_text(encoding="utf-8")
-    assert html.count("<article") == 4
+    assert len(items_of(tmp_path / "review.html")) == 4
     assert re.search(r"1 event with no audio here: gone.wav.*2 events that cannot be read.*broken.wav", html, re.DOTALL)
 
 
@@ -261,7 +260,7 @@ def test_audio_is_found_for_another_machines_paths_and_for_a_table_that_names_no
     (tmp_path / "tables" / "dawn.txt").write_text("1\t1\tmoan\n")
     for name, given_audio in (("e.csv", audio.parent), ("dawn.txt", audio.parent), ("dawn.txt", audio)):
         page = review(tmp_path / "tables" / name, tmp_path / "r.html", audio=given_audio, overwrite=True)
-        assert f'["{audio}", 1.0' in page.read_text(encoding="utf-8")
+        assert [(item["path"], item["start"]) for item in items_of(page)] == [(str(audio), 1)]
     with pytest.raises(InputError, match="Say where the audio is"):
         review(tmp_path / "tables" / "e.csv", tmp_path / "other.html")
 

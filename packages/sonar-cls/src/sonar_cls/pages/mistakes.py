@@ -12,16 +12,20 @@ import numpy as np
 from petl_methods.experiment.files import as_text_cell
 
 from sonar_cls.data.corpora.event import Event
-from sonar_cls.data.corpora.manifest import Manifest, portable
+from sonar_cls.data.corpora.manifest import Entry, Manifest, portable
 from sonar_cls.models.decisions import Decisions
 from sonar_cls.models.runs import DECISIONS, PREDICTIONS
-from sonar_cls.pages.views import View, moment, view_of
+from sonar_cls.pages.lofar_demon import ship_picture
+from sonar_cls.pages.ships import are_ships, is_ship
+from sonar_cls.pages.views import View, clock, moment, time_at, view_of
 from sonar_cls.results.matching import events_hit, score_of
 from sonar_cls.results.predictions import Predictions
 from sonar_cls.settings import TrainSettings, feature_settings
 from sonar_cls.wording import counted
 
 _MISTAKEN_SEGMENTS, _EVENTS_OF_A_KIND = 9, 6
+# By whether the mistake is a miss. One detection can find only one call.
+_TOUCHED = {False: "It overlaps a detection that found a call.", True: "It overlaps the detection of another call."}
 
 
 @dataclass(frozen=True)
@@ -32,8 +36,10 @@ class Mistake:
     figure: str
     name: str
     moment: str
+    clock: str
     view: View | None
     problem: str = ""
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -43,42 +49,48 @@ class Mistakes:
     worst: Sequence[Mistake]
 
 
-def _mistake(verdict: str, figure: str, name: str, start: float, read: Callable[[], View]) -> Mistake:
+def _mistake(verdict: str, figure: str, entry: Entry, start: float, read: Callable[[], View]) -> Mistake:
+    known = partial(Mistake, verdict, figure, entry.name, moment(start), clock(time_at(entry.path, start)))
     try:
-        return Mistake(verdict, figure, name, moment(start), read())
+        return known(read())
     except audiofeat.AudioError as error:
-        return Mistake(verdict, figure, name, moment(start), None, portable(str(error)))
+        return known(None, portable(str(error)))
+
+
+def _score(score: float | None) -> str:
+    return "no detection" if score is None else "score above 0.99" if score > 0.99 else f"score {score:.2g}"
 
 
 def mistaken_segments(folder: Path, manifest: Manifest, settings: TrainSettings) -> list[Mistakes]:
     """Those that gave the true class least, but no recording's second before every recording's first."""
     test, shape = Predictions.load(folder / PREDICTIONS), feature_settings(settings)
-    predicted, paths = test.probabilities.argmax(axis=1), {entry.name: entry.path for entry in manifest.entries}
+    predicted, entries = test.probabilities.argmax(axis=1), {entry.name: entry for entry in manifest.entries}
     wrong = np.flatnonzero(predicted != test.labels)
     seen, turns = Counter[str](), {}
     for row in wrong[np.argsort(test.probabilities[wrong, test.labels[wrong]], kind="stable")].tolist():
         turns[row] = seen[test.recordings[row]]
         seen[test.recordings[row]] += 1
 
-    def heard(path: str, start: float) -> View:
-        band = (0.0, shape.frequency_range[1])
-        return View(
-            audiofeat.read_excerpt(path, start, start + shape.segment_seconds, band=band, channel=shape.channel), []
-        )
+    def heard(path: str, start: float, label: str) -> View:
+        band, end = (0.0, shape.frequency_range[1]), start + shape.segment_seconds
+        excerpt = audiofeat.read_excerpt(path, start, end, band=band, channel=shape.channel)
+        has_lines = are_ships(manifest) or is_ship(label)
+        return View(excerpt, [], lines=ship_picture(path, start, end, shape.channel) if has_lines else None)
 
     worst = [
         _mistake(
             f"{test.classes[test.labels[row]]}, taken for {test.classes[predicted[row]]}",
-            f"{test.probabilities[row].max():.0%}",
-            name,
+            _score(float(test.probabilities[row].max())),
+            entries[name],
             start,
-            partial(heard, paths[name], start),
+            partial(heard, entries[name].path, start, str(test.classes[test.labels[row]])),
         )
         for row in sorted(turns, key=turns.__getitem__)[:_MISTAKEN_SEGMENTS]
         for name, start in [(str(test.names[row]), float(test.starts[row]))]
     ]
     text = f"Wrong on {len(wrong):,} of {counted(len(predicted), 'test segment')}."
-    advice = " These are the worst, in the band that the model hears. Listen for wrong labels too." * bool(worst)
+    text += f" Shown here are the {len(worst)} worst." * (len(worst) < len(wrong))
+    advice = " Each plays the band that the model hears. Listen for wrong labels too." * bool(worst)
     return [Mistakes("Worst mistakes", text + advice, worst)]
 
 
@@ -100,28 +112,41 @@ def mistaken_events(folder: Path, manifest: Manifest, settings: TrainSettings, p
                 shape = decisions.shapes[label]
                 event = Event(float(row["start"]), float(row["end"]), label, shape.low, shape.high, score, row["path"])
                 (hits[row["path"], label] if row["outcome"] == "hit" else alarms if is_kept else missed).append(event)
-    # A peak too faint to count may only touch its event, and it is the event that was missed.
     for (path, label), own in hits.items():
         marked = [each for each in entries[path].events or () if (each.label, each.status) == (label, "present")]
-        faint = ((hit, event) for hit, event in events_hit(own, marked) if score_of(hit) < decisions.thresholds[label])
-        missed += [replace(hit, start=event.start, end=event.end) for hit, event in faint]
+        missed += _too_faint(own, marked, decisions.thresholds[label])
     alarms.sort(key=lambda event: -(event.score or 0))
     missed.sort(key=lambda event: event.score or 0)
 
-    def mistake(event: Event) -> Mistake:
+    def mistake(event: Event, is_missed: bool) -> Mistake:
         entry = entries[event.path or ""]
-        figure = "no detection" if event.score is None else f"score {event.score:.2g}"
+        is_touched = any(
+            hit.start < event.end and event.start < hit.end and score_of(hit) >= decisions.thresholds[event.label]
+            for hit in hits[event.path or "", event.label]
+        )
         read = partial(view_of, entry.path, event, settings.channel)
-        return _mistake(event.label, figure, entry.name, event.start, read)
+        shown = _mistake(event.label, _score(event.score), entry, event.start, read)
+        return replace(shown, note=_TOUCHED[is_missed] * is_touched)
 
+    def kind(title: str, noun: str, own: Sequence[Event], which: str, advice: str = "") -> Mistakes:
+        worst = [mistake(event, own is missed) for event in own[:_EVENTS_OF_A_KIND]]
+        shown = f" Shown here are the {len(worst)} {which}." * (len(worst) < len(own))
+        return Mistakes(title, f"{counted(len(own), noun)} in all.{shown}" + advice * bool(own), worst)
+
+    advice = " Listen to them, since some may be calls that nobody marked."
     return [
-        Mistakes(
-            title,
-            f"{counted(len(own), noun)} in {part}." + advice * bool(own),
-            [*map(mistake, own[:_EVENTS_OF_A_KIND])],
-        )
-        for title, noun, own, advice in (
-            ("False alarms", "false alarm", alarms, " These scored most. Some may be events that nobody marked."),
-            ("Missed events", "missed event", missed, " These scored least."),
-        )
+        kind("False alarms", "false alarm", alarms, "with the highest scores", advice),
+        kind("Missed calls", "missed call", missed, "with the lowest scores"),
+    ]
+
+
+def _too_faint(hits: Sequence[Event], marked: Sequence[Event], threshold: float) -> list[Event]:
+    """The calls that only a peak below the threshold hits, each with that peak's score."""
+    reached = [call for _, call in events_hit(hits, marked)]
+    # Matched without the faint ones, which could otherwise push a detection off its own call.
+    for _, call in events_hit([hit for hit in hits if score_of(hit) >= threshold], reached):
+        reached.remove(call)
+    faint = {id(call): hit for hit, call in events_hit([hit for hit in hits if score_of(hit) < threshold], reached)}
+    return [
+        replace(faint.get(id(call)) or replace(hits[0], score=None), start=call.start, end=call.end) for call in reached
     ]

@@ -1,7 +1,7 @@
 """A run's report: its scores, how it was chosen and how it learnt, and its worst mistakes to listen to."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,9 @@ from petl_methods.experiment.reports import render_page
 
 from sonar_cls.data.corpora.manifest import Manifest, portable
 from sonar_cls.models.runs import REPORT
+from sonar_cls.pages.bins import Bin
 from sonar_cls.pages.mistakes import mistaken_events, mistaken_segments
+from sonar_cls.pages.openings import classifier_opening, detector_opening
 from sonar_cls.pages.plots import Plot, ticks_to
 from sonar_cls.results.class_scores import SCORE_TITLES
 from sonar_cls.results.event_scores import EVENT_SCORE_TITLES, RATE
@@ -19,9 +21,30 @@ from sonar_cls.results.tables import Metrics, figure_of, score_tables, scored_pa
 from sonar_cls.settings import TrainSettings
 
 _MOST_IN_MATRIX, _MOST_CONFUSIONS, _MOST_CURVES = 30, 20, 12
+_MEANINGS = {
+    "accuracy": "The share of the segments that it got right.",
+    "balanced_accuracy": "The same, with every class counting equally, however rare.",
+    "macro_f1": "High only if each class is both found and seldom named wrongly.",
+    "calibration_error": "How far its scores are from how often it is right. Lower is better.",
+    "recall": "The share of the marked calls that it found.",
+    "precision": "The share of its detections that were marked calls.",
+    RATE: "Detections where no call was marked.",
+    "average_precision": "Its precision over all thresholds. Use it to compare detectors.",
+}
+_CLASSIFIER_TERMS = (
+    "A class's precision is how often the model was right when it named that class. "
+    "Its recall is the share of that class that the model got right."
+)
+_DETECTOR_TERMS = (
+    "An event is a marked call. It counts as found when a detection covers about the same stretch of time. "
+    "F1 joins precision and recall, and is high only if both are. "
+    "The count error is how many more (+) or fewer (-) detections there are than calls."
+)
 
 
-def write_report(folder: Path, manifest: Manifest, settings: TrainSettings, metrics: Metrics) -> None:
+def write_report(
+    folder: Path, manifest: Manifest, settings: TrainSettings, metrics: Metrics, bins: Sequence[Sequence[Bin]] = ()
+) -> None:
     """From the run's other files, which must be in `folder` already. Audio that cannot be read is named on the page."""
     html = render_page(
         __package__,
@@ -31,6 +54,7 @@ def write_report(folder: Path, manifest: Manifest, settings: TrainSettings, metr
         tables=score_tables(metrics),
         site_tables=site_tables(metrics),
         learning=_learning_curves(folder, settings, metrics),
+        bins=bins,
         **_SECTIONS[settings.task](folder, manifest, settings, metrics),
     )
     write_text(folder / REPORT, html)
@@ -39,7 +63,9 @@ def write_report(folder: Path, manifest: Manifest, settings: TrainSettings, metr
 def _classifier_sections(folder: Path, manifest: Manifest, settings: TrainSettings, metrics: Metrics) -> dict[str, Any]:
     return {
         "title": f"Classifier {portable(folder.absolute().name)}",
+        "opening": classifier_opening(metrics),
         "headlines": [_headline(metrics, name, title) for name, title in SCORE_TITLES.items()],
+        "terms": _CLASSIFIER_TERMS,
         "mistakes": mistaken_segments(folder, manifest, settings),
         "precision_recall": [],
         "confusion": _confusion(metrics),
@@ -48,9 +74,11 @@ def _classifier_sections(folder: Path, manifest: Manifest, settings: TrainSettin
 
 
 def _detector_sections(folder: Path, manifest: Manifest, settings: TrainSettings, metrics: Metrics) -> dict[str, Any]:
-    names = ("average_precision", "precision", "recall", RATE)
+    names = ("recall", "precision", RATE, "average_precision")
     return {
         "title": f"Detector {portable(folder.absolute().name)}",
+        "opening": detector_opening(metrics),
+        "terms": _DETECTOR_TERMS,
         "headlines": [_headline(metrics, name, EVENT_SCORE_TITLES[name]) for name in names],
         "mistakes": mistaken_events(folder, manifest, settings, scored_part(metrics)),
         "precision_recall": _precision_recall(
@@ -64,9 +92,9 @@ def _detector_sections(folder: Path, manifest: Manifest, settings: TrainSettings
 _SECTIONS = {"classify": _classifier_sections, "detect": _detector_sections}
 
 
-def _headline(metrics: Metrics, name: str, title: str) -> tuple[str, str, str]:
+def _headline(metrics: Metrics, name: str, title: str) -> tuple[str, str, str, str]:
     value, _, spread = figure_of(metrics[scored_part(metrics)], name).partition(" ")
-    return title, value + "%" * (name != RATE and bool(spread)), spread.strip("()")
+    return title, value + "%" * (name != RATE and bool(spread)), spread.strip("()"), _MEANINGS[name]
 
 
 def _confusion(metrics: Metrics) -> dict[str, Any]:

@@ -64,9 +64,10 @@ def score_of(detection: Event) -> float:
 def match(stretches: Sequence[Stretch], classes: Sequence[str]) -> list[Match]:
     """A detection can hit an event of its class that it fits, and an event is hit at most once.
 
-    Detections are taken in order of score, and an earlier one moves to another event if that makes room. So at every
-    threshold there are as many hits as there can be. One that hits nothing is ignored if it lies on time that is
-    marked unknown, or that nobody reviewed, unless its class was rejected there.
+    Detections are taken in order of score. Each takes the free event that it overlaps most, and an earlier one moves
+    to another event if that makes room. So at every threshold there are as many hits as there can be. One that hits
+    nothing is ignored if it lies on time that is marked unknown, or that nobody reviewed, unless its class was
+    rejected there.
     """
     matches = []
     for stretch in stretches:
@@ -115,8 +116,13 @@ def _surest_first(detection: Event) -> tuple[float, float, float]:
     return -score_of(detection), detection.start, detection.end
 
 
+def _shared(detection: Event, mark: Event) -> float:
+    """In seconds; if they are apart, the negative of the gap."""
+    return min(detection.end, mark.end) - max(detection.start, mark.start)
+
+
 def _fits(detection: Event, mark: Event) -> bool:
-    shared = min(detection.end, mark.end) - max(detection.start, mark.start)
+    shared = _shared(detection, mark)
     if mark.start == mark.end or detection.start == detection.end:
         is_brief = detection.end - detection.start <= _LONGEST_ON_A_POINT_SECONDS + _ROUNDING
         return is_brief and -shared <= _POINT_REACH_SECONDS
@@ -124,11 +130,14 @@ def _fits(detection: Event, mark: Event) -> bool:
 
 
 def _candidates(detections: Sequence[Event], events: Sequence[Event]) -> list[list[int]]:
-    """For each detection, the events that it could hit."""
+    """For each detection, the events that it could hit, with the one that it overlaps most first."""
     found: list[list[int]] = [[] for _ in detections]
     for detection, event in _neighbours(detections, events):
         if _fits(detections[detection], events[event]):
             found[detection].append(event)
+    for each, own in zip(detections, found, strict=True):
+        if len(own) > 1:
+            own.sort(key=lambda event: -_shared(each, events[event]))
     return found
 
 

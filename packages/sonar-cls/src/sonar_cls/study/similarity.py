@@ -7,7 +7,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from petl_methods.experiment.hardware import Hardware
-from torch import Tensor
+from torch import Tensor, nn
 
 from sonar_cls.data.corpora.clips import clips_of
 from sonar_cls.models.model import WindowModel
@@ -16,6 +16,8 @@ from sonar_cls.models.token_network import TokenNetwork
 from sonar_cls.workflows.tasks import TASKS
 
 SEGMENTS = 32
+# What gives the output of a block's MLP: in a spectrogram transformer, in wav2vec2 and in Whisper.
+_MLP_NAMES = ("mlp", "feed_forward", "fc2")
 
 
 def similarities(reference: Path, runs: list[Path], hardware: Hardware) -> list[list[float]]:
@@ -45,12 +47,17 @@ def _mlp_outputs(model: WindowModel, features: Tensor) -> list[Tensor]:
     """(segments, tokens * width) for each block."""
     outputs: list[Tensor] = []
     network = model.network
-    assert isinstance(network, TokenNetwork)
-    network.special_only = False
-    for layer in network.backbone.layers:
-        layer.get_submodule("mlp").register_forward_hook(
+    if isinstance(network, TokenNetwork):
+        network.special_only = False
+    backbones = [network.backbone] if isinstance(network, TokenNetwork) else network.backbones
+    for layer in (layer for each in backbones for layer in each.layers):
+        _mlp_of(layer).register_forward_hook(
             lambda _module, _inputs, output: outputs.append(output.flatten(1).to("cpu", torch.float32))
         )
     with model.embedder.placement.evaluating(network):
         network(features.to(model.embedder.placement.device))
     return outputs
+
+
+def _mlp_of(layer: nn.Module) -> nn.Module:
+    return layer.get_submodule(next(name for name in _MLP_NAMES if hasattr(layer, name)))

@@ -20,10 +20,10 @@ export class Deck {
   #pressed = null;
   #ending = new AbortController();
 
-  constructor(container, { classes = [], onVerdict, onMove, onEnd, keys = {} }) {
+  constructor(container, { classes = [], onVerdict, onMove, onEnd, keys = {}, hidesScores = false }) {
     const { signal } = this.#ending;
     Object.assign(this, { given: classes, onMove, onEnd });
-    this.grid = element("div", { className: "cards" });
+    this.grid = element("div", { className: hidesScores ? "cards blind" : "cards" });
     this.saving = new Saving(onVerdict, () => this.controls.draw());
     this.keys = new Keys(this, keys, signal);
     this.controls = new Controls(this);
