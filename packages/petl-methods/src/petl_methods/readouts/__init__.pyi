@@ -1,6 +1,7 @@
 from .familiarity import MOST_ITEMS as MOST_ITEMS
 from .familiarity import REFUSED_SHARE as REFUSED_SHARE
 from .familiarity import Familiarity as Familiarity
+from .familiarity import fit_familiarities as fit_familiarities
 from .familiarity import fit_familiarity as fit_familiarity
 from .head import Head as Head
 from .pooling import POOLINGS as POOLINGS

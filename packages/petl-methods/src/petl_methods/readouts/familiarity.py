@@ -1,5 +1,8 @@
 """How unlike the training items a vector is. A head's confidence cannot tell: far from them it only grows."""
 
+import itertools
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -38,7 +41,6 @@ class Familiarity(nn.Module):
             return (standard.square().sum(dim=1) - usual).relu().sqrt() / self.cut
 
 
-@torch.no_grad()
 def fit_familiarity(vectors: Tensor, folds: np.ndarray, untrained: np.ndarray | None = None) -> Familiarity:
     """Fits to a sample of about `MOST_ITEMS` at most, and sets the cut on folds that are held out in turn.
 
@@ -48,13 +50,20 @@ def fit_familiarity(vectors: Tensor, folds: np.ndarray, untrained: np.ndarray | 
         untrained: (items,) for a tuned network, the items that it did not learn from. Those that it did lie closer
             together than new ones will.
     """
-    vectors, distances = vectors.float().cpu(), torch.empty(len(vectors))
-    for fold in np.unique(folds):
-        distances[folds == fold] = _fitted(vectors[folds != fold])(vectors[folds == fold])
+    return fit_familiarities([vectors], folds, untrained)[0]
+
+
+@torch.no_grad()
+def fit_familiarities(views: Sequence[Tensor], folds: np.ndarray, untrained: np.ndarray | None) -> list[Familiarity]:
+    """One for each view of the same items. It is the geometric mean of their outputs that is unfamiliar above 1."""
+    views, distances = [each.float().cpu() for each in views], torch.ones(len(folds))
+    for vectors, fold in itertools.product(views, np.unique(folds)):
+        distances[folds == fold] *= _fitted(vectors[folds != fold])(vectors[folds == fold]) ** (1 / len(views))
     judges = [distances] if untrained is None or not untrained.any() else [distances, distances[untrained]]
-    familiarity = _fitted(vectors)
-    familiarity.cut.fill_(max(1e-6, *(each.quantile(1 - REFUSED_SHARE).item() for each in judges)))
-    return familiarity
+    fitted = [_fitted(vectors) for vectors in views]
+    for each in fitted:
+        each.cut.fill_(max(1e-3, *(own.quantile(1 - REFUSED_SHARE).item() for own in judges)))
+    return fitted
 
 
 def _fitted(vectors: Tensor) -> Familiarity:

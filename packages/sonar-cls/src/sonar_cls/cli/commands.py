@@ -28,7 +28,7 @@ COMMANDS = {
     "predict": Command(
         "sonar_cls:predict",
         show_timelines,
-        main=("out", "raven", "audacity", "spectrogram", "channel", "overwrite"),
+        main=("out", "raven", "audacity", "spectrogram", "time_pattern", "channel", "overwrite"),
         defaults={"out": "predictions.csv"},
         reads_tables=False,
     ),

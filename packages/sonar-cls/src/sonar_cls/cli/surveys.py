@@ -1,25 +1,37 @@
 """What `predict` and `search` print."""
 
-import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from petl_methods import InputError
+from petl_methods.experiment.commands import quoted
 
 from sonar_cls.results.timelines import Timelines
 from sonar_cls.surveys.outputs import beside
 from sonar_cls.wording import counted, some
 from sonar_cls.workflows.searching import Hit
 
-_VERDICTS_SHOWN, _HITS_SHOWN = 20, 10
+_ANSWERS_SHOWN, _HITS_SHOWN = 20, 10
 
 
 def show_timelines(result: Timelines, out: str, raven: bool, audacity: bool, spectrogram: bool) -> None:
-    for each in result.timelines[:_VERDICTS_SHOWN]:
-        confidence = "" if math.isnan(each.confidence) else f" ({each.confidence:.0%})"
-        print(f"{some([str(each.path)])}: {each.verdict}{confidence}")
-    also = f", annotations in {beside(out, 'annotations')}" * (raven or audacity or spectrogram)
-    print(f"{counted(len(result.timelines), 'file')}: segments in {out}, verdicts in {beside(out, 'files.csv')}{also}.")
+    print(f"{result.as_text()}\n")
+    for each in result.timelines[:_ANSWERS_SHOWN]:
+        print(f"{some([str(each.path)])}: {some([each.answer])}")
+    passages = beside(out, "passages.csv")
+    also = f", with annotations in {beside(out, 'annotations')}" * (raven or audacity or spectrogram)
+    print(
+        f"\nPassages are in {passages}. The answer for each segment is in {out}, and for each of "
+        f"{counted(len(result.timelines), 'file')} in {beside(out, 'files.csv')}{also}."
+    )
+    if any(result.hours()):
+        print(
+            f"Presence is in {beside(out, 'hours.csv')}, {beside(out, 'days.csv')} and {beside(out, 'presence.png')}."
+        )
+    if any(result.passages()):
+        print(f"To listen to the passages: sonar-cls review {quoted(str(passages))}")
+    else:
+        print("To see what the recordings hold, repeat the command with --spectrogram.")
     fail_for(result.failures, out)
 
 

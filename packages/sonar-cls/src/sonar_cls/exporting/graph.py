@@ -23,7 +23,7 @@ from sonar_cls.exporting.subjects import Subject
 OPSET = 20
 # A tuning's narrow matrices would save nothing.
 _NARROWEST_QUANTISED = 32
-_EXACT = r"\b(head|narrowing)\."
+_EXACT = r"\b(head|narrowing|unknown)\."
 
 
 def traced(subject: Subject) -> onnx.ModelProto:

@@ -46,6 +46,7 @@ class Changes:
 def checked_file(model: Model, read: Reader, int8: bool) -> tuple[bytes, str, str, Changes]:
     """The content, its precision, the audio that it was tried on in words, and the changes on that audio."""
     _require_exportable(model)
+    model.warn_if_it_cannot_refuse()
     subject, run = subject_of(model), model.folder
     about, most = subject.about, (_INT8_SEGMENTS if int8 else _CHECKED_SEGMENTS) // subject.moments
     count = max(4, min(most, _MOST_TRIAL_SAMPLES // about["samples"]))
@@ -122,7 +123,9 @@ def _session(content: bytes, name: str) -> Run:
 
 
 def _decisions(logits: np.ndarray, thresholds: list[float] | None) -> tuple[np.ndarray, np.ndarray]:
-    """The probabilities, and a classifier's likeliest class or the side of a detector's thresholds."""
+    """The probabilities, and a classifier's answer or the side of a detector's thresholds."""
     if thresholds is None:
-        return torch.from_numpy(logits).softmax(dim=1).numpy(), logits.argmax(axis=1, keepdims=True)
+        logits, is_unknown = logits[:, :-1], logits[:, -1:] > 1
+        answers = np.where(is_unknown, -1, logits.argmax(axis=1, keepdims=True))
+        return torch.from_numpy(logits).softmax(dim=1).numpy(), answers
     return (probabilities := torch.from_numpy(logits).sigmoid().numpy()), probabilities >= thresholds

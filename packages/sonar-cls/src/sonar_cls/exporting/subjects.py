@@ -17,13 +17,16 @@ from sonar_cls.models.centres.model import CentreModel
 from sonar_cls.models.centres.tokeniser import Tokeniser
 from sonar_cls.models.decisions import Decisions
 from sonar_cls.models.model import Model, WindowModel
-from sonar_cls.models.networks import Network
 from sonar_cls.models.runs import DECISIONS
+from sonar_cls.models.timeline import NO_SIGNAL, UNKNOWN
 from sonar_cls.settings import feature_settings
 
 _BATCH = 16
 # On background every score is near 0, and no change would show. So only a block's likeliest moments are compared.
 _MOMENTS_PER_BLOCK = 16
+# Far past the cut, a large change in unfamiliarity changes no answer.
+_PLAINLY_UNKNOWN = 2.0
+_STEP_OF_16_BITS = 2.0**-15
 # From a graph's input to its outputs.
 Run = Callable[[np.ndarray], Sequence[np.ndarray]]
 
@@ -35,7 +38,8 @@ class Subject:
     Attributes:
         names: Of its input, and then of its outputs.
         run: The run's own outputs.
-        logits: From a way to get outputs, and some segments, to (segments, moments, classes).
+        logits: From a way to get outputs, and some segments, to (segments, moments, classes). A classifier's
+            unfamiliarity is one more column.
         moments: How many of each segment's are compared.
     """
 
@@ -64,25 +68,29 @@ def subject_of(model: Model) -> Subject:
     if isinstance(model, CentreModel):
         return _of_centres(model.network.eval(), model.head, shape, about)
     assert isinstance(model, WindowModel)
-    return _of_windows(model.network.eval(), is_detector, shape, about)
+    return _of_windows(model, is_detector, shape, about)
 
 
 def _of_windows(
-    network: Network, is_detector: bool, shape: audiofeat.FeatureSettings, about: dict[str, Any]
+    model: WindowModel, is_detector: bool, shape: audiofeat.FeatureSettings, about: dict[str, Any]
 ) -> Subject:
+    network = model.network.eval()
+    names = ("waveforms", "probabilities", "logits", *(() if is_detector else ("unfamiliarity", "answer")))
+    about = {"format_version": 1, "samples": shape.segment_samples, "fill": shape.fill} | about
+    about |= {} if is_detector else {"answers": [*model.classes, UNKNOWN, NO_SIGNAL]}
+    module = _Windows(model, is_detector, model.silence.least_signal / shape.segment_seconds)
+
     @torch.no_grad()
     def run(segments: np.ndarray) -> list[np.ndarray]:
-        return [network(network.prepare(torch.from_numpy(segments))).numpy()]
+        return [each.numpy() for each in module.outputs(torch.from_numpy(segments))]
 
     def logits(run: Run, segments: np.ndarray) -> np.ndarray:
         # The first batch is of one segment, since a traced graph can go wrong there alone.
-        return np.concatenate([run(batch)[-1] for batch in np.split(segments, range(1, len(segments), _BATCH))])[
-            :, None
-        ]
+        batches = (run(batch) for batch in np.split(segments, range(1, len(segments), _BATCH)))
+        both = (np.column_stack([own[1], *np.nan_to_num(own[2:3]).clip(max=_PLAINLY_UNKNOWN)]) for own in batches)
+        return np.concatenate(list(both))[:, None]
 
-    about = {"format_version": 1, "samples": shape.segment_samples, "fill": shape.fill} | about
-    names = ("waveforms", "probabilities", "logits")
-    return Subject(network, _Windows(network, is_detector), shape, True, names, about, run, logits, 1)
+    return Subject(network, module, shape, True, names, about, run, logits, 1)
 
 
 def _of_centres(
@@ -105,17 +113,40 @@ def _of_centres(
 
 
 class _Windows(nn.Module):
-    def __init__(self, network: Network, is_detector: bool) -> None:
-        super().__init__()
-        self.network, self.is_detector = network, is_detector
+    """`least_live` is the share of a segment that must have a signal."""
 
-    def forward(self, waveforms: Tensor) -> tuple[Tensor, Tensor]:
-        # Twice, since a float32 sum leaves a little of a large offset.
-        for _ in range(2):
-            waveforms = waveforms - waveforms.mean(dim=1, keepdim=True)
+    def __init__(self, model: WindowModel, is_detector: bool, least_live: float) -> None:
+        super().__init__()
+        self.network, self.is_detector, self.least_live = model.network, is_detector, least_live
+        self.unknown = nn.ModuleList(model.embedder.unknown or ())
+
+    def forward(self, waveforms: Tensor) -> tuple[Tensor, ...]:
         with FourierByProducts():
-            logits = self.network(self.network.prepare(waveforms))
-        return logits.sigmoid() if self.is_detector else logits.softmax(dim=1), logits
+            return self.outputs(waveforms)
+
+    def outputs(self, given: Tensor) -> tuple[Tensor, ...]:
+        # Twice, since a float32 sum leaves a little of a large offset.
+        waveforms = given - given.mean(dim=1, keepdim=True)
+        waveforms = waveforms - waveforms.mean(dim=1, keepdim=True)
+        logits = self.network.head(vectors := self.network.embed(self.network.prepare(waveforms)))
+        if self.is_detector:
+            return logits.sigmoid(), logits
+        unfamiliarity = logits[:, 0] * torch.nan
+        if self.unknown:
+            unfamiliarity = self.unknown[1](vectors, self.unknown[0](waveforms))
+        answer = torch.where(unfamiliarity > 1, logits.shape[1], logits.argmax(dim=1))
+        return (
+            logits.softmax(dim=1),
+            logits,
+            unfamiliarity,
+            torch.where(self._is_dead(given), logits.shape[1] + 1, answer),
+        )
+
+    def _is_dead(self, waveforms: Tensor) -> Tensor:
+        """Constant nearly throughout, or only flickering in the last bits of 16."""
+        steps = waveforms / _STEP_OF_16_BITS
+        flickers = (steps.amax(dim=1) - steps.amin(dim=1) <= 4) & ((steps - steps.round()).abs().amax(dim=1) == 0)
+        return flickers | ((waveforms[:, 1:] != waveforms[:, :-1]).float().mean(dim=1) < self.least_live)
 
 
 class _Blocks(nn.Module):

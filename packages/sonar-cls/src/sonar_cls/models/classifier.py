@@ -26,6 +26,7 @@ class Classifier:
     def __init__(self, run: str | Path, *, backbone: str | None = None, hardware: Hardware | None = None) -> None:
         self._model = WindowModel(run, "classify", backbone, hardware)
         self._model.load()
+        self._model.warn_if_it_cannot_refuse()
         self.classes: tuple[str, ...] = self._model.classes
         self.settings: TrainSettings = self._model.settings
         self.run: Path = self._model.folder.path

@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from petl_methods.experiment.training import Placement
 from torch import Tensor
 
+from sonar_cls.models.familiarity import PlainSpectrum, Unfamiliarity
 from sonar_cls.models.fast_products import fast_products
 from sonar_cls.models.networks import Network
 from sonar_cls.models.silence import Silence, mended, silent_stretches
@@ -19,10 +20,15 @@ from sonar_cls.models.sounds import Sound
 
 @dataclass(frozen=True)
 class Rows:
-    """Consecutive rows: `starts` (rows,) in seconds, and `vectors` (rows, features), which are NaN with no signal."""
+    """Consecutive rows: `starts` (rows,) in seconds, and `vectors` (rows, features), which are NaN with no signal.
+
+    `levels` (rows,) are in dB of full scale. `unfamiliarity` (rows,) is NaN too where the run cannot tell.
+    """
 
     starts: np.ndarray
     vectors: Tensor
+    levels: np.ndarray
+    unfamiliarity: np.ndarray
 
 
 class Embedder(Protocol):
@@ -41,6 +47,7 @@ class WindowEmbedder:
     placement: Placement
     batch_size: int
     silence: Silence
+    unknown: tuple[PlainSpectrum, Unfamiliarity] | None = None
 
     def rows(self, sound: Sound) -> Iterator[Rows]:
         shape, silence = sound.shape, self.silence
@@ -60,18 +67,23 @@ class WindowEmbedder:
             while batch := ahead.result():
                 ahead = decoder.submit(next, batches, None)
                 starts, samples, has_signal, is_whole, silent = batch
-                if has_signal.all() and is_whole.all():
-                    yield Rows(starts, self._embedded(samples, shape.segment_samples, shape.hop_samples))
-                    continue
                 windows = sliding_window_view(samples, shape.segment_samples)[:: shape.hop_samples]
-                heard = [
-                    windows[row] if is_whole[row] else mended(windows[row], (silent - starts[row]) * shape.sample_rate)
-                    for row in np.flatnonzero(has_signal)
-                ]
+                levels = np.where(has_signal, 10 * np.log10(windows.var(axis=1) + 1e-30), np.nan)
                 vectors = torch.full((len(starts), self.network.features), torch.nan, device=self.placement.device)
-                if heard:
-                    vectors[has_signal] = self._embedded(np.concatenate(heard), len(heard[0]), len(heard[0]))
-                yield Rows(starts, vectors)
+                unfamiliarity, length, hop = np.full(len(starts), np.nan), shape.segment_samples, shape.hop_samples
+                if has_signal.any():
+                    if not (has_signal.all() and is_whole.all()):
+                        gaps = [(silent - start) * shape.sample_rate for start in starts]
+                        rows = np.flatnonzero(has_signal)
+                        heard = [windows[row] if is_whole[row] else mended(windows[row], gaps[row]) for row in rows]
+                        samples, hop = np.concatenate(heard), length
+                    vectors[has_signal], unfamiliarity[has_signal] = self._embedded(samples, length, hop)
+                yield Rows(starts, vectors, levels, unfamiliarity)
 
-    def _embedded(self, samples: np.ndarray, length: int, hop: int) -> Tensor:
-        return self.network.embed_windows(torch.from_numpy(samples).to(self.placement.device), length, hop).float()
+    def _embedded(self, samples: np.ndarray, length: int, hop: int) -> tuple[Tensor, np.ndarray | float]:
+        placed = torch.from_numpy(samples).to(self.placement.device)
+        vectors = self.network.embed_windows(placed, length, hop).float()
+        if self.unknown is None:
+            return vectors, np.nan
+        spectrum, unfamiliarity = self.unknown
+        return vectors, unfamiliarity(vectors, spectrum(placed.unfold(0, length, hop))).cpu().numpy()

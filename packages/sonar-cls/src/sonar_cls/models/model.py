@@ -1,5 +1,6 @@
 """A finished run as an embedder and a head. Its weights, and torch, are loaded only when it first hears something."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,7 +13,7 @@ from petl_methods import InputError
 from petl_methods.experiment.hardware import Hardware
 
 from sonar_cls.models.migrations import migrated_metrics
-from sonar_cls.models.runs import WEIGHTS, run_folder, trained_settings
+from sonar_cls.models.runs import FAMILIARITY, WEIGHTS, run_folder, trained_settings
 from sonar_cls.models.silence import Silence
 from sonar_cls.models.sounds import Sound
 from sonar_cls.models.window_scores import Scores, WindowScores
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from sonar_cls.models.embedders import WindowEmbedder
     from sonar_cls.models.networks import Network
 
+logger = logging.getLogger(__name__)
 _Network = TypeVar("_Network", bound="nn.Module")
 
 
@@ -56,12 +58,21 @@ class Model:
         self.classes: tuple[str, ...] = tuple(metrics["classes"])
         self.settings = trained_settings(self.folder, task)
         self.silence = Silence(**migrated_metrics(metrics, self.settings)["silence"])
+        self.knows_unknown = "unknown" in metrics
         self._moved = backbone and audiofeat.absolute_backbones(backbone)
 
     def __getstate__(self) -> dict[str, Any]:
         """For a worker, which may have started in another folder."""
         state = {name: value for name, value in vars(self).items() if name not in ("embedder", "head")}
         return state | {"folder": run_folder(self.folder.path.absolute())}
+
+    def warn_if_it_cannot_refuse(self) -> None:
+        if self.settings.task == "classify" and not self.knows_unknown:
+            logger.warning(
+                'The run %s keeps nothing of its training audio, so it cannot answer "unknown" and gives every sound '
+                "a class. Train it again to mend that.",
+                self.folder.path,
+            )
 
     def recipe(self, shape: audiofeat.FeatureSettings) -> dict[str, Any]:
         """All that decides its scores, the audio aside."""
@@ -128,11 +139,16 @@ class WindowModel(Model):
     @cached_property
     def embedder(self) -> "WindowEmbedder":
         from sonar_cls.models.embedders import WindowEmbedder
+        from sonar_cls.models.familiarity import PlainSpectrum, Unfamiliarity
         from sonar_cls.models.networks import batch_size, build_network
 
         network, placement = self._built(lambda each, settings: build_network(each, len(self.classes), settings))
         network.skip_unused_tokens()
-        return WindowEmbedder(network, placement, batch_size(placement, feature_settings(self.settings)), self.silence)
+        size, device = batch_size(placement, feature_settings(self.settings)), placement.device
+        if not self.knows_unknown:
+            return WindowEmbedder(network, placement, size, self.silence)
+        unknown = PlainSpectrum(network).to(device), Unfamiliarity.load(self.folder.path / FAMILIARITY).to(device)
+        return WindowEmbedder(network, placement, size, self.silence, unknown)
 
     @property
     def network(self) -> "Network":
@@ -149,7 +165,11 @@ class WindowModel(Model):
         # One growing block: small arrays kept between large ones fragment the heap, which then grows with the file.
         block, first, width = bytearray(), None, 0
         for rows in self.embedder.rows(sound):
-            outputs = head(rows.vectors).float().cpu().numpy()
+            outputs = np.c_[head(rows.vectors).float().cpu().numpy(), rows.levels, rows.unfamiliarity].astype(
+                np.float32
+            )
             block += outputs.tobytes()
             first, width = float(rows.starts[0]) if first is None else first, outputs.shape[1]
-        return WindowScores.of(sound, first or 0.0, np.frombuffer(block, np.float32).reshape(-1, width))
+        table = np.frombuffer(block, np.float32).reshape(-1, width)
+        scores = WindowScores.of(sound, first or 0.0, table[:, :-2])
+        return replace(scores, levels=table[:, -2], unfamiliarity=table[:, -1])

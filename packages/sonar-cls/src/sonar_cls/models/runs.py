@@ -18,6 +18,7 @@ REPORT = "report.html"
 SPLIT = "split.csv"
 DECISIONS = "detector.json"
 HEAD = "head.safetensors"
+FAMILIARITY = "familiarity.safetensors"
 CHOICE = "choice.json"
 PREDICTIONS = "test_predictions.npz"
 _OTHER_TASK = {

@@ -1,16 +1,18 @@
-"""A classifier's decoder: from scores in time to a class for each segment. It needs no model."""
+"""A classifier's decoder: from scores in time to an answer for each segment. It needs no model."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
-from sonar_cls.data.corpora.event import Event
 from sonar_cls.models.window_scores import Scores, WindowScores
 
-NO_SIGNAL = "no signal"
+UNKNOWN, NO_SIGNAL = "unknown", "no signal"
+
+
+def segment_columns(classes: tuple[str, ...]) -> list[str]:
+    return ["path", "start", "end", "predicted", "best_guess", *(f"p_{name}" for name in classes), "unfamiliarity"]
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,9 @@ class Timeline:
         starts: (segments,) in seconds.
         ends: (segments,) in seconds.
         probabilities: (segments, classes), which are NaN where a segment has no signal.
+        unfamiliarity: (segments,) how unlike the training audio each is. Above 1 it is unknown. NaN with no signal,
+            or if the run cannot tell.
+        levels: (segments,) in dB of full scale, within the model's band.
     """
 
     path: Path
@@ -30,46 +35,65 @@ class Timeline:
     starts: np.ndarray
     ends: np.ndarray
     probabilities: np.ndarray
+    unfamiliarity: np.ndarray
+    levels: np.ndarray
 
     def __iter__(self) -> Iterator[dict[str, str | float]]:
-        columns = ["path", "start", "end", "predicted", *(f"p_{name}" for name in self.classes)]
-        rows = zip(self.starts.tolist(), self.ends.tolist(), self.labels, *self.probabilities.T.tolist(), strict=True)
+        numbers, columns = [*self.probabilities.T.tolist(), self.unfamiliarity.tolist()], segment_columns(self.classes)
+        rows = zip(self.starts.tolist(), self.ends.tolist(), self.labels, self.best_guesses, *numbers, strict=True)
         return (dict(zip(columns, (str(self.path), *row), strict=True)) for row in rows)
 
     @property
     def labels(self) -> list[str]:
-        """The likeliest class of each segment, or "no signal"."""
+        """The answer for each segment: its likeliest class, "unknown" or "no signal"."""
+        return [UNKNOWN if own > 1 else guess for guess, own in zip(self.best_guesses, self.unfamiliarity, strict=True)]
+
+    @property
+    def best_guesses(self) -> list[str]:
+        """The likeliest class of each segment, however unfamiliar it is; or "no signal"."""
         names = (*self.classes, NO_SIGNAL)
-        return [names[index] for index in np.where(self._has_signal, self.probabilities.argmax(axis=1), -1)]
+        return [names[index] for index in np.where(self.has_signal, self.probabilities.argmax(axis=1), -1)]
 
     @property
     def verdict(self) -> str:
-        """The class whose probability, averaged over the segments with a signal, is highest; or "no signal"."""
-        heard = self.probabilities[self._has_signal]
-        return self.classes[heard.mean(axis=0).argmax()] if len(heard) else NO_SIGNAL
+        """The answer for the whole file: its best guess, or "unknown" if most of its signal is."""
+        return UNKNOWN if 2 * self.is_known.sum() < self.has_signal.sum() else self.best_guess
+
+    @property
+    def best_guess(self) -> str:
+        """The class with the highest average probability, over the known segments if it has any; or "no signal"."""
+        return self.classes[self._average.argmax()] if self.has_signal.any() else NO_SIGNAL
+
+    @property
+    def answer(self) -> str:
+        """In words, as in "tanker (93%)" or "unknown (best guess: tanker)"."""
+        if self.verdict != self.best_guess:
+            return f"{self.verdict} (best guess: {self.best_guess})"
+        return f"{self.verdict} ({self.confidence:.0%})" if self.has_signal.any() else self.verdict
 
     @property
     def confidence(self) -> float:
-        """The verdict's average probability, or NaN."""
-        heard = self.probabilities[self._has_signal]
-        return float(heard.mean(axis=0).max()) if len(heard) else np.nan
+        """The best guess's average probability, or NaN."""
+        return float(self._average.max()) if self.has_signal.any() else np.nan
 
     @property
-    def _has_signal(self) -> np.ndarray:
+    def has_signal(self) -> np.ndarray:
+        """(segments,)"""
         return ~np.isnan(self.probabilities[:, 0])
+
+    @property
+    def is_known(self) -> np.ndarray:
+        """(segments,) whether its answer is a class."""
+        return self.has_signal & ~(self.unfamiliarity > 1)
+
+    @property
+    def _average(self) -> np.ndarray:
+        return self.probabilities[self.is_known if self.is_known.any() else self.has_signal].mean(axis=0)
 
 
 def timeline_of(path: Path, classes: tuple[str, ...], scores: Scores) -> Timeline:
     assert isinstance(scores, WindowScores)
     powers = np.exp(scores.logits.astype(np.float64) - scores.logits.max(axis=1, keepdims=True))
-    ends = np.minimum(scores.starts + scores.window, scores.seconds)
-    return Timeline(path, classes, scores.starts, ends, powers / powers.sum(axis=1, keepdims=True))
-
-
-def runs_of(timeline: Timeline) -> Iterator[Event]:
-    """Each run of segments of one class, with its mean probability over them."""
-    labels, confidences = timeline.labels, timeline.probabilities.max(axis=1)
-    for label, run in groupby(range(len(labels)), labels.__getitem__):
-        indices = list(run)
-        if not np.isnan(score := float(confidences[indices].mean())):
-            yield Event(float(timeline.starts[indices[0]]), float(timeline.ends[indices[-1]]), label, score=score)
+    ends, lacking = np.minimum(scores.starts + scores.window, scores.seconds), np.full(len(powers), np.nan)
+    measures = (lacking if each is None else each for each in (scores.unfamiliarity, scores.levels))
+    return Timeline(path, classes, scores.starts, ends, powers / powers.sum(axis=1, keepdims=True), *measures)

@@ -78,11 +78,15 @@ class WindowScores(Scores):
         logits: float32 (windows, classes), which are NaN where a window has no signal.
         first: Where the first window starts.
         hop: From one window's start to the next.
+        unfamiliarity: (windows,) as in `Timeline`. None in scores that were kept without it.
+        levels: (windows,) in dB of full scale. Likewise.
     """
 
     logits: np.ndarray
     first: float
     hop: float
+    unfamiliarity: np.ndarray | None = None
+    levels: np.ndarray | None = None
 
     @classmethod
     def of(cls, sound: Sound, first: float, logits: np.ndarray) -> "WindowScores":

@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from typing import Any
 
 import audiofeat
 import numpy as np
@@ -10,7 +11,8 @@ from petl_methods.experiment.files import replacing
 from petl_methods.experiment.reports import drawing
 
 from sonar_cls.data.corpora.manifest import portable
-from sonar_cls.models.timeline import NO_SIGNAL, Timeline
+from sonar_cls.models.timeline import NO_SIGNAL, UNKNOWN, Timeline
+from sonar_cls.spans import runs
 
 _COLUMNS, _FEWEST_ROWS = 1200, 256
 _CLASSES_SHOWN = 10
@@ -25,24 +27,25 @@ def write_spectrogram(path: Path, timeline: Timeline, settings: audiofeat.Featur
     quiet, loud = np.percentile(decibels[decibels > _SILENCE] if decibels.max() > _SILENCE else _SILENCE, [5, 99.9])
     low = 10 * math.floor(max(quiet, loud - _MOST_DECIBELS) / 10)
     high = max(10 * math.ceil(loud / 10), low + _LEAST_DECIBELS)
-    has_signal = ~np.isnan(timeline.probabilities[:, 0])
+    is_unknown = timeline.unfamiliarity > 1
     with drawing(2, columns=1, panel_inches=(11, 2.8)) as chart:
         above, below = chart.panels
         extent = (0, seconds, hertz[0] / 2, hertz[-1] + hertz[0] / 2)
         image = above.imshow(decibels, "magma", aspect="auto", origin="lower", extent=extent, vmin=low, vmax=high)
         bar = above.inset_axes((1.015, 0, 0.015, 1))
         chart.figure.colorbar(image, bar, ticks=range(low, high + 1, 10), label="dB re full scale²/Hz")
-        confidence = f" ({timeline.confidence:.0%})" if has_signal.any() else ""
-        title = f"{portable(timeline.path.name)}: {timeline.verdict}{confidence}"
-        above.set(title=title, ylabel="Hz", ylim=(0, hertz[-1]))
+        above.set(title=f"{portable(timeline.path.name)}: {timeline.answer}", ylabel="Hz", ylim=(0, hertz[-1]))
 
         shown = np.argsort(-np.nan_to_num(timeline.probabilities).max(axis=0))[:_CLASSES_SHOWN]
         middles, marker = (timeline.starts + timeline.ends) / 2, "o" if len(timeline.starts) < 200 else ""
-        drawn = [*below.plot(middles, timeline.probabilities[:, shown], marker=marker, markersize=3)]
+        drawn: list[Any] = [*below.plot(middles, timeline.probabilities[:, shown], marker=marker, markersize=3)]
         names = [timeline.classes[index] for index in shown]
-        spans = np.c_[timeline.starts, timeline.ends - timeline.starts][~has_signal].tolist()
-        silent = [below.broken_barh(spans, (0, 1), color="0.88")] if spans else []
-        below.legend([*drawn, *silent], names + [NO_SIGNAL] * len(silent), loc="upper left", bbox_to_anchor=(1, 1))
+        for name, mask, colour in ((NO_SIGNAL, ~timeline.has_signal, "0.6"), (UNKNOWN, is_unknown, "0.88")):
+            if spans := [(timeline.starts[a], timeline.ends[b - 1] - timeline.starts[a]) for a, b in runs(mask)]:
+                # Over the lines, so that a best guess is seen only faintly.
+                drawn.append(below.broken_barh(spans, (-0.02, 1.04), color=colour, alpha=0.8, lw=0, zorder=3))
+                names.append(name)
+        below.legend(drawn, names, loc="upper left", bbox_to_anchor=(1, 1))
         below.set(xlabel="seconds", ylabel="probability", ylim=(-0.02, 1.02))
         for axes in chart.panels:
             axes.set_xlim(0, seconds)

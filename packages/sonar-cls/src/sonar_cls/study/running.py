@@ -38,7 +38,7 @@ def run_study(
     Each run has a process of its own, so a script that calls this needs `if __name__ == "__main__":`.
 
     Args:
-        plan: A YAML file, or a shipped study: compare, paper-shared, paper-per-block or paper-lora-ssf.
+        plan: A YAML file, or a shipped study: compare, shift, paper-shared, paper-per-block or paper-lora-ssf.
         data: A corpus folder, a folder of class folders, or a CSV.
         out: The study's folder.
         overrides: Settings for every method, over those of the plan, such as {"epochs": 12, "split.folds": 5}.

@@ -2,7 +2,6 @@
 
 import zipfile
 from collections.abc import Mapping
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +48,7 @@ class KeptScores:
         return None
 
     def put(self, key: str, scores: Scores) -> None:
-        arrays = {each.name: getattr(scores, each.name) for each in fields(scores)}
+        arrays = {name: value for name, value in vars(scores).items() if value is not None}
         arrays["repairs"] = np.array(scores.repairs, str)
         with replacing(self.folder / f"{key}.npz") as temporary:
             np.savez(temporary, format_version=FORMAT_VERSION, **arrays)

@@ -15,14 +15,20 @@ FOLDS = 5
 STRETCHES = 5
 
 
-def cross_validation(segments: Segments, rows: np.ndarray, seed: int) -> tuple[np.ndarray, str]:
+def cross_validation(segments: Segments, rows: np.ndarray, seed: int, most: int = FOLDS) -> tuple[np.ndarray, str]:
     """The fold of each of `rows`, and what is held out whole."""
     holds = segments.targets[rows].numpy()
-    return dealt_folds(segments.entries, segments.groups, segments.entry_index[rows], holds, seed, 0.999)
+    return dealt_folds(segments.entries, segments.groups, segments.entry_index[rows], holds, seed, 0.999, most)
 
 
 def dealt_folds(
-    entries: Sequence[Entry], groups: Sequence[str], index: np.ndarray, holds: np.ndarray, seed: int, largest: float
+    entries: Sequence[Entry],
+    groups: Sequence[str],
+    index: np.ndarray,
+    holds: np.ndarray,
+    seed: int,
+    largest: float,
+    most: int = FOLDS,
 ) -> tuple[np.ndarray, str]:
     """The fold of each row, and the unit that is held out whole, in words.
 
@@ -48,7 +54,7 @@ def dealt_folds(
         str(name): Counter({str(column): int(row[column]) for column in np.flatnonzero(row)})
         for name, row in zip(names, counts, strict=True)
     }
-    folds = min(FOLDS, len(names))
+    folds = min(most, len(names))
     dealt = deal(held, [1 / folds] * folds, seed)
     return np.unique([dealt[str(name)] for name in names], return_inverse=True)[1][unit], noun
 

@@ -42,7 +42,8 @@ class Labelling:
         balanced = balancing_weights(segments.targets[self.training_rows])
         self.class_weights = balanced if settings.class_weights else torch.ones_like(balanced)
         self._weights = (segments.targets @ self.class_weights).double().numpy()
-        self.forward: Callable[[Tensor], Tensor] = model.head if is_frozen(settings) else model
+        self.is_frozen = is_frozen(settings)
+        self.forward: Callable[[Tensor], Tensor] = model.head if self.is_frozen else model
 
     @cached_property
     def _resident(self) -> Tensor | None:
@@ -74,13 +75,18 @@ class Labelling:
 
     def logits(self, part: str) -> Tensor:
         """(segments of the part, classes), the same on every process."""
+        return self.through(self.rows[part], self.model.head)
+
+    def through(self, rows: np.ndarray, head: Callable[[Tensor], Tensor]) -> Tensor:
+        """What `head` makes of each one's embedding, the same on every process."""
+
+        def outputs(batch: np.ndarray) -> Tensor:
+            inputs = self._inputs(batch).to(self.placement.device)
+            return head(inputs if self.is_frozen else self.model.embed(inputs)).float().cpu()
+
         with self.placement.evaluating(self.model):
-            batches = map_batches(
-                self.rows[part],
-                self.evaluation_batch,
-                lambda rows: self.forward(self._inputs(rows).to(self.placement.device)).float().cpu(),
-            )
-        return torch.cat([torch.empty(0, len(self.class_weights)), *batches])
+            batches = map_batches(rows, self.evaluation_batch, outputs)
+        return torch.cat(batches) if batches else torch.empty(0, len(self.class_weights))
 
     def losses(self, logits: Tensor, rows: np.ndarray) -> Tensor:
         """(rows,) scaled so that their mean is the loss."""

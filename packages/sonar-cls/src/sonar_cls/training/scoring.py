@@ -7,14 +7,16 @@ from pathlib import Path
 from typing import Any
 
 import petl_methods as petl
+from petl_methods.readouts import REFUSED_SHARE
 from torch import Tensor
 
 from sonar_cls.data.corpora.manifest import PARTS
 from sonar_cls.data.splits.splitting import Split
-from sonar_cls.models.runs import PREDICTIONS
+from sonar_cls.models.runs import FAMILIARITY, PREDICTIONS
 from sonar_cls.results import class_scores as scores
 from sonar_cls.settings import TrainSettings, feature_settings
 from sonar_cls.training.labelling import Labelling
+from sonar_cls.training.unknown import fit_unknown
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,10 @@ def score_classifier(labelling: Labelling, held_out: Tensor | None, split: Split
     logits = labelling.logits("validation") if held_out is None else held_out
     validation = segments.predictions(rows["validation"], logits.softmax(dim=1).numpy())
     test = segments.predictions(rows["test"], labelling.logits("test").softmax(dim=1).numpy())
+    unfamiliarity, unknown = fit_unknown(labelling, feature_settings(settings), settings.split.seed)
 
     def write(folder: Path) -> None:
+        unfamiliarity.save(folder / FAMILIARITY)
         test.save(folder / PREDICTIONS)
         test.write_csv(folder / "test_predictions.csv")
 
@@ -57,6 +61,7 @@ def score_classifier(labelling: Labelling, held_out: Tensor | None, split: Split
         [],
         {part: sum(split.parts[index] == part for index in used) for part in PARTS},
         {
+            "unknown": {"expected": REFUSED_SHARE, "test": unknown},
             "silence": asdict(segments.silence(rows["train"], feature_settings(settings))),
             "trainable_parameters": summary.trainable_parameters,
             "total_parameters": summary.total_parameters,

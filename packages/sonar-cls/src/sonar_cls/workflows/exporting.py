@@ -23,7 +23,7 @@ class Export:
         segments: How many segments that was.
         largest_change: Over every segment and class.
         mean_change: The mean, over segments, of each one's largest change.
-        changed_decisions: Segments with another likeliest class or, of a detector, on the other side of a threshold.
+        changed_decisions: Segments with another answer or, of a detector, on the other side of a threshold.
         precision: "fp32"; "int8"; or "int8 weights", if computing in 8 bits too would have changed too much.
         runner: For a detector, the program that runs the file over recordings.
     """

@@ -48,7 +48,12 @@ def evaluate_classifier(model: Model, job: Job, labelled: Labelled) -> Scored:
         groups=np.array(groups)[index],
     )
     test = class_scores.report(predictions)
-    return labelled.metrics("classify", model.folder.path, model.classes, test, []), predictions.write_csv
+    metrics = labelled.metrics("classify", model.folder.path, model.classes, test, [])
+    model.warn_if_it_cannot_refuse()
+    if model.knows_unknown:
+        share = sum(int((timeline.unfamiliarity > 1).sum()) for timeline, _ in heard) / len(index)
+        metrics["unknown"] = model.folder.metrics()["unknown"] | {"test": share}
+    return metrics, predictions.write_csv
 
 
 def _runs_names(labelled: Labelled, classes: tuple[str, ...]) -> dict[str, str]:
