@@ -6,6 +6,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import audiofeat
 import numpy as np
@@ -28,6 +29,7 @@ from sonar_cls.exporting.fourier import FourierByProducts
 from sonar_cls.exporting.graph import traced
 from sonar_cls.exporting.subjects import _of_windows
 from sonar_cls.models.networks import build_network, load_backbones
+from sonar_cls.models.silence import Silence
 
 
 def opened(path):
@@ -61,6 +63,17 @@ def test_an_hpt_run_scores_as_its_classifier_whatever_the_offset(run, tones, tmp
     timeline = Classifier(run).predict(tones / "low" / "0.wav")
     segments = audiofeat.read_audio(tones / "low" / "0.wav").reshape(3, 16000) + np.float32(0.3)
     np.testing.assert_allclose(session.run(None, {"waveforms": segments})[0], timeline.probabilities, atol=1e-3)
+    times = np.arange(16000) / 16000
+    flicker, noise = (
+        np.random.default_rng(0).integers(-1, 2, 16000) / 32768,
+        np.random.default_rng(0).normal(0, 0.1, 16000),
+    )
+    others = np.float32([noise, np.sin(2 * np.pi * 700 * times), 0 * times, flicker, 1e-4 * segments[0]])
+    answers, unfamiliarity = session.run(["answer", "unfamiliarity"], {"waveforms": np.vstack([segments, others])})
+    expected = [*["low"] * 3, "unknown", "unknown", "no signal", "no signal"]
+    assert [about["answers"][index] for index in answers[:-1]] == expected
+    assert about["answers"][answers[-1]] != "no signal"
+    np.testing.assert_allclose(unfamiliarity[:3], timeline.unfamiliarity, atol=0.01)
     assert (about["classes"], about["samples"], about["thresholds"]) == (["high", "low", "middle"], 16000, None)
 
 
@@ -139,7 +152,9 @@ def agrees(network, method, samples):
         for weight in network.eval().parameters():
             weight += 0.05 * torch.randn_like(weight) * weight.requires_grad
         expected = network(network.prepare(waveforms)).numpy()
-    subject = _of_windows(network, False, audiofeat.FeatureSettings(segment_seconds=samples / 16000), {})
+    silence, embedder = Silence.unknown(1), SimpleNamespace(unknown=None)
+    model = SimpleNamespace(network=network, classes="abc", silence=silence, embedder=embedder)
+    subject = _of_windows(model, False, audiofeat.FeatureSettings(segment_seconds=samples / 16000), {})
     session = onnxruntime.InferenceSession(traced(subject).SerializeToString())
     for rows in (slice(1), slice(None)):
         found = session.run(["logits"], {"waveforms": waveforms[rows].numpy()})[0]

@@ -1,10 +1,9 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import soundfile
 from audiofeat import FeatureSettings
 from PIL import Image
+from sonar_cls import Timeline
 from sonar_cls.pages.spectrogram import spectral_density, write_spectrogram
 
 
@@ -14,8 +13,7 @@ def noise(seconds, rate):
 
 def timeline_of(path, probabilities):
     starts = np.arange(len(probabilities), dtype=float)
-    known = {"path": path, "classes": ("a", "b"), "verdict": "a", "confidence": 0.9}
-    return SimpleNamespace(starts=starts, ends=starts + 1, probabilities=np.array(probabilities), **known)
+    return Timeline(path, ("a", "b"), starts, starts + 1, np.array(probabilities), starts / 3, 0 * starts)
 
 
 @pytest.mark.parametrize(("rate", "top"), [(2000, 8000), (16000, 8000), (44100, 2000)])

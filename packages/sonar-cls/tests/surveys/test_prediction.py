@@ -23,7 +23,7 @@ def test_files_longer_and_shorter_than_a_segment_are_classified(run, tmp_path, s
     timeline = Classifier(run).predict(write_tone(tmp_path / "a.flac", 3000, seconds, rate=44100))
     assert timeline.ends.tolist() == ends
     np.testing.assert_allclose(timeline.probabilities.sum(axis=1), 1, atol=1e-6)
-    assert seconds < 1 or timeline.verdict == "high"
+    assert seconds < 1 or timeline.best_guess == "high"
 
 
 def test_predict_writes_every_format_and_one_bad_file_loses_no_other(run, tmp_path, capsys):

@@ -82,14 +82,14 @@ def test_a_name_too_long_for_its_annotation_is_named_and_the_rest_go_on(predict)
 
 
 def test_a_raven_table_stays_below_the_files_nyquist_and_says_where_the_file_is(predict):
-    slow = write_tone(Path("a/slow.wav"), 300, 2, rate=2000)
+    slow = write_tone(Path("a/slow.wav"), 300, 3, rate=15000)
     _, error = predict("a", "--raven")
     assert "missing from 1 file sampled too slowly" in error
-    assert [rows_of(raven(stem), "\t")[0]["High Freq (Hz)"] for stem in ("slow", 1)] == ["1000.0", "8000.0"]
+    assert [rows_of(raven(stem), "\t")[0]["High Freq (Hz)"] for stem in ("slow", 1)] == ["7500.0", "8000.0"]
     for row in rows_of(raven("slow"), "\t"):
         assert (row["Begin Path"], row["File Offset (s)"]) == (str(slow.resolve()), row["Begin Time (s)"])
     notes = [row["notes"] for row in rows_of("p_files.csv")]
-    assert notes == ["", "", "It has no sound above 1,000 Hz, and the model listens up to 8,000 Hz."]
+    assert notes == ["", "", "It has no sound above 7,500 Hz, and the model listens up to 8,000 Hz."]
 
 
 def test_what_was_repaired_in_a_file_reaches_its_row(predict):

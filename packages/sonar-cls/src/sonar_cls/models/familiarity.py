@@ -16,6 +16,7 @@ from sonar_cls.models.token_network import TokenNetwork
 from sonar_cls.settings import NO_BACKBONE
 
 FORMAT_VERSION = 1
+_BANDS_KEPT = 0.95
 
 
 class PlainSpectrum(nn.Module):
@@ -38,7 +39,8 @@ class PlainSpectrum(nn.Module):
             else:
                 lacking = max(0, int(self.plain.lengths[0]) - waveforms.shape[1])
                 bands = self.plain.prepare(nn.functional.pad(waveforms, (0, lacking)), level="ignore")
-            return pooled([bands.mT], list(POOLINGS))
+            # The highest bands show how a file was resampled, and not what it holds.
+            return pooled([bands[:, : round(_BANDS_KEPT * bands.shape[1])].mT], list(POOLINGS))
 
 
 class Unfamiliarity(nn.Module):

@@ -43,7 +43,7 @@ class Timelines:
 
     def files(self) -> Iterator[dict[str, Any]]:
         """A row for each file, with its answer or why it has none. Its `events` are passages."""
-        for each in self._recordings:
+        for each in sorted(self._recordings, key=lambda each: not each.seconds):
             answer: tuple[object, ...] = (None, None, 0, None, None)
             if heard := self._by_path.get(each.path):
                 answer = (
