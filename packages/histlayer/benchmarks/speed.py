@@ -1,4 +1,13 @@
-"""Time and peak memory of the histogram layer, forward and backward, on one CPU thread or on a GPU."""
+"""Time and peak memory of the histogram layer, forward and backward, on one CPU thread or on a GPU.
+
+All gradients are computed, that of x too. Backward is "both" less "forward", and memory is the most that one step's new
+tensors hold at once. The baseline's final `expand` is not timed, since every contender's caller pays for its gradient
+alike. The padded items have from all the tokens down to half of them. The floor is the slower of the three products (on
+a CPU, each by the faster of BLAS and the layer's own routine) and plain copies of the bytes of x.
+
+On a GPU each shape, and one more that fits no cache, is timed eagerly and under CUDA graphs. "bfloat16" is a model that
+was converted to bf16. "autocast" has fp32 inputs and weights, as HPT gets from a LayerNorm in mixed precision.
+"""
 
 import argparse
 import itertools

@@ -14,7 +14,7 @@ from tiny_transformers import ENCODER, MODELS
 from transformers import ViTConfig, ViTForImageClassification
 
 README = (Path(__file__).parents[1] / "README.md").read_text()
-TUNE, TRAINER, READOUT, DESCRIBE, NEW_METHOD = re.findall(r"```python\n(.*?)```", README, re.DOTALL)
+TUNE, OPEN, TRAINER, DESCRIBE, NEW_METHOD, READOUT = re.findall(r"```python\n(.*?)```", README, re.DOTALL)
 
 
 def run(example, **names):
@@ -32,25 +32,22 @@ def _forget_what_the_example_enrols():
         registry.update(entries)
 
 
-def test_ten_lines_tune_a_transformers_model_and_a_trainer_goes_on(tmp_path, monkeypatch):
-    def generated(name, num_labels=2, **_):
-        torch.manual_seed(0)
-        return ViTForImageClassification(ViTConfig(patch_size=56, **ENCODER | {"num_labels": num_labels}))
-
-    monkeypatch.setattr(ViTForImageClassification, "from_pretrained", generated)
+def test_ten_lines_tune_a_model_one_opens_it_and_a_trainer_goes_on(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names, fresh = run(TUNE), generated("")
-    untuned = fresh(names["images"]).logits
-    petl.load(fresh, "my-tuning")
+    torch.manual_seed(0)
+    # A folder of that name stands in for the download.
+    ViTForImageClassification(ViTConfig(patch_size=56, **ENCODER)).save_pretrained("google/vit-base-patch16-224")
+    names = run(TUNE)
     assert len(list(filter(None, TUNE.splitlines()))) <= 10
-    assert torch.equal(fresh(names["images"]).logits, names["model"](names["images"]).logits)
-    assert not torch.allclose(fresh(names["images"]).logits, untuned)
+    tuned = names["model"](names["images"]).logits
+    assert tuned.shape == (2, 2)
 
-    first = fresh(names["images"]).logits
-    best = run(TRAINER, **names)["model"].cpu()(names["images"]).logits
-    petl.load(fresh, "best-tuning")
-    assert torch.equal(fresh(names["images"]).logits, best)
-    assert not torch.allclose(best, first)
+    names = run(OPEN, **names)
+    assert torch.equal(names["model"](names["images"]).logits, tuned)
+
+    trained = run(TRAINER, **names)["model"].cpu().eval()(names["images"]).logits
+    assert torch.equal(petl.from_pretrained(ViTForImageClassification, "trained")(names["images"]).logits, trained)
+    assert not torch.allclose(trained, tuned)
 
 
 def test_the_readout_tells_the_examples_classes_apart():

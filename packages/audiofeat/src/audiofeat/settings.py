@@ -141,6 +141,16 @@ def check_channel(channel: int | None) -> None:
 class EncoderSettings:
     """How a clip becomes a short sequence of embeddings.
 
+    PaSST hears windows of 10 s, or 30 s for "passt-30s". Its "sequence" is the patch tokens after the last LayerNorm,
+    averaged over frequency (768 wide). Its "scene" is the 527 logits and then the mean of the special tokens (1295),
+    averaged over windows every 2.5 s (10 s for "passt-30s"). "base" is that of 160 ms, every 50 ms; "base2level" adds
+    that of 800 ms (2590); and "base2levelmel" adds that of 640 ms and 60 ms of mel features (3358). A PaSST checkpoint
+    must have 128 bands at stride 10.
+
+    A whole AST, ViT or DINOv2 gives its last block, in windows of 10 s. Any other choice of backbones gives every block
+    side by side, standardised, with the level ignored. A precomputed array is (positions, width) or (width,), of at
+    most 2^26 values, and may also be named like `a.wav.npy`. Two clips that would read one array are an error.
+
     Args:
         name: "passt", "passt-30s", a PaSST checkpoint's path, "precomputed", or a backbone's hub name or folder.
             "NAME:2" reads each of a backbone's first two blocks, and "+" joins backbones.

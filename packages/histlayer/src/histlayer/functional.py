@@ -20,6 +20,9 @@ def soft_histogram(
 ) -> Tensor:
     """Soft histograms of the tokens of `x`, one for each of `windows` stretches of the sequence.
 
+    `eps` must be at least 1e-20. Autocast is ignored, since casting an fp32 `x` would cost more than the layer. `vmap`
+    maps over `lengths` too if it is a tensor. The gradients of frozen inputs and parameters are not computed.
+
     Args:
         x: (batch, tokens, features).
         projection: (bins, features). Bin b sees z = (x . projection[b] + centers[b]) * widths[b].

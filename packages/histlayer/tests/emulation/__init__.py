@@ -1,4 +1,9 @@
-"""Runs histogram.cu on the CPU under a sanitizer, in place of histlayer.kernel.program.Program."""
+"""Runs histogram.cu on the CPU under a sanitizer, in place of histlayer.kernel.program.Program.
+
+It needs Linux and g++ 12 or later. Each CUDA thread is a fiber, and the grids and arguments come from the real
+launcher. It rejects misaligned loads and WMMA operands, mistyped arguments, barriers that some threads miss, and lanes
+that disagree in a WMMA call. Unwritten memory reads as NaN.
+"""
 
 import ctypes
 import subprocess

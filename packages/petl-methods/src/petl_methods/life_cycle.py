@@ -35,6 +35,17 @@ def attach(
     a transformers task model that its checkpoint did not supply. Unsupplied weights that stay frozen are named in a
     warning, and saved too.
     `example(model)` runs one batch, for methods that start from data.
+
+    Methods act through forward hooks, so the model keeps its modules and `state_dict` keys. Their weights are in
+    `model.petl`, in fp32 even if the model is in half precision. LoRA and SSF act first, in the order given, and then
+    HPT and adapters. Blocks inside the modules of `train` are left alone. `deepcopy` drops the marks by which
+    unsupplied weights are known, so attach to the model that `from_pretrained` returned.
+
+    A block with a causal mask or cross-attention is a decoder's, except in diffusers. `mlp-in` covers a gated MLP's
+    gate. Of a conformer's two MLPs, branches stand beside the second and other methods cover both. Layers that are read
+    and never called, as in WavLM and `nn.MultiheadAttention`, take no LoRA dropout and cannot be exported to peft. A
+    model with no biases refuses BitFit, and SSF cannot merge into it. A block that the search cannot read (XLNet,
+    Longformer, DeepSeek-V3) is refused or named in a warning: `describe` it, or name its layers in LoRA's `modules`.
     """
     chosen = _distinct_methods(methods)
     if any(isinstance(module, nn.parallel.DistributedDataParallel) for module in model.modules()):
@@ -67,7 +78,10 @@ def attach(
 
 
 def detach(model: nn.Module) -> None:
-    """Remove the tuning, and put back whatever it trained in place: heads, biases, statistics."""
+    """Remove the tuning, and put back whatever it trained in place: heads, biases, statistics.
+
+    Their originals are kept in CPU memory while the model is tuned.
+    """
     model, tuning = require_tuning(model)
     tuning.restore(model)
     tuning.uninstall(model)

@@ -68,7 +68,10 @@ class Method:
 
 @dataclass(frozen=True, kw_only=True)
 class BlockMethod(Method):
-    """A method that can be limited to a stream, and to `blocks` counted within each stack (-1 is the last)."""
+    """A method that can be limited to a stream, and to `blocks` counted within each stack (-1 is the last).
+
+    Where blocks differ in size, a method that shares its weights shares them among those of one size.
+    """
 
     stream: Stream = "all"
     blocks: tuple[int, ...] | None = None

@@ -29,6 +29,7 @@ class Summary:
 
 
 def summary(model: nn.Module) -> Summary:
+    """What trains: `trainable_parameters`, `total_parameters`, `parts` and `trainable_names`. It prints as a table."""
     model, tuning = require_tuning(model)
     trainable = {name: parameter.numel() for name, parameter in model.named_parameters() if parameter.requires_grad}
     prefixes = {f"{CHILD}.{label}.": label for label, _ in tuning.named_children()}

@@ -51,6 +51,10 @@ _DIRECTIVES = {
 def clock_time(path: StrPath, pattern: str | None = None) -> datetime | None:
     """The time of the recording's first sample, or None. It has a zone only if the file states one.
 
+    `-0500` after the time in a name is a zone, and not the time at which the file ends. `EST`, `IST` and their like
+    each name several zones, so they give none. A date with no time gives None, as does `20210501_0001`, which may be a
+    counter. A pattern needs a year and a day, and may have `%Y %y %m %b %B %d %j %a %A %H %I %p %M %S %f %z %Z`.
+
     Args:
         path: A recording. If it cannot be opened, only its name is used.
         pattern: A `strftime` pattern such as "%d%m%y_%H%M", searched for within the name. Nothing else is then used.

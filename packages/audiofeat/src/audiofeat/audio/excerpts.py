@@ -29,6 +29,9 @@ _COLOURS = [(6, 8, 24), (40, 22, 84), (112, 32, 118), (190, 58, 104), (244, 120,
 class Excerpt:
     """`picture` is a WebP spectrogram whose edges are exactly `start`, `end` (seconds in the recording), `low_hz` and
     `high_hz`, on linear axes. `audio` is an MP3 of the same, made loud, that runs `speed` times as fast as life.
+
+    The picture is 400 by 160 pixels, with 24 to 70 dB of range. The speed moves the band's middle to between 300 Hz and
+    12 kHz. A band that runs from the audible to above 24 kHz is slowed only if its liveliest sound is above 12 kHz.
     """
 
     start: float

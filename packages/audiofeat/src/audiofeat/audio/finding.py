@@ -69,7 +69,11 @@ def _below(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
 
 
 def without_copies(paths: Iterable[Path]) -> list[Path]:
-    """These files in their order, but only the best of those that have one name, length and sound."""
+    """These files in their order, but only the best of those that have one name, length and sound.
+
+    Copies have the same length to 0.3 s and the same sound in their first 3 s. They lie in one folder, or in folders
+    named for their formats, such as `wav/` and `flac/`. The lossless one is kept, then the faster one, then the WAV.
+    """
     paths = list(paths)
     namesakes: dict[tuple[str, ...], list[Path]] = {}
     for path in dict.fromkeys(paths):

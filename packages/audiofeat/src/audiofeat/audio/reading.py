@@ -42,6 +42,14 @@ def probe(path: StrPath, *, timed: bool = False) -> AudioInfo:
     """What the file really holds. Raises `AudioError` if it is unreadable, empty or past the limits.
 
     With `timed`, for work that reads or writes times in the file, also if its times cannot be known.
+
+    It reads the header of a WAV, a few frames of a long FLAC and every byte of an MP3 or Ogg, and decodes all of a file
+    that needs FFmpeg. The answer is remembered while the file stays the same. Tags after the samples are not damage,
+    and nor are zeros after a WAV's stated length.
+
+    An MP3 has no clock. The length of a bad stretch in it is known if it is the only one and the file gives its length,
+    or if the bit rate is constant and the bytes were overwritten and not removed. It is never known in a bare `.aac` or
+    `.amr` file. The MP3 decoder prints remarks of its own about some damaged files.
     """
     with _opened(path) as recording:
         if timed and not recording.info.times_hold:
@@ -183,7 +191,11 @@ def read_audio(
     start: float = 0.0,
     end: float | None = None,
 ) -> Samples:
-    """Mono float32 samples of shape (samples,) with zero mean, at `sample_rate` or else at the file's own."""
+    """Mono float32 samples of shape (samples,) with zero mean, at `sample_rate` or else at the file's own.
+
+    Samples that are not finite, or larger than 1e12, are refused. So is a mean of channels that is 20 dB weaker than
+    that of unrelated channels would be, as when one is wired the other way round.
+    """
     check_channel(channel)
     if sample_rate is not None:
         check_sample_rate(sample_rate)

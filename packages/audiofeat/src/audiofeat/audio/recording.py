@@ -40,6 +40,9 @@ class AudioInfo:
 
     `notes` has a sentence for each thing that was repaired. `cut_short` is true if the file stops early.
     `time_expansion` is how many times as slowly other programs play it; the other fields are as it was recorded.
+
+    A WAV whose GUANO metadata has `TE: 10` is read at ten times the rate in its header, unless it is above 96 kHz and
+    already at GUANO's `Samplerate`. An AudioMoth's triggered file is known by its name, or by its comment if renamed.
     """
 
     sample_rate: int

@@ -18,6 +18,8 @@ def stream_segments(clip: Clip | Samples, settings: FeatureSettings) -> Iterator
     A segment's own mean is removed. A remainder shorter than a segment is dropped, unless it is the whole clip:
     then the segment is centred on it, as far as the file's ends and the clip's `within` allow, and the rest is filled.
     In place of a `Clip`, it takes what `mono_samples` gives at the settings' rate.
+
+    Channels that cancel in their mean raise `AudioError` only after the last segment.
     """
     for start, segment in stream_windows(clip, settings, 1):
         yield start, segment - mean_of(segment)

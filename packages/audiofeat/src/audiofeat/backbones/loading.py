@@ -55,6 +55,16 @@ FAMILIES: dict[str, Callable[[str, Config, int | None], Backbone]] = {
 def load_backbone(name_or_folder: StrPath, *, patch_stride: int | None = None) -> Backbone:
     """An AST, ViT, DINOv2, Whisper, wav2vec 2.0, HuBERT or WavLM, in float32 and in training mode like any new module.
 
+    A checkpoint that lacks a weight is refused, and so is a DINOv2 with SwiGLU blocks or registers. An AST's position
+    grid is cropped about its centre in time, or stretched for a longer clip. An image model's is resized, its patch
+    filters are summed over colour, and it sees each segment's top 80 dB, standardised.
+
+    An ONNX model takes floats (batch, samples) or (samples,), with or without an axis for one channel, and gives
+    (batch, width) or (batch, time, width). State its `rate` unless its metadata has `sample_rate` or `sampling_rate`,
+    or it has Perch 2's signature. State its `output` unless it has only one, or one named `embedding`, `embeddings` or
+    `last_hidden_state`; write `_` for a `:` in that name. State its `samples` if it needs a length that it does not
+    declare. It runs on torch's number of threads, and on a GPU if the samples are there and onnxruntime can use it.
+
     Args:
         name_or_folder: A name on the Hugging Face hub, or a folder with config.json and the weights. With ":2" after
             it, only the first two blocks are kept. "none" is a log-mel spectrogram with no model behind it. An ONNX

@@ -21,6 +21,9 @@ class LogMel(nn.Module):
 
     The "paper" front end gives decibels; "kaldi" gives natural logarithms, as `ASTFeatureExtractor` does before it
     pads and normalises.
+
+    "paper" has a centred Hann window and Slaney bands from 1 Hz, and gives `10 log10(max(power, 1e-10))`, as librosa
+    does. "kaldi" has pre-emphasis and bands from 20 Hz. There can be 512 bands.
     """
 
     def __init__(self, settings: FeatureSettings) -> None:

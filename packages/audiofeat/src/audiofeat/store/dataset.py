@@ -1,4 +1,7 @@
-"""Stored rows as a `datasets.Dataset`. Importing this takes seconds, so only `as_dataset` does."""
+"""Stored rows as a `datasets.Dataset`. Importing this takes seconds, so only `as_dataset` does.
+
+The dataset's `map` keeps its result in memory unless it is given a `cache_file_name`.
+"""
 
 from collections.abc import Sequence
 from typing import Any

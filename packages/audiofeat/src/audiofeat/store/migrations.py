@@ -1,6 +1,9 @@
 """What earlier releases stored. Rows that today's reading would give too are taken over, and the rest are made again.
 
 Format 1 is a folder of Arrow shards for one exact list of clips, which does not name their files.
+
+When the same list is asked for again, its shards become packs by hard link and then serve any request, and pruning
+"old" keeps those rows. Without hard links or write access, the shards are read where they are.
 """
 
 import json

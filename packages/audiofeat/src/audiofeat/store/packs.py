@@ -37,6 +37,9 @@ _SHARD_HEADER = b"\xff\xff\xff\xff"
 class Record(NamedTuple):
     """What is stored of one clip.
 
+    Its line in the pack's `.jsonl` is a JSON list of the clip's key, the pack's size and then these fields. `file` is
+    the real path, the size, the modification time in nanoseconds and whether the file was readable.
+
     Attributes:
         file: The file's fingerprint, which begins with its real path.
         stretch: The clip's start and end in seconds, where an end of 0 is the file's.

@@ -45,6 +45,8 @@ class Pruning:
 def prune_store(what: Prunable = "stale", *, cache_dir: StrPath | None = None, unused_days: float = 0) -> Pruning:
     """Free disk space. Whatever is removed is computed again when it is next asked for.
 
+    Only the store's own files are removed. Closing the gaps in a pack copies it, which can take 1 GiB of free space.
+
     Args:
         what: "stale" (the rows of files that were changed, moved or removed, and what killed jobs left), "old"
             (entries of format 1) or "all".

@@ -26,7 +26,13 @@ Argument = Tensor | int | float | None
 
 
 class Variant(NamedTuple):
-    """What is fixed at compile time."""
+    """What is fixed at compile time.
+
+    That is the dtypes, the binning, and the width rounded up to 128. NVRTC compiles each on first use, and CuPy keeps
+    the result on disk. Half precision uses tensor cores through WMMA (bf16 from sm_80), and fp32 plain arithmetic,
+    never TF32. Shared memory stays under 48 KB a block. Launches go to torch's current stream and never wait for the
+    GPU.
+    """
 
     element: torch.dtype
     parameter: torch.dtype

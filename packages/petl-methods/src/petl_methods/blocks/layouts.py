@@ -18,6 +18,15 @@ class Layout:
 
     The sublayers `attention`, `mlp` and `cross_attention` exclude their norm and their residual addition, and work on
     (batch, tokens, width). `mask` names the argument of the attention's `forward` that tells tokens from padding.
+
+    A sublayer is one module, or its first and last. It takes the tokens as its first argument, and returns them or a
+    tuple that starts with them. `query`, `key`, `value` (or a fused `qkv`), `output`, `mlp_in`, `mlp_gate`, `mlp_out`
+    and `cross_query` to `cross_output` are linear layers that the block calls; `nn.MultiheadAttention` calls none of
+    its own. `attention_norm`, `mlp_norm` and `cross_attention_norm` may come before or after their sublayers.
+
+    `mask` is None if batches are never padded. Boolean, 0 or 1, and additive masks are read. `mask_marks_padding` is
+    true if the mask is true at padding, as torch's `key_padding_mask` is. `causal` marks a decoder block, which refuses
+    HPT.
     """
 
     attention: Span | None = None
@@ -141,7 +150,10 @@ LAYOUTS: dict[type[nn.Module] | str, Layout] = {
 
 
 def describe(block_class: type[nn.Module] | str, layout: Layout) -> None:
-    """Make blocks of this class (or class name), and of its subclasses, tunable in any model."""
+    """Make blocks of this class (or class name), and of its subclasses, tunable in any model.
+
+    A description overrides the search, and is saved with the tuning.
+    """
     LAYOUTS[block_class] = layout
 
 

@@ -16,6 +16,10 @@ class HPT(BlockMethod):
     """Adds a soft histogram of all an item's tokens to each of them: `x + MHSA(LN x) + H(LN x)`.
 
     `gated` multiplies H by a learned vector that starts at zero. `start="adaptive"` fits the bins to an example batch.
+
+    In a post-norm model such as BERT, H reads what the sublayer reads. On Swin's windows it needs `sites="mlp"`. It
+    cannot read padding from a flex-attention mask. If your own code passes a causal mask, it raises at the first
+    uncompiled call.
     """
 
     name = "hpt"

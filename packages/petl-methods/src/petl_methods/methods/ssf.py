@@ -18,7 +18,11 @@ _START_SPREAD = 0.02
 @dataclass(frozen=True)
 class SSF(BlockMethod):
     """`scale * y + shift` per feature, after the attention's norm ("layernorm"), its projections too ("mhsa"), or
-    also after the MLP's norm and layers ("all")."""
+    also after the MLP's norm and layers ("all").
+
+    A random start draws scales from N(1, 0.02) and shifts from N(0, 0.02). A layer needs a bias for SSF to merge into
+    it.
+    """
 
     name = "ssf"
     merges = True
