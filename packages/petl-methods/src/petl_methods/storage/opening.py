@@ -20,7 +20,7 @@ def from_pretrained(
     """The pretrained model that a saved tuning names, with the tuning on it, in evaluation mode.
 
     You give the class, so a file never chooses the code that runs. A transformers model gets back the labels, sizes,
-    precision and other settings that it had when it was saved.
+    precision and other settings that it had when it was saved. Its `generation_config` is the pretrained model's.
 
     Args:
         model_class: Any class with a `from_pretrained`, such as transformers' `AutoModelForCausalLM`.
