@@ -51,7 +51,7 @@ def test_a_classifiers_report_shows_its_scores_its_confusion_and_a_wrong_label(b
     with opened(browser, tmp_path / "run" / "report.html", viewport={"width": 360, "height": 740}) as tab:
         assert tab.locator(".result").inner_text() == "Named the right class for 6 of 9 segments, and was wrong on 3."
         assert f"to take {MARKUP} for high, in 3 segments" in tab.locator(".account").inner_text()
-        assert tab.locator("img.lines").count() == 0
+        assert (tab.locator("img.lines").count(), tab.locator(".bins .inputs").count()) == (0, 16)
         assert tab.locator(".headlines b").first.inner_text() == "66.7%"
         assert tab.locator(".matrix td").all_text_contents() == ["3", "3", "", "", "", "", "", "", "3"]
         assert tab.locator(".mistakes b").all_text_contents() == [f"{MARKUP}, taken for high"] * 3

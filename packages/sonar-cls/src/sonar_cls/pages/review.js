@@ -41,8 +41,8 @@ function rearrange() {
 }
 
 function drawSaving() {
-  saveButton.disabled = !verdicts.judged.length;
-  saveButton.classList.toggle("due", !saveButton.disabled && !verdicts.kept.isSaved);
+  saveButton.disabled = !verdicts.toSave.length;
+  saveButton.classList.toggle("due", !verdicts.isSaved);
   unkept.hidden = verdicts.isKept;
 }
 
@@ -54,13 +54,13 @@ function save() {
     reviewer.value = prompt("What is your name? It is saved with your verdicts.") ?? "";
     reviewer.onchange();
   }
-  const name = verdicts.download(data.savedAs, reviewer.value.trim());
+  const count = verdicts.toSave.length, name = verdicts.download(data.savedAs, reviewer.value.trim());
   // In a sample, a card that was passed over counts as unsure.
   const skipped = items.slice(0, items.findLastIndex((item) => item.decision)).filter((item) => !item.decision).length;
   const advice = queue === "sample" && skipped ? `You skipped ${counted(skipped, "card")}, which will count as unsure.` : "";
   drawSaving();
   deck.focus();
-  deck.controls.say(`Saved ${counted(verdicts.judged.length, "verdict")} in your downloads, as ${name}. ${advice} ${data.nextStep}`);
+  deck.controls.say(`Saved ${counted(count, "verdict")} in your downloads, as ${name}. ${advice} ${data.nextStep}`);
 }
 
 reviewer.value = verdicts.read(REVIEWER) ?? "";
@@ -75,7 +75,7 @@ addEventListener("storage", ({ key }) => {
   deck.redraw();
   drawSaving();
 });
-addEventListener("beforeunload", (event) => !verdicts.kept.isSaved && !verdicts.isKept && event.preventDefault());
+addEventListener("beforeunload", (event) => !verdicts.isSaved && !verdicts.isKept && event.preventDefault());
 
 verdicts.restore();
 sort.control.value = verdicts.kept.sort ?? "score";

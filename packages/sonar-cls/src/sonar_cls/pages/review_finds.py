@@ -85,13 +85,13 @@ def _told_by(row: Mapping[str, str], event: Event) -> dict[str, Any]:
 def with_recordings(path: Path, table: Table, audio: str | Path | None) -> tuple[list[Find], list[str]]:
     """Each event that has a recording, with that file's absolute path; and sentences on the rest."""
     names, path = list(dict.fromkeys(event.path or "" for event in table.events)), path.absolute()
-    files: dict[str, Path] = {}
+    home, files = path if path.is_dir() else path.parent, dict[str, Path]()
     if audio is None:
         finder = FileFinder()
         for name in filter(None, names):
-            places = (finder.find(base, name) for base in (path.parent, Path.cwd()))
+            places = (finder.find(base, name) for base in (home, Path.cwd()))
             files |= next(({name: Path(file)} for file, exists in places if exists and audiofeat.is_audio(file)), {})
-    folder = path.parent if audio is None else Path(audio).expanduser().absolute()
+    folder = home if audio is None else Path(audio).expanduser().absolute()
     if not folder.exists():
         raise InputError(f"{audio} does not exist. Give `audio` the folder of the recordings.")
     # If some paths lead to their files, a namesake of one that does not is another recording.

@@ -13,22 +13,26 @@ const identityOf = (item) => JSON.stringify([item.path, item.start, item.end, it
 
 // The verdicts given on this page, which the browser keeps. They go by event, so a longer sample finds them again.
 export class Verdicts {
-  kept = { given: {}, isSaved: true };
+  kept = { given: {} };
   isKept = true;
   #replaced = [];
 
   constructor({ key, firstKey, items }) {
-    Object.assign(this, { key, items });
+    Object.assign(this, { key, items, identities: new Set(items.map(identityOf)) });
     this.earlier = items.map(({ decision, label }) => ({ decision, label }));
     // The first format had a pair for each event, in order.
     const old = this.read(firstKey);
     for (const [index, [decision, label]] of old?.decisions.entries() ?? []) {
-      if (decision) this.kept.given[identityOf(items[index])] = { decision, label, reviewer: "", time: "" };
+      if (decision) this.kept.given[identityOf(items[index])] = { decision, label, score: items[index].score, isSaved: old.isSaved };
     }
-    this.kept.isSaved = old?.isSaved ?? true;
   }
 
-  get judged() { return this.items.filter((item) => this.kept.given[identityOf(item)]); }
+  // Of this page's events, and any that an earlier page of its name left unsaved.
+  get toSave() {
+    return Object.entries(this.kept.given).filter(([identity, own]) => own && (this.identities.has(identity) || !own.isSaved));
+  }
+
+  get isSaved() { return this.toSave.every(([, own]) => own.isSaved); }
 
   read(key) {
     try {
@@ -59,26 +63,28 @@ export class Verdicts {
 
   give(item, { decision, label, isUndo }, reviewer) {
     const { given } = this.kept, identity = identityOf(item);
-    if (isUndo) given[identity] = this.#replaced.pop();
-    else {
+    if (isUndo) {
+      const earlier = this.#replaced.pop();
+      given[identity] = earlier && { ...earlier, isSaved: false, time: new Date().toISOString() };
+    } else {
       this.#replaced.push(given[identity]);
-      given[identity] = decision ? { decision, label, reviewer, time: new Date().toISOString() } : undefined;
+      given[identity] = decision ? { decision, label, score: item.score, reviewer, time: new Date().toISOString() } : undefined;
     }
-    this.keep({ isSaved: false });
+    this.keep();
   }
 
   // Returns the file's name. Verdicts that were given before any name are `reviewer`'s.
   download(stem, reviewer) {
-    const rows = this.judged.map((item) => {
-      const own = this.kept.given[identityOf(item)];
-      own.reviewer ||= reviewer;
-      return [item.path, item.start, item.end, own.label, own.decision, item.score, item.original, own.reviewer, own.time].map(cell).join(",");
+    const rows = this.toSave.map(([identity, own]) => {
+      const [path, start, end, original] = JSON.parse(identity);
+      Object.assign(own, { reviewer: own.reviewer || reviewer, isSaved: true });
+      return [path, start, end, own.label, own.decision, own.score, original, own.reviewer, own.time].map(cell).join(",");
     });
     const href = URL.createObjectURL(new Blob([[`\ufeff${COLUMNS}`, ...rows, ""].join("\r\n")], { type: "text/csv" }));
     // The time keeps each saved file from replacing another, and tells training which is the newest.
     const download = `${stem}-${new Date().toISOString().replace(/[-:Z]/g, "").replace(/[T.]/g, "-")}.csv`;
     element("a", { href, download }).click();
-    this.keep({ isSaved: true });
+    this.keep();
     return download;
   }
 }

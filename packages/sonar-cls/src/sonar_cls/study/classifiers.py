@@ -20,7 +20,7 @@ from petl_methods.experiment.reports import (
 from sonar_cls.data.corpora.manifest import Entry
 from sonar_cls.models.runs import stored_settings
 from sonar_cls.results.class_scores import SCORE_TITLES, confusion
-from sonar_cls.settings import FEATURE_NAMES, TOKEN
+from sonar_cls.settings import FEATURE_NAMES, is_pooled
 from sonar_cls.study import published
 from sonar_cls.study.results import MethodResult, over_seeds
 from sonar_cls.study.trials import is_method
@@ -122,16 +122,10 @@ def _other_scores(results: list[MethodResult]) -> Section:
 def _similarity(results: list[MethodResult], out: Path) -> tuple[Section, dict[str, str]]:
     """The section, and the file that keeps its figures for the next time."""
     title = "Similarity to full fine-tuning"
-    full = next((r for r in results if is_method(r.trials[0].settings, "full") and _reads_token(r)), None)
+    full = next((r for r in results if is_method(r.trials[0].settings, "full")), None)
     if full is None:
-        return Section(
-            title, "Not measured: the study has no finished run of the method full with the token readout."
-        ), {}
-    others = [
-        result
-        for result in results
-        if result is not full and _reads_token(result) and _input_of(result) == _input_of(full)
-    ]
+        return Section(title, "Not measured: the study has no finished run of the method full."), {}
+    others = [result for result in results if result is not full and _input_of(result) == _input_of(full)]
     if not others:
         return Section(title, "Not measured: no other method has the same backbone and features."), {}
     from sonar_cls.study.similarity import SEGMENTS, similarities
@@ -164,13 +158,9 @@ def _stored_cosines(path: Path, runs: dict[str, RunFolder]) -> list[list[float]]
     return None
 
 
-def _reads_token(result: MethodResult) -> bool:
-    return stored_settings(result.runs[0]).readout == TOKEN
-
-
 def _input_of(result: MethodResult) -> tuple[object, ...]:
     settings = stored_settings(result.runs[0])
-    return tuple(getattr(settings, name) for name in ("backbone", "patch_stride", *FEATURE_NAMES))
+    return is_pooled(settings), *(getattr(settings, name) for name in ("backbone", "patch_stride", *FEATURE_NAMES))
 
 
 def _confusions(results: list[MethodResult]) -> Section:

@@ -68,6 +68,7 @@ def train(
     for leak in (leaks := task.cautions(manifest, split, {}).warnings):
         log.warning("%s", leak)
 
+    from sonar_cls.pages.bins import learned_bins
     from sonar_cls.pages.report import write_report
 
     began = time.perf_counter()
@@ -116,7 +117,7 @@ def train(
         if is_first_process(settings.hardware):
             petl.save(prepared.model, run.path / WEIGHTS)
             results.write(run.path)
-            write_report(run.path, manifest, settings, metrics)
+            write_report(run.path, manifest, settings, metrics, learned_bins(prepared.steps, placement))
             run.finish(metrics)
     return metrics
 
