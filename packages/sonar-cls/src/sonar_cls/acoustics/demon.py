@@ -14,6 +14,7 @@ from sonar_cls.acoustics.grams import (
     background,
     decibels,
     independent_rows,
+    median,
     median_share,
     peaks_over,
     power_of,
@@ -23,10 +24,12 @@ from sonar_cls.acoustics.grams import (
 WINDOW_SECONDS, SHORTEST_SECONDS, BIN_HZ, TOP_HZ = 10, 4, 0.1, 100.0
 LOWEST_RATE = 1000
 # Swell and its harmonics lie below this.
-LOWEST_HZ = 0.8
+LOWEST_HZ = 1.2
 _BAND_EDGES = (200, 500, 1000, 2000, 4000, 8000, 16_000, 32_000)
 _SMOOTH_BINS, _TONAL_RATIO = 64, 4
-_SWELL_SECONDS = 0.4
+_SWELL_SECONDS, _FADE_SECONDS, _BANG_RATIO = 0.4, 0.1, 100
+# What lies this far below the strongest bin is the rounding of the samples, which follows that bin's tone.
+_ROUNDING = 1e-11
 
 
 @dataclass(frozen=True)
@@ -58,11 +61,13 @@ def demongram(samples: np.ndarray, rate: int, top: float = TOP_HZ) -> Gram:
             f"DEMON needs {SHORTEST_SECONDS} s of sound sampled at {LOWEST_RATE:,} Hz or more, "
             f"and this is {len(samples) / rate:.2g} s at {rate:,} Hz."
         )
-    return modulation(samples, rate, lofar.power_spectra(samples, rate)[0].mean(axis=0), top).gram()
+    return modulation(samples, rate, lofar.steady_spectrum(lofar.power_spectra(samples, rate)[0]), top).gram()
 
 
-def modulation(samples: np.ndarray, rate: int, spectrum: np.ndarray, top: float = TOP_HZ) -> Modulation:
-    """`spectrum` is the mean of the samples' `power_spectra`.
+def modulation(
+    samples: np.ndarray, rate: int, spectrum: np.ndarray, top: float = TOP_HZ, codec_hz: float | None = None
+) -> Modulation:
+    """`spectrum` is the samples' `steady_spectrum`. The harmonics of `codec_hz` are left out.
 
     Where the propeller is heard depends on the vessel and the sea, so every run of neighbouring octaves is tried.
     """
@@ -75,14 +80,17 @@ def modulation(samples: np.ndarray, rate: int, spectrum: np.ndarray, top: float 
     sums = np.cumsum([0 * bands[0], *(bands / _noise(power_of(bands)))], axis=0)
     runs = power_of(np.stack([high - low for low, high in itertools.combinations(sums, 2)][::-1]))
     runs /= _noise(runs)
+    if codec_hz:
+        hz = np.arange(runs.shape[-1]) * BIN_HZ
+        runs[..., np.abs(hz - codec_hz * np.maximum(np.round(hz / codec_hz), 1)) < 2.5 * BIN_HZ] = 1
     best = max(runs, key=lambda run: _best_line(run.mean(axis=0)))
-    rows = independent_rows(len(middles), envelopes.shape[1] / window)
+    rows = independent_rows(len(best), envelopes.shape[1] / window)
     return Modulation(best, middles / envelope_rate, rows, len(runs))
 
 
 def _noise(power: np.ndarray) -> np.ndarray:
     # Every other bin will do, since neighbours are alike.
-    return np.median(power[..., ::2], axis=-1, keepdims=True) / math.log(2) + 1e-20
+    return median(power[..., ::2])[..., None] / math.log(2) + 1e-20
 
 
 def _best_line(profile: np.ndarray) -> float:
@@ -93,7 +101,11 @@ def _best_line(profile: np.ndarray) -> float:
 def _envelopes(samples: np.ndarray, rate: int, spectrum: np.ndarray, envelope_rate: int) -> np.ndarray:
     """(bands, samples): how far the power in each octave is from its slow trend, as a share of that trend."""
     size = fft.next_fast_len(len(samples), real=True)
-    seconds, whole, weights = size / rate, fft.rfft(samples, size), _whitening(spectrum)
+    # A cut through loud low sound would be a click in every band.
+    faded, fade = samples.copy(), np.sin(np.linspace(0, np.pi / 2, round(_FADE_SECONDS * rate))) ** 2
+    faded[: len(fade)] *= fade
+    faded[-len(fade) :] *= fade[::-1]
+    seconds, whole, weights = size / rate, fft.rfft(faded, size, overwrite_x=True), _whitening(spectrum)
     top, count = min(lofar.USABLE * rate, _BAND_EDGES[-1]), round(seconds * envelope_rate)
     edges = [round(edge * seconds) for edge in (*(edge for edge in _BAND_EDGES if 1.4 * edge < top), top)]
     beats = np.zeros((len(edges) - 1, count // 2 + 1), np.complex64)
@@ -104,7 +116,9 @@ def _envelopes(samples: np.ndarray, rate: int, spectrum: np.ndarray, envelope_ra
         band[:] = fft.rfft(power_of(analytic))[: len(band)]
     slow = np.exp(-2 * (np.pi * _SWELL_SECONDS * np.arange(beats.shape[1]) / seconds) ** 2)
     envelopes, trends = fft.irfft(beats, count), fft.irfft(beats * slow, count)
-    shares = envelopes / np.maximum(trends, 1e-4 * trends.max(axis=1, keepdims=True) + 1e-30) - 1
+    shares = envelopes / np.maximum(trends, 1e-6 * trends.max(axis=1, keepdims=True) + 1e-30) - 1
+    # Where a bang is all that a band holds, what rings on after it would be taken for a beat.
+    shares[trends.max(axis=1) > _BANG_RATIO * median(trends)] = 0
     return shares[:, : len(samples) * envelope_rate // rate].astype(np.float32)
 
 
@@ -112,6 +126,7 @@ def _whitening(spectrum: np.ndarray) -> np.ndarray:
     """Each bin's weight. A tonal gets none, since any two of them beat as a propeller does."""
     blocks = spectrum[: len(spectrum) // _SMOOTH_BINS * _SMOOTH_BINS].reshape(-1, _SMOOTH_BINS)
     middles = (np.arange(len(blocks)) + 0.5) * _SMOOTH_BINS
-    smooth = np.interp(np.arange(len(spectrum)), middles, np.median(blocks, axis=1)) + 1e-30
+    smooth = np.interp(np.arange(len(spectrum)), middles, median(blocks)) + 1e-30
     is_tonal = ndimage.maximum_filter1d(spectrum > _TONAL_RATIO * smooth, 3)
-    return np.where(is_tonal, 0, smooth**-0.5).astype(np.float32)
+    is_rounding = smooth < _ROUNDING * spectrum[round(lofar.LOWEST_HZ / lofar.BIN_HZ) :].max()
+    return np.where(is_tonal | is_rounding, 0, smooth**-0.5).astype(np.float32)

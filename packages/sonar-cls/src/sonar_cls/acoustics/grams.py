@@ -8,10 +8,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, special
 
 # Bins from a peak. The first two hold its own skirt.
-_NEAR, _FAR = np.arange(3, 9), np.arange(3, 33)
+NEAR, _FAR = np.arange(3, 9), np.arange(3, 33)
+_SIDES = (-_FAR, _FAR, np.r_[-NEAR, NEAR])
 REACH = int(_FAR[-1])
-# Neighbouring bins are alike, and a median wastes some of what is left. This is how many count.
-_INDEPENDENT_BINS = 20
 # A Hann window shares this much of its noise power with the next, half a window on.
 _SHARED = 1 / 36
 
@@ -46,13 +45,22 @@ def power_of(spectrum: np.ndarray) -> np.ndarray:
     return spectrum.real**2 + spectrum.imag**2
 
 
+def median(values: np.ndarray) -> np.ndarray:
+    """Along the last axis. On short rows this is several times as fast as NumPy's own."""
+    ordered, count = np.sort(values), values.shape[-1]
+    return (ordered[..., (count - 1) // 2] + ordered[..., count // 2]) / 2
+
+
 def background(profile: np.ndarray, peaks: np.ndarray | int) -> np.ndarray:
     """The median level beside each peak: the greatest of below it, above it and close to it.
 
     So the edge of a band, or a hump, is not taken for a line.
     """
-    padded, at = np.pad(profile, REACH, "reflect"), np.asarray(peaks)[..., None] + REACH
-    return np.max([np.median(padded[at + side], axis=-1) for side in (-_FAR, _FAR, np.r_[-_NEAR, _NEAR])], axis=0)
+    padded, at = (
+        np.concatenate([profile[REACH:0:-1], profile, profile[-2 : -REACH - 2 : -1]]),
+        np.asarray(peaks)[..., None] + REACH,
+    )
+    return np.max([median(padded[at + side]) for side in _SIDES], axis=0)
 
 
 def independent_rows(rows: int, span: float) -> float:
@@ -66,8 +74,8 @@ def median_share(rows: float) -> float:
 
 
 def threshold(rows: float, probability: float) -> float:
-    """The ratio to its `background` that a bin of noise, averaged over so many rows, passes with that probability."""
-    return float(1 / special.fdtri(2 * rows * _INDEPENDENT_BINS, 2 * rows, probability)) / median_share(rows)
+    """The ratio to its mean that a bin of noise, averaged over so many rows, passes with that probability."""
+    return float(special.gammainccinv(rows, probability) / rows)
 
 
 def peaks_over(profile: np.ndarray, least: float, first: int) -> np.ndarray:

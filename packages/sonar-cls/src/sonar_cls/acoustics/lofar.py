@@ -6,9 +6,9 @@ import numpy as np
 from petl_methods import InputError
 from scipy import ndimage
 
-from sonar_cls.acoustics.grams import Gram, decibels, power_of, spectra
+from sonar_cls.acoustics.grams import Gram, decibels, median, power_of, spectra
 
-WINDOW_SECONDS, BIN_HZ, TOP_HZ = 2, 0.5, 1000.0
+WINDOW_SECONDS, BIN_HZ, LOWEST_HZ, TOP_HZ = 2, 0.5, 4.0, 1000.0
 # Above this share of the sample rate, a recorder's own filter shapes the spectrum.
 USABLE = 0.45
 _BACKGROUND_BINS, _GAIN_BINS = 61, 200
@@ -17,7 +17,7 @@ _BACKGROUND_BINS, _GAIN_BINS = 61, 200
 def lofargram(samples: np.ndarray, rate: int, top: float = TOP_HZ) -> Gram:
     """Of mono samples, with a row for each second and a bin for each 0.5 Hz up to `top`."""
     power, seconds = power_spectra(samples, rate)
-    ratios = over_background(power, top)
+    ratios = over_background(power, usual_power(power, top))
     return Gram(decibels(ratios), seconds, np.arange(ratios.shape[1]) * BIN_HZ)
 
 
@@ -29,14 +29,26 @@ def power_spectra(samples: np.ndarray, rate: int) -> tuple[np.ndarray, np.ndarra
     return 2 * power_of(rows), middles / rate
 
 
-def over_background(power: np.ndarray, top: float) -> np.ndarray:
-    """`power` up to `top` Hz, scaled so that noise has a mean of 1 at every frequency and in every row."""
+def steady_spectrum(power: np.ndarray) -> np.ndarray:
+    """The mean of the rows, each brought to the usual level first, so that one bang does not decide it."""
+    levels = median(power[:, :: max(1, power.shape[1] // 500)]) + np.float32(1e-30)
+    return (median(levels) / levels / len(levels)) @ power
+
+
+def usual_power(power: np.ndarray, top: float) -> np.ndarray:
+    """The background of each bin up to `top` Hz: the median over time, and then over 30 Hz."""
     bins = int(min(top / BIN_HZ, 2 * USABLE * power.shape[1])) + 1
-    power = power[:, :bins] + np.float32(1e-30)
-    ratios = power / ndimage.median_filter(np.median(power, axis=0), _BACKGROUND_BINS, mode="nearest")
+    usual = median(power[:, : bins + _BACKGROUND_BINS].T)
+    return ndimage.median_filter(usual, _BACKGROUND_BINS)[:bins] + np.float32(1e-30)
+
+
+def over_background(power: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """`power` in the bins of `usual`, scaled so that noise has a mean of 1 at every frequency and in every row."""
+    bins = len(usual)
+    ratios = power[:, :bins] / usual + np.float32(1e-12)
     # Swell and knocks lift some rows. The lowest frequencies have a life of their own, so their bands are narrower.
-    edges = [0, *(edge for edge in (50, 100, *range(_GAIN_BINS, bins, _GAIN_BINS)) if edge <= bins - 50), bins]
-    gains = np.stack([np.median(ratios[:, low:high], axis=1) for low, high in itertools.pairwise(edges)], axis=1)
+    edges = [16, *(edge for edge in (60, 120, *range(_GAIN_BINS, bins, _GAIN_BINS)) if edge <= bins - 50), bins]
+    gains = np.stack([median(ratios[:, low:high]) for low, high in itertools.pairwise(edges)], axis=1)
     middles = np.convolve(edges, [0.5, 0.5], "valid")
     # The median of noise in one bin is ln 2 of its mean.
     return (ratios * np.log(2) / [np.interp(np.arange(bins), middles, row) for row in gains]).astype(np.float32)

@@ -3,23 +3,31 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import audiofeat
 import numpy as np
 
 from sonar_cls.acoustics import demon, lofar
+from sonar_cls.acoustics.levels import band_powers
 
 SECONDS, SHORTEST_SECONDS = 20, demon.SHORTEST_SECONDS
+# The noise of a lossy codec swells once in each frame of so many samples, which would pass for a propeller.
+_CODEC_FRAMES = {".mp3": 1152, ".opus": 960, ".webm": 960} | dict.fromkeys((".aac", ".m4a", ".mp4", ".ogg"), 1024)
 
 
 @dataclass(frozen=True)
 class Stretch:
-    """`start` is in seconds in the recording, and `top` is the highest frequency of its LOFARgram."""
+    """`start` is in seconds in the recording, and `top` is the highest frequency of its LOFARgram.
+
+    `codec_hz` is the frame rate of a lossy codec that it went through.
+    """
 
     samples: np.ndarray
     rate: int
     start: float = 0.0
     top: float = lofar.TOP_HZ
+    codec_hz: float | None = None
 
     @property
     def end(self) -> float:
@@ -30,15 +38,27 @@ class Stretch:
         return lofar.power_spectra(self.samples, self.rate)
 
     @cached_property
+    def spectrum(self) -> np.ndarray:
+        return lofar.steady_spectrum(self.spectra[0])
+
+    @cached_property
+    def usual(self) -> np.ndarray:
+        return lofar.usual_power(self.spectra[0], self.top)
+
+    @cached_property
     def ratios(self) -> np.ndarray:
-        return lofar.over_background(self.spectra[0], self.top)
+        return lofar.over_background(self.spectra[0], self.usual)
+
+    @cached_property
+    def bands(self) -> np.ndarray:
+        return band_powers(self.spectra[0], lofar.BIN_HZ)
 
     @cached_property
     def modulation(self) -> demon.Modulation | None:
         """None if it was sampled too slowly to hold cavitation noise."""
         if self.rate < demon.LOWEST_RATE:
             return None
-        return demon.modulation(self.samples, self.rate, self.spectra[0].mean(axis=0))
+        return demon.modulation(self.samples, self.rate, self.spectrum, codec_hz=self.codec_hz)
 
 
 def stretches_of(
@@ -46,12 +66,12 @@ def stretches_of(
 ) -> Iterator[Stretch]:
     """In order, and in constant memory. Sound that lasts under 4 s between two gaps is left out. It fills `dead`."""
     rate = audiofeat.probe(clip.path, timed=True).sample_rate
-    first = round(clip.start * rate)
+    first, frame = round(clip.start * rate), _CODEC_FRAMES.get(Path(clip.path).suffix.lower())
     for samples in _pieces(audiofeat.stream_samples(clip, None, channel, dead=dead), SECONDS * rate):
         gaps = np.clip((dead.spans * rate).round().astype(int) - first, 0, len(samples))
         live = np.r_[0, gaps.ravel(), len(samples)].reshape(-1, 2)
         for low, high in live[live[:, 1] - live[:, 0] >= SHORTEST_SECONDS * rate].tolist():
-            yield Stretch(samples[low:high], rate, (first + low) / rate, top)
+            yield Stretch(samples[low:high], rate, (first + low) / rate, top, frame and rate / frame)
         first += len(samples)
 
 

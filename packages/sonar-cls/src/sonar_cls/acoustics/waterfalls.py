@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from sonar_cls.acoustics import demon, lofar
+from sonar_cls.acoustics import lofar
 from sonar_cls.acoustics.stretches import Stretch
 
 
 class Waterfall:
-    """The mean power in each of `rows` equal steps of time from `start` to `end`, in bins of `bin_hz` from 0."""
+    """The mean power in each of `rows` equal steps of time from `start` to `end`, for any bins."""
 
-    def __init__(self, start: float, end: float, rows: int, bin_hz: float) -> None:
-        self.start, self.end, self.bin_hz = start, end, bin_hz
+    def __init__(self, start: float, end: float, rows: int) -> None:
+        self.start, self.end = start, end
         self._edges = np.linspace(start, end, rows + 1)
         self._sums, self._seconds = np.zeros((rows, 0), np.float32), np.zeros(rows)
 
@@ -31,17 +31,20 @@ class Waterfall:
 
 
 class Views:
-    """The LOFARgram and the DEMONgram from `start` to `end`, as ratios to the background."""
+    """From `start` to `end`: LOFAR and DEMON as ratios to the background, and each band's mean square."""
 
     def __init__(self, start: float, end: float, rows: int) -> None:
-        self.lofar = Waterfall(start, end, rows, lofar.BIN_HZ)
-        self.demon = Waterfall(start, end, rows, demon.BIN_HZ)
+        self.lofar, self.demon, self.bands = (Waterfall(start, end, rows) for _ in range(3))
 
     def add(self, stretch: Stretch, span: tuple[float, float] | None = None) -> None:
         """With a `span`, the stretch is a sample of that longer time, and is drawn over all of it."""
         start, end = span or (stretch.start, stretch.end)
         scale = (end - start) / (stretch.end - stretch.start)
-        self.lofar.add(stretch.ratios, start + scale * stretch.spectra[1], start, end)
+        middles = start + scale * stretch.spectra[1]
+        # What lies lower is the drift of the recorder and the pressure of waves.
+        is_sound = np.arange(len(stretch.usual)) * lofar.BIN_HZ >= lofar.LOWEST_HZ - 1
+        self.lofar.add(stretch.ratios * is_sound, middles, start, end)
+        self.bands.add(stretch.bands, middles, start, end)
         if stretch.modulation:
             gram = stretch.modulation.gram()
             self.demon.add(10 ** (gram.db / 10), start + scale * gram.seconds, start, end)

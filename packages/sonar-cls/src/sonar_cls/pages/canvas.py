@@ -43,7 +43,8 @@ class Canvas:
         self._image.paste(Image.frombytes("P", box[2:], shades.tobytes()), box[:2])
 
     def curve(self, box: Box, across: np.ndarray, down: np.ndarray) -> None:
-        points = np.c_[box[0] + across * (box[2] - 1), box[1] + down.clip(0, 1) * (box[3] - 1)]
+        """It is broken wherever a place is NaN."""
+        points = np.c_[box[0] + across * (box[2] - 1), box[1] + np.clip(down, 0, 1) * (box[3] - 1)]
         for run in np.split(points, np.flatnonzero(np.isnan(points).any(axis=1))):
             self._pen.line(run[~np.isnan(run).any(axis=1)].ravel().tolist(), BLACK)
 

@@ -21,8 +21,9 @@ FORMAT_VERSION = 2
 class KeptScores:
     """The scores of one `recipe`, below a survey's `parent`. With None they are in the cache, or in any survey."""
 
-    def __init__(self, parent: Path | None, recipe: Mapping[str, object]) -> None:
-        self.parent, self._shelf = parent, Shelf(FOLDER, recipe, parent)
+    def __init__(self, parent: Path | None, recipe: Mapping[str, object], kind: type[Scores] | None = None) -> None:
+        """`kind` is for scores that are not a model's."""
+        self.parent, self._shelf, self._kind = parent, Shelf(FOLDER, recipe, parent), kind
         self.folder = self._shelf.folder
         if parent is not None:
             self._shelf.announce()
@@ -36,7 +37,7 @@ class KeptScores:
                         name: array if array.ndim else array.item() for name, array in arrays.items()
                     }
                 if (version := stored.pop("format_version")) == FORMAT_VERSION:
-                    kind = Peaks if "peaks" in stored else WindowScores
+                    kind = self._kind or (Peaks if "peaks" in stored else WindowScores)
                     return kind(repairs=tuple(stored.pop("repairs").tolist()), **stored)
             except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile):
                 continue

@@ -16,6 +16,7 @@ from petl_methods import InputError
 from petl_methods.experiment.files import RunFolder, Written, claim
 
 from sonar_cls.models.kept import key_of, key_or_none
+from sonar_cls.models.window_scores import Scores
 from sonar_cls.surveys import migrations
 from sonar_cls.surveys.job import Job
 from sonar_cls.surveys.kept_scores import KeptScores
@@ -67,19 +68,20 @@ class Outputs:
         return bool(self._formats)
 
     @contextmanager
-    def held(self, job: Job, run: RunFolder) -> Iterator[KeptScores]:
+    def held(self, job: Job, run: RunFolder | None, kind: type[Scores] | None = None) -> Iterator[KeptScores]:
         """For the whole of a job. It waits for another that has these outputs, and refuses one that would lose any."""
         self._recipe = job.recipe
         self._keys = {str(file.absolute()): key_or_none(audiofeat.Clip(str(file))) for file in self._files}
-        with claim(*self._tables, overwrite=True, inputs=[*self._files, *run.files()], wait=True):
+        with claim(*self._tables, overwrite=True, inputs=[*self._files, *(run.files() if run else ())], wait=True):
             self._written = Written.read(
                 self._out.with_name(f".{self._out.name}.written"),
                 lambda: migrations.unrecorded_outputs(self._out, self._planned()[1:], self._overwrite),
             )
             self._refuse_losses()
-            kept = KeptScores(self._out.parent, self._recipe)
-            for clip, scores in () if self._overwrite else migrations.journalled_scores(self._out, run, job.shape):
-                kept.put(key_of(clip), scores)
+            kept = KeptScores(self._out.parent, self._recipe, kind)
+            if run and not self._overwrite:
+                for clip, scores in migrations.journalled_scores(self._out, run, job.shape):
+                    kept.put(key_of(clip), scores)
             try:
                 yield kept
             except (KeyboardInterrupt, OSError):
@@ -106,7 +108,7 @@ class Outputs:
         if not self._overwrite and (edited := next(filter(written.is_edited, self._tables), None)):
             raise InputError(f"{edited} has been edited since it was written. {_ADVICE}")
         if earlier.get("model", self._recipe) != self._recipe:
-            raise InputError(f"{out} holds the results of another run, channel, hop or precision. {_ADVICE}")
+            raise InputError(f"{out} holds the results of another run, channel or other setting. {_ADVICE}")
         here = {*self._keys, *self._keys.values()}
         if dropped := [path for path, key in earlier.get("recordings", {}).items() if here.isdisjoint((path, key))]:
             raise InputError(
