@@ -50,9 +50,9 @@ def classifier_opening(metrics: Metrics) -> tuple[str, list[str]]:
         )
     if (unknown := metrics.get("unknown") or {}).get("test") is not None:
         more.append(
-            'In use it answers "unknown" for sound that is unlike its training audio. It would do so for '
+            'In use, it answers "unknown" for sound that is unlike its training audio. It would do so for '
             f"{unknown['test']:.0%} of these segments, against about {unknown['expected']:.0%} of familiar ones. "
-            "The scores here count its best guess all the same."
+            "The scores on this page are for its best guess."
         )
     return result, more
 

@@ -55,7 +55,8 @@ def review(
         best: Show the highest scores of each such period, to confirm presence.
         calls_to_confirm: With `best`, how many accepted calls confirm a period.
         audio: The recordings' folder, or the one recording, if the table's own paths do not lead there.
-        decisions: Verdicts that were saved earlier, or their folder, if they are not beside the page.
+        decisions: Verdicts that were saved earlier, or their folder, if they are not beside the page. Without
+            `sample` or `best`, they are also sought beside the table, the recordings and three folders above those.
         page: More than 500 events are dealt into pages, each an even sample across classes and scores. Which one.
         channel: The channel to show, counted from 0. By default all are averaged.
         time_pattern: With `sample` or `best`, as you will give it to count.

@@ -22,7 +22,13 @@ def contents(finds: Sequence[Find]) -> list[str]:
         marker for file in files for marker in (file.parent / MARKER, file.parent.parent.parent / simulated.MARKER)
     }
     synthetic = ["The audio is synthetic."] * any(map(Path.is_file, markers))
-    return [f"The page has {counted(len(finds), 'event')} from {counted(len(files), 'recording')}.", *synthetic]
+    passages = ["Each card is at its passage's closest approach, or its middle if that is not known."]
+    passages *= any(find.closest is not None for find in finds)
+    return [
+        f"The page has {counted(len(finds), 'event')} from {counted(len(files), 'recording')}.",
+        *passages,
+        *synthetic,
+    ]
 
 
 def views_of(finds: Sequence[Find], channel: int | None, progress: bool) -> tuple[list[Find], list[View], list[str]]:
@@ -51,7 +57,6 @@ def card_of(find: Find, view: View, sizes: Mapping[str, int]) -> dict[str, Any]:
     notes = {
         "This is one of your own examples.": find.is_example,
         "Only its start is shown.": view.is_cut,
-        "This part of the passage is around its closest approach.": find.closest is not None,
     }
     return {
         "path": portable(file),

@@ -60,13 +60,15 @@ def finds_of(table: Table) -> list[Find]:
     rows: dict[str, deque[Mapping[str, str]]] = defaultdict(deque)
     for name, own in table.details.items() if "start" in table.columns else ():
         rows[name] += (row for _, row in own if row.get("start", "").strip() and row.get("decision", "x").strip())
-    finds, events = [], iter(table.events)
-    for event in events:
+    finds, events = [], deque(table.events)
+    while events:
+        event = events.popleft()
         row = rows[event.path or ""].popleft() if rows[event.path or ""] else {}
         verdict = (DECISIONS[event.status], event.label) if table.is_review else None
         labels = {tidy(row.get(column or "", "")) for column in (table.label_column, "original_label")}
-        is_relabelled = table.is_review and len(labels - {""}) == 2
-        finds.append(Find.of(next(events) if is_relabelled else event, verdict=verdict, **_told_by(row, event)))
+        has_twin = bool(events) and (events[0].start, events[0].end) == (event.start, event.end)
+        is_relabelled = table.is_review and len(labels - {""}) == 2 and has_twin
+        finds.append(Find.of(events.popleft() if is_relabelled else event, verdict=verdict, **_told_by(row, event)))
     return finds
 
 

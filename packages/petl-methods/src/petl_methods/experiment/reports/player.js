@@ -29,7 +29,7 @@ export class SoundExcerpt extends HTMLElement {
     const scale = 10 ** digits, rounded = Math.round(seconds * scale), whole = Math.floor(rounded / scale);
     const two = (value) => String(value).padStart(2, "0");
     const minutes = whole < 3600 ? Math.floor(whole / 60) : `${Math.floor(whole / 3600)}:${two(Math.floor(whole / 60) % 60)}`;
-    return `${minutes}:${two(whole % 60)}${digits ? "." + String(rounded % scale).padStart(digits, "0") : ""}`;
+    return `${minutes}:${two(whole % 60)}${digits ? `.${String(rounded % scale).padStart(digits, "0")}` : ""}`;
   }
 
   connectedCallback() {
@@ -89,7 +89,8 @@ export class SoundExcerpt extends HTMLElement {
     SoundExcerpt.sounding?.stop();
     SoundExcerpt.sounding = this;
     // Made for each playing, since browsers allow a page only so many players.
-    const audio = (this.audio = new Audio(this.dataset.audio));
+    const audio = new Audio(this.dataset.audio);
+    this.audio = audio;
     Object.assign(audio, { preservesPitch: false, playbackRate: SoundExcerpt.rate, currentTime: share * this.seconds });
     audio.onended = () => this.audio === audio && this.stop();
     this.toggleAttribute("playing", true);
