@@ -121,7 +121,7 @@ def _whole_table(events: Any, source: Path, channel: int | None, label_column: s
     """With a find for each row; and its classes."""
     is_file = isinstance(events, str | Path)
     table = read_named(source, label_column) if is_file else plain.read_held(source, events, label_column)
-    if not (finds := on_channel(finds_of(table), channel)):
+    if not (finds := on_channel(finds_of(source, table), channel)):
         where = f" on channel {channel}" * bool(table.events)
         raise InputError(f"{source} holds no events{where}, so there is nothing to review.")
     if classes := sorted({find.label for find in finds} - {""}):

@@ -16,6 +16,7 @@ from petl_methods.experiment.files import FileFinder
 from sonar_cls.data.annotations.pairing import Pairing
 from sonar_cls.data.annotations.plain import DECISIONS
 from sonar_cls.data.annotations.reviews import verdicts_on
+from sonar_cls.data.annotations.rows import read_numbers
 from sonar_cls.data.annotations.sources import Source, earlier_reviews, source_of
 from sonar_cls.data.annotations.tables import Table
 from sonar_cls.data.corpora.columns import tidy
@@ -55,32 +56,43 @@ class Find(Event):
         return cls(**{each.name: getattr(event, each.name) for each in fields(Event)} | more)
 
 
-def finds_of(table: Table) -> list[Find]:
+def finds_of(path: Path, table: Table) -> list[Find]:
     """A relabelled call is read as two events, under its new class and its old one, but it is one find."""
-    rows: dict[str, deque[Mapping[str, str]]] = defaultdict(deque)
-    for name, own in table.details.items() if "start" in table.columns else ():
-        rows[name] += (row for _, row in own if row.get("start", "").strip() and row.get("decision", "x").strip())
+    # The rows that became events, in the same order.
+    marked = [
+        (name, line, row)
+        for name, own in table.details.items()
+        for line, row in own
+        if row.get("start", "").strip() and row.get("decision", "none").strip()
+    ]
+    column = CLOSEST if CLOSEST in table.columns else None
+    nearest = read_numbers(path, column, [row for *_, row in marked], [line for _, line, _ in marked])
+    rows: dict[str, deque[tuple[dict[str, str], float | None]]] = defaultdict(deque)
+    for (name, _, row), closest in zip(marked, nearest, strict=True):
+        rows[name].append((row, closest))
     finds, events = [], deque(table.events)
     while events:
         event = events.popleft()
-        row = rows[event.path or ""].popleft() if rows[event.path or ""] else {}
+        row, closest = left.popleft() if (left := rows[event.path or ""]) else ({}, None)
         verdict = (DECISIONS[event.status], event.label) if table.is_review else None
-        labels = {tidy(row.get(column or "", "")) for column in (table.label_column, "original_label")}
-        has_twin = bool(events) and (events[0].start, events[0].end) == (event.start, event.end)
-        is_relabelled = table.is_review and len(labels - {""}) == 2 and has_twin
-        finds.append(Find.of(events.popleft() if is_relabelled else event, verdict=verdict, **_told_by(row, event)))
+        labels = {tidy(row.get(each or "", "")) for each in (table.label_column, "original_label")} - {""}
+        if verdict and len(labels) == 2 and events and (events[0].start, events[0].end) == (event.start, event.end):
+            event = events.popleft()
+        finds.append(Find.of(event, verdict=verdict, **_told_by(row, event, closest)))
     return finds
 
 
-def _told_by(row: Mapping[str, str], event: Event) -> dict[str, Any]:
-    """What a survey's or a search's own columns add. A cell that a spreadsheet has spoilt adds nothing."""
+def _told_by(row: Mapping[str, str], event: Event, closest: float | None) -> dict[str, Any]:
+    """What a survey's or a search's own columns add. Once a spreadsheet has respelt a time, the file's own is used."""
     told: dict[str, Any] = {"is_example": row.get("is_example", "").strip().lower() == "true"}
     if CLOSEST in row:
-        told["closest"] = (event.start + event.end) / 2
-        with suppress(ValueError):
-            told["closest"] = min(max(event.start, float(row[CLOSEST].replace(",", "."))), event.end)
+        told["closest"] = (
+            (event.start + event.end) / 2 if closest is None else min(max(event.start, closest), event.end)
+        )
     with suppress(ValueError):
-        told["time"] = datetime.fromisoformat(row.get(f"{CLOSEST}_time" if CLOSEST in row else "clock_time", ""))
+        told["time"] = datetime.fromisoformat(
+            row.get(f"{CLOSEST}_time" if CLOSEST in row else "clock_time", "").strip()
+        )
     return told
 
 

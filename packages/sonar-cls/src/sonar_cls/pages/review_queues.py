@@ -102,7 +102,7 @@ def with_closest_approach(finds: Sequence[Find], table: Path) -> list[Find]:
     def key(find: Find) -> tuple[object, ...]:
         return Path(find.path or "").name, round(find.start, 3), round(find.end, 3), find.score
 
-    passages = {key(each): each for each in finds_of(read_named(table, None))}
+    passages = {key(each): each for each in finds_of(table, read_named(table, None))}
     return [replace(e, closest=own.closest, time=own.time) if (own := passages.get(key(e))) else e for e in finds]
 
 
