@@ -133,6 +133,10 @@ class Detections:
         return numbered(self.site * len(periods) + period)[1]
 
     @cached_property
+    def day(self) -> np.ndarray:
+        return self.period_numbers("day")
+
+    @cached_property
     def rank(self) -> np.ndarray:
         """(n,) the score's place among all the scores, above 0 and below 1. No score counts as the lowest."""
         scores, places = np.unique(np.nan_to_num(self.score, nan=-np.inf), return_inverse=True)

@@ -116,8 +116,12 @@ def estimates_of(judged: Judged, sample: Sample, row: np.ndarray, rows: int) -> 
 
 
 def _bands(judged: Judged, sample: Sample) -> tuple[np.ndarray, int]:
-    """Each detection's band of scores within its group, and how many there are. They share a group's sample evenly."""
-    place = sample.group + judged.detections.rank
+    """Each detection's band of scores within its group, and how many there are. They share a group's sample evenly.
+
+    A score is likelier to be true on a day whose other scores are high, so the day's mean counts as much as its own.
+    """
+    day, rank = judged.detections.day, judged.detections.rank
+    place = sample.group + (rank + (np.bincount(day, rank) / np.bincount(day))[day]) / 2
     drawn = np.sort(place[sample.drawn])
     own = drawn.astype(int)
     size = np.bincount(own)[own]

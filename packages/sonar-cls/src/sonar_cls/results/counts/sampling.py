@@ -21,8 +21,9 @@ from sonar_cls.results.counts.periods import numbered
 DESIGN_VERSION = 1
 # Verdicts in proportion to this power of the detections make the sum of the intervals' widths the least.
 _SHARE_POWER = 2 / 3
-# The surest scores are drawn this often, next to the most doubtful: at a new site they too can be false.
-_LEAST_RATE = 0.35
+# Weak detections are many, and mostly false, so they are drawn down to half as often. The surest are not spared, since
+# at a new site they too can be false.
+_WEAK, _DOUBTFUL = 0.125, 0.5
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,7 @@ def design_of(detections: Detections) -> Design:
 def _design(detections: Detections, hashes: np.ndarray) -> Design:
     if not len(detections):
         return Design(*np.empty((3, 0)))
-    day, probability = detections.period_numbers("day"), np.nan_to_num(detections.score).clip(0, 1)
-    rate = np.maximum(2 * np.sqrt(probability * (1 - probability)), _LEAST_RATE)
+    day, rate = detections.day, np.sqrt(np.nan_to_num(detections.score).clip(_WEAK, _DOUBTFUL))
     lots = -np.log(_uniform(hashes)) / rate
     order = np.argsort(day + lots / (1 + lots.max()))
     sizes, masses = np.bincount(day), np.bincount(day, rate)
