@@ -125,7 +125,9 @@ def simple_widths(d, is_true, size, rng):
         is_drawn[rng.permutation(np.flatnonzero(d.recorder == site))[: size // sites]] = True
     for level, group in (("sites", d.recorder), ("days", d.period_numbers("day"))):
         rest, true, false = (np.bincount(group, e) for e in (~is_drawn, is_drawn & is_true, is_drawn & ~is_true))
-        draws = rng.binomial(rest.astype(int), rng.beta(true + 0.5, false + 0.5, (1000 if len(rest) < 50 else 100, len(rest))))
+        draws = rng.binomial(
+            rest.astype(int), rng.beta(true + 0.5, false + 0.5, (1000 if len(rest) < 50 else 100, len(rest)))
+        )
         widths[level] = np.diff(np.quantile(draws, [0.025, 0.975], axis=0), axis=0).mean()
     return widths
 

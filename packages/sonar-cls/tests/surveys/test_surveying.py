@@ -65,7 +65,7 @@ def test_the_command_writes_the_calls_with_their_clock_times(detector_run, calls
     assert sum(int(row["events"]) for row in rows_of(tmp_path / "e_days.csv")) == len(rows)
     assert (tmp_path / "e_presence.png").exists()
     shown = capsys.readouterr().out
-    assert f"{len(rows)} events in 3.0 min of audio, in 3 files." in shown
+    assert f"Made {len(rows)} detections in 3.0 min of audio, in 3 recordings." in shown
     assert f"sonar-cls review {tmp_path / 'e.csv'}" in shown
 
 

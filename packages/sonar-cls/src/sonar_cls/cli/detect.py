@@ -2,31 +2,35 @@
 
 from petl_methods.experiment.commands import Command, quoted
 
+from sonar_cls.cli.count import FIRST_SAMPLE
 from sonar_cls.cli.surveys import fail_for
 from sonar_cls.results.survey import Survey
 from sonar_cls.surveys.outputs import beside
 
 
 def show_survey(survey: Survey, out: str, raven: bool, audacity: bool) -> None:
-    also = f", annotations in {beside(out, 'annotations')}" * (raven or audacity)
     print(
-        f"{survey.as_text()}\n\nEvents are in {out}, each file's count and notes in {beside(out, 'files.csv')}{also}."
+        f"{survey.as_text()}\n\nThe detections are in {out}, and notes on each recording in {beside(out, 'files.csv')}."
     )
+    if raven or audacity:
+        print(f"Each recording's annotations are in {beside(out, 'annotations')}.")
     if any(survey.hours()):
-        print(
-            f"Presence is in {beside(out, 'hours.csv')}, {beside(out, 'days.csv')} and {beside(out, 'presence.png')}."
-        )
+        hours, days, picture = (beside(out, each) for each in ("hours.csv", "days.csv", "presence.png"))
+        print(f"Detections by hour and day are in {hours}, {days} and {picture}.")
     elif not any(row["clock_time"] for row in survey.files()):
-        print("No file has a clock time. For presence by hour and day, give a --time_pattern such as %d%m%y_%H%M.")
+        print("No recording has a clock time. To count by hour and day, give a --time_pattern such as %d%m%y_%H%M.")
     if len(survey):
-        print(f"To listen to them and correct them: sonar-cls review {quoted(out)}")
+        size = min(len(survey), FIRST_SAMPLE)
+        print(f"To find how many are true, judge a sample: sonar-cls review {quoted(out)} --sample {size}")
     fail_for(survey.failures, out)
 
 
 detect = Command(
     "sonar_cls:detect",
     show_survey,
-    main=("out", "threshold", "false_alarms_per_hour", "raven", "audacity", "time_pattern", "channel", "overwrite"),
+    main=(
+        *("out", "threshold", "false_alarms_per_hour", "thresholds"),
+        *("raven", "audacity", "time_pattern", "channel", "overwrite"),
+    ),
     defaults={"out": "events.csv"},
-    reads_tables=False,
 )

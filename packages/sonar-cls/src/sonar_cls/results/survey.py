@@ -24,6 +24,8 @@ class Survey:
 
     Attributes:
         thresholds: The lowest score that was reported, by class.
+        site_thresholds: By recorder and class, those that took its place.
+        new_recorders: Those that the run did not learn from.
         warnings: Sentences on how far to trust the counts.
         record: How it was made, for the record of a count.
     """
@@ -35,6 +37,8 @@ class Survey:
             mark_repeats(own, decisions)
             self._presences.append(presence_of(recorder, own, len(self._classes)))
         self.thresholds: dict[str, float] = thresholds
+        self.site_thresholds: dict[str, dict[str, float]] = {}
+        self.new_recorders: list[str] = []
         self.warnings: list[str] = []
         self.record: dict[str, Any] = {}
         if self._presences and (untimed := [each.path.name for each in recordings if each.hours and not each.clock]):
@@ -78,7 +82,7 @@ class Survey:
 
         searched = [each for each in self._recordings if each.hours]
         if not searched:
-            return "No file could be searched."
+            return "No recording could be searched."
         hours, labels = np.zeros(len(self._classes)), np.concatenate([each.counted["label"] for each in searched])
         total = sum(each.hours for each in searched if not each.clock)
         total += sum(presence.recorded.max(axis=1).sum() for presence in self._presences) / 3600
@@ -92,16 +96,18 @@ class Survey:
             # A file that is too slow for a class adds no hours, so its events are no part of the rate.
             timed = count - sum(int((e.counted["label"] == index).sum()) for e in searched if index in e.out_of_band)
             rate = f"{timed / hours[index]:,.1f}" if hours[index] else "not searched"
-            rows.append([some([label]), f"{self.thresholds[label]:.3f}", f"{count:,}", rate, *busiest])
-        columns = ["Class", "threshold", "events", "per hour"]
-        columns += ["busiest hour", "busiest day"] if self._presences else ["busiest file"]
+            is_own = any(label in own for own in self.site_thresholds.values())
+            threshold = "by recorder" if is_own else f"{self.thresholds[label]:.3f}"
+            rows.append([some([label]), threshold, f"{count:,}", rate, *busiest])
+        columns = ["Class", "threshold", "detections", "per hour"]
+        columns += ["busiest hour", "busiest day"] if self._presences else ["busiest recording"]
         recorders = [presence.recorder or "unnamed" for presence in self._presences]
         source = f", from {counted(len(recorders), 'recorder')} ({some(recorders, 6)})" * (len(recorders) > 1)
-        audio = f"{duration(total)} of audio, in {counted(len(searched), 'file')}{source}"
+        audio = f"{duration(total)} of audio, in {counted(len(searched), 'recording')}{source}"
         table = ReportTable(columns, [row[: len(columns)] for row in rows])
-        lines = [f"{counted(len(self), 'event')} in {audio}.", "", table.as_text()]
+        lines = [f"Made {counted(len(self), 'detection')} in {audio}.", "", table.as_text()]
         if rest := ranked[_CLASSES_SHOWN:]:
-            lines.append(f"and {counted(sum(count for _, count in rest), 'event')} of {len(rest):,} more classes")
+            lines.append(f"and {counted(sum(count for _, count in rest), 'detection')} of {len(rest):,} more classes")
         return "\n".join(lines)
 
     def _busiest(self, index: int) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from petl_methods import InputError
 from petl_methods.experiment.files import Written, claim, write_table, write_text
 
+from sonar_cls.data.annotations.finding import may_be_review
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.results.counts.counts import Counts, counts_of
 from sonar_cls.results.counts.reading import read_detections, read_heard, read_verdicts
@@ -111,6 +112,8 @@ def _held(
         for path in (path for path in paths if path.exists()):
             if path != out and path not in written:
                 raise InputError(f"{path} was not written by this count, and is in its way. Choose another `out`.")
+            if path not in written and may_be_review(path):
+                raise InputError(f"{path} holds verdicts, which would be lost. Choose another `out`.")
             if written.header and "counted" not in written.header:
                 raise InputError(f"{out} holds a survey's results. Choose another `out`.")
             if not overwrite and (written.is_edited(path) or written.header != header):

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import audiofeat
-from petl_methods.experiment.files import write_table
+from petl_methods.experiment.files import RunFolder, write_json, write_table
 from petl_methods.experiment.hardware import Hardware
 
 from sonar_cls.data.annotations import audacity as audacity_labels
@@ -22,17 +24,19 @@ from sonar_cls.models.event_decoder import (
     thresholds_of,
 )
 from sonar_cls.models.runs import DECISIONS
+from sonar_cls.results.counts.site_thresholds import thresholds_for
 from sonar_cls.results.findings import Findings
 from sonar_cls.results.presence import DAY_COLUMNS, HOUR_COLUMNS
-from sonar_cls.results.survey import EVENT_COLUMNS, FILE_COLUMNS, Survey
+from sonar_cls.results.survey import EVENT_COLUMNS, FILE_COLUMNS, RECORD_VERSION, Survey
 from sonar_cls.settings import prediction_settings
 from sonar_cls.surveys.job import Job
+from sonar_cls.surveys.known_recorders import new_and_learnt
 from sonar_cls.surveys.outputs import Outputs
 from sonar_cls.wording import counted, duration, some
 
 logger = logging.getLogger(__name__)
 
-ENDINGS = ("files.csv", "hours.csv", "days.csv", "presence.png")
+ENDINGS = ("files.csv", "hours.csv", "days.csv", "presence.png", "record.json")
 
 
 def detect(
@@ -42,6 +46,7 @@ def detect(
     *,
     threshold: float | None = None,
     false_alarms_per_hour: float | None = None,
+    thresholds: str | Path | None = None,
     raven: bool = False,
     audacity: bool = False,
     time_pattern: str | None = None,
@@ -53,16 +58,17 @@ def detect(
     hardware: Hardware | None = None,
     progress: bool = False,
 ) -> Survey:
-    """Find events in any amount of audio. Repeat it to go on, to add recordings, or to change the threshold.
+    """Find calls in any amount of audio. Repeat it to go on, to add recordings, or to change the threshold.
 
     Each file's scores are kept beside `out`, so a repeat runs the model only on what is new.
 
     Args:
         run: A detection run's folder.
         paths: Audio files, or folders of them.
-        out: The CSV of events. Each file's notes, and presence by hour and day, go beside it.
+        out: The CSV of detections. Each file's notes, and presence by hour and day, go beside it.
         threshold: The lowest score to report. By default each class's own, for the best F1 in validation.
         false_alarms_per_hour: Take each class's threshold from this rate in validation instead.
+        thresholds: The table of each recorder's own thresholds that count wrote. Others keep the usual one.
         raven: Write a Raven selection table per file, in OUT_annotations.
         audacity: Write Audacity labels per file, in OUT_annotations.
         time_pattern: How the files' names give their time, in strftime's codes. By default as recorders write it.
@@ -76,11 +82,12 @@ def detect(
     """
     model = model_of(run, "detect", backbone, hardware)
     decisions = Decisions.load(model.folder.path / DECISIONS)
-    thresholds = thresholds_of(decisions, threshold, false_alarms_per_hour)
+    usual = thresholds_of(decisions, threshold, false_alarms_per_hour)
     job = Job(model, prediction_settings(model.settings, model.settings.hop_seconds, channel), scheduler, progress)
     files = find_files(paths)
     origins = place(list(files), time_pattern, group_by)
     recordings = {str(file.absolute()): Findings(file, origins[file].clock, origins[file].recorder) for file in files}
+    own = thresholds_for(Path(thresholds).expanduser(), recordings.values(), usual) if thresholds else {}
     outputs = Outputs.asked(out, ENDINGS, files, {"raven": raven, "audacity": audacity}, overwrite)
     with outputs.held(job, model.folder) if outputs else nullcontext() as kept:
         for clip, scores in job.run(map(audiofeat.Clip, recordings), kept):
@@ -88,15 +95,49 @@ def detect(
                 recordings[clip.path].error = scores
                 logger.warning("%s", scores)
             else:
-                recordings[clip.path].decode(scores, decisions, thresholds, job.shape.frequency_range[1])
-        survey = Survey(list(recordings.values()), decisions, thresholds)
-        survey.warnings += threshold_caveats(decisions, threshold, false_alarms_per_hour)
+                each = recordings[clip.path]
+                each.decode(scores, decisions, usual | own.get(each.recorder, {}), job.shape.frequency_range[1])
+        survey = Survey(list(recordings.values()), decisions, usual)
+        survey.site_thresholds = own
+        survey.new_recorders, learnt = new_and_learnt(model.folder, survey._recordings, time_pattern)
+        survey.record = _record(survey, model.folder, learnt)
+        # Even the highest rate that validation allows is no bound at a new recorder.
+        if false_alarms_per_hour is None or {e.recorder for e in recordings.values()} - {*survey.new_recorders}:
+            survey.warnings += threshold_caveats(decisions, threshold, false_alarms_per_hour)
         survey.warnings += _unsearched(list(recordings.values()), model.classes)
+        survey.warnings += _unproven(survey, false_alarms_per_hour)
         for warning in survey.warnings:
             logger.warning("%s", warning)
         if outputs:
             _write(outputs, survey, job.shape.channel)
     return survey
+
+
+def _record(survey: Survey, run: RunFolder, learnt: list[str]) -> dict[str, Any]:
+    return {
+        "format_version": RECORD_VERSION,
+        "made_by": f"sonar-cls {version('sonar-cls')}",
+        "run": run.path.absolute().name,
+        "digest": run.identity(),
+        "thresholds": survey.thresholds,
+        "site_thresholds": [[name, *pair] for name, own in survey.site_thresholds.items() for pair in own.items()],
+        "new_recorders": survey.new_recorders,
+        "learnt_from": learnt,
+        "dead_hours": round(sum(each.seconds / 3600 - each.hours for each in survey._recordings), 6),
+    }
+
+
+def _unproven(survey: Survey, false_alarms_per_hour: float | None) -> list[str]:
+    """A sentence on the new recorders that have no thresholds of their own."""
+    new = [name for name in survey.new_recorders if len(survey.site_thresholds.get(name, ())) < len(survey.thresholds)]
+    if not new:
+        return []
+    where = some((name or "an unnamed recorder" for name in new), 6)
+    rate = "" if false_alarms_per_hour is None else f", and may be far above {false_alarms_per_hour:g} an hour"
+    return [
+        f"This run is new to {where}, so its rate of false alarms there is unknown{rate}. Judge a sample before you "
+        "trust these detections."
+    ]
 
 
 def _unsearched(recordings: Sequence[Findings], classes: Sequence[str]) -> list[str]:
@@ -130,6 +171,7 @@ def _write(outputs: Outputs, survey: Survey, channel: int | None) -> None:
             )
         outputs.write(None, partial(write_table, columns=EVENT_COLUMNS, rows=survey))
         outputs.write("files.csv", partial(write_table, columns=FILE_COLUMNS, rows=survey.files()))
+        outputs.write("record.json", lambda path: write_json(path, survey.record))
         if any(presence.recorded.any() for presence in survey._presences):
             from sonar_cls.pages.presence_chart import presence_chart  # matplotlib is slow to import.
 

@@ -84,12 +84,15 @@ def _decided(path: Path, events: Sequence[Event], rows: Rows, lines: Sequence[in
             raise InputError(
                 f"{path}, line {line}: the decision is {word[:40]!r}. Write accepted, rejected or unsure, or nothing."
             )
-        if "reviewer" in row or "time" in row:
-            event = Verdict.of(event, tidy(row.get("reviewer", "")), time_of(row.get("time", "")))
         original = tidy(row.get("original_label", ""))
-        decided.append(replace(event, label=event.label or original, status=status))
-        if original not in ("", decided[-1].label):
-            decided.append(replace(event, label=original, status="unknown" if status == "unknown" else "absent"))
+        own = replace(event, label=event.label or original, status=status)
+        if row.keys() & {"reviewer", "time", "original_label"}:
+            reviewer, time = tidy(row.get("reviewer", "")), time_of(row.get("time", ""))
+            own = replace(Verdict.of(own), reviewer=reviewer, time=time, original=original, said=status)
+        decided.append(own)
+        if isinstance(own, Verdict) and original not in ("", own.label):
+            status = "unknown" if status == "unknown" else "absent"
+            decided.append(replace(own, label=original, status=status, said=status))
     return decided
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -15,16 +15,28 @@ _SAVED_AT = re.compile(r"-decisions-(\d{8}-\d{6}-\d{3})")
 
 @dataclass(frozen=True, slots=True)
 class Verdict(Event):
-    """A decision, with who made it and when. `time` is in UTC, as `time_of` writes it. Either may be empty."""
+    """A decision on a detection. A relabelling is two: absent under the old class, and present under the new.
+
+    Attributes:
+        reviewer: Who made it, if that is known.
+        time: When, as `time_of` writes it, if that is known.
+        original: The class that the detection had, if the table says.
+        said: The status as it was written, which `status` is not if the class is called "unknown".
+    """
 
     reviewer: str = ""
     time: str = ""
+    original: str = ""
+    said: str = ""
 
     @classmethod
-    def of(cls, event: Event, reviewer: str = "", time: str = "") -> "Verdict":
-        if isinstance(event, Verdict):
-            return event
-        return cls(*(getattr(event, each.name) for each in fields(Event)), reviewer, time)  # type: ignore[call-arg]
+    def of(cls, event: Event) -> "Verdict":
+        return event if isinstance(event, Verdict) else cls(*(getattr(event, each.name) for each in fields(Event)))
+
+    @property
+    def card(self) -> str:
+        """The class of the detection that was judged."""
+        return self.original or self.label
 
 
 def time_of(text: str) -> str:
@@ -50,13 +62,37 @@ def saved_at(review: Path) -> tuple[str, str]:
 
 
 def standing(reviews: Sequence[Sequence[Event]]) -> list[Event]:
-    """The decisions of reviews, oldest first. One replaces earlier ones on the same sound and class."""
+    """The decisions of reviews, oldest first. One replaces earlier ones on the same sound and class.
+
+    But a named reviewer does not overrule another: where they differ, the sound is unknown.
+    """
     decisions: list[Event] = []
     for review in reviews:
         pairs = same_sounds(review, decisions)
-        replaced = {index for each, same in pairs for index in same if decisions[index].label == each.label}
+        replaced = {index for each, same in pairs for index in same if _replaces(each, decisions[index])}
         decisions = [each for index, each in enumerate(decisions) if index not in replaced] + list(review)
-    return decisions
+    verdicts, settled = [*map(Verdict.of, decisions)], []
+    if len({each.reviewer for each in verdicts} - {""}) < 2:
+        return decisions
+    for place, (each, same) in enumerate(
+        zip(verdicts, (same for _, same in same_sounds(verdicts, verdicts)), strict=True)
+    ):
+        rivals = {index: verdicts[index] for index in same if _is_about_the_same(each, verdicts[index])}
+        if any(index > place and e.label == each.label and e.reviewer != each.reviewer for index, e in rivals.items()):
+            continue
+        agreeing = {e.reviewer for e in rivals.values() if (e.label, e.status) == (each.label, each.status)}
+        is_agreed = agreeing == {e.reviewer for e in rivals.values()}
+        settled.append(decisions[place] if is_agreed else replace(decisions[place], status="unknown"))
+    return settled
+
+
+def _is_about_the_same(one: Verdict, other: Verdict) -> bool:
+    return one.label == other.label or one.card == other.card
+
+
+def _replaces(later: Event, earlier: Event) -> bool:
+    one, other = Verdict.of(later), Verdict.of(earlier)
+    return _is_about_the_same(one, other) and len({one.reviewer.casefold(), other.reviewer.casefold()} - {""}) < 2
 
 
 def verdicts_on(finds: Sequence[Event], reviews: Sequence[Sequence[Event]]) -> list[Event | None]:
@@ -68,7 +104,8 @@ def verdicts_on(finds: Sequence[Event], reviews: Sequence[Sequence[Event]]) -> l
         verdict = own[0] if len({each.status for each in own}) == 1 else None
         if verdict and verdict.status == "absent":
             span = (verdict.start, verdict.end, "present")
-            verdict = next((each for each in near if (each.start, each.end, each.status) == span), verdict)
+            others = (each for each in near if Verdict.of(each).original in ("", find.label))
+            verdict = next((each for each in others if (each.start, each.end, each.status) == span), verdict)
         verdicts.append(verdict)
     return verdicts
 

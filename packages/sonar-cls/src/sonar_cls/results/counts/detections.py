@@ -86,7 +86,7 @@ class Detections:
             np.repeat(np.arange(len(own)), [*map(len, own)]),
             *(packed[name] for name in ("start", "end", "label", "score")),
             band=np.where(np.isnan(band), shapes[packed["label"]], band),
-            effort={each.recorder: Effort(each.hours, each.recorded / _HOUR) for each in survey._presences},
+            effort={each.recorder: Effort(each.hours, (each.recorded / _HOUR).round(6)) for each in survey._presences},
             record=survey.record,
         )
 

@@ -1,6 +1,8 @@
 """A threshold for each class at each recorder, from the verdicts on its sample; and the table that holds them."""
 
 import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +11,12 @@ from petl_methods import InputError
 
 from sonar_cls.data.annotations.rows import read_numbers
 from sonar_cls.data.corpora.columns import read_rows, tidy
+from sonar_cls.results.counts.detections import Recording, named
 from sonar_cls.results.counts.estimates import sample_in
 from sonar_cls.results.counts.tallies import FEWEST_VERDICTS
 from sonar_cls.results.counts.verdicts import ACCEPTED, Judged
+from sonar_cls.results.findings import Findings
+from sonar_cls.wording import some
 
 THRESHOLD_COLUMNS = ("recorder", "label", "threshold", "detections", "precision", "false_alarms_per_hour", "note")
 PRECISION = 0.9
@@ -83,7 +88,34 @@ def _hours(judged: Judged) -> np.ndarray:
     return hours
 
 
-def read_thresholds(path: Path) -> dict[tuple[str, str], float]:
+def thresholds_for(
+    table: Path, recordings: Iterable[Findings], classes: Collection[str]
+) -> dict[str, dict[str, float]]:
+    """The table's thresholds for the recorders that are here. `count` may have added a zone to a recorder's name."""
+    files = [*recordings]
+    names = named([Recording(str(each.path.absolute()), each.recorder, each.clock) for each in files])
+    recorders = {name.recorder.casefold(): each.recorder for name, each in zip(names, files, strict=True)}
+    labels = {label.casefold(): label for label in classes}
+    given, own = _read(table), defaultdict[str, dict[str, float]](dict)
+    for (recorder, label), value in given.items():
+        if label.casefold() not in labels:
+            raise InputError(f"{table} has a threshold for {some([label])}, but the run's classes are {some(classes)}.")
+        if (here := recorders.get(recorder.casefold())) is None:
+            continue
+        if own[here].setdefault(labels[label.casefold()], value) != value:
+            raise InputError(f"{table} has several thresholds for what is one recorder here. Give `group_by`.")
+    if given and not own:
+        theirs, ours = (
+            {name or "unnamed" for name in each} for each in ((name for name, _ in given), recorders.values())
+        )
+        raise InputError(
+            f"{table} is for the recorders {some(sorted(theirs))}, but these are {some(sorted(ours))}. Give the same "
+            "folders and `group_by` as for that survey, or correct the table's names."
+        )
+    return dict(own)
+
+
+def _read(path: Path) -> dict[tuple[str, str], float]:
     """By recorder and class. A row with an empty threshold is left out."""
     wanted = {*THRESHOLD_COLUMNS[:3]}
     _, rows, lines = read_rows(path, wanted.issubset, "the columns recorder, label and threshold")

@@ -2,23 +2,21 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sonar_cls.data.annotations.namesakes import Namesakes
 from sonar_cls.data.annotations.reviews import Verdict
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.results.counts.detections import Detections
+from sonar_cls.results.counts.finder import Finder, score_of
 from sonar_cls.wording import counted, some
 
 UNJUDGED, ACCEPTED, REJECTED, UNSURE = range(4)
 WORDS = ("", "accepted", "rejected", "unsure")
 DISAGREEMENT_COLUMNS = ("path", "start", "end", "label", "verdicts", "counted_as")
 _STATUSES = {"present": ACCEPTED, "absent": REJECTED, "unknown": UNSURE}
-# A spreadsheet rounds what it saves.
-_SAME_SECONDS, _SAME_SCORE = 0.006, 0.006
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +59,7 @@ class _Opinion(NamedTuple):
 
 def judge(detections: Detections, verdicts: Iterable[Event]) -> Judged:
     """Each reviewer's latest verdict stands. Where reviewers differ, the detection is unsure."""
-    given, finder = [*map(Verdict.of, verdicts)], _Finder(detections)
+    given, finder = _current(verdicts), Finder(detections)
     places = [*map(finder.find, given)]
     loose = [each for each, place in zip(given, places, strict=True) if place is None]
     new_labels = {_sitting(each): each.label for each in loose if each.status == "present"}
@@ -81,6 +79,22 @@ def judge(detections: Detections, verdicts: Iterable[Event]) -> Judged:
     _settle(judged, opinions)
     judged.warnings.extend(_warnings(judged, opinions, swayed))
     return judged
+
+
+def _current(verdicts: Iterable[Event]) -> list[Verdict]:
+    """Less each relabelling that its reviewer has since changed. A class called "unknown" is judged like any other."""
+    given, names, last = [*map(Verdict.of, verdicts)], dict[str, str](), dict[object, str]()
+    # A name may be typed in another letter case on another day.
+    spelt = [names.setdefault(each.reviewer.casefold(), each.reviewer) for each in given]
+    given = [e if e.reviewer == name else replace(e, reviewer=name) for e, name in zip(given, spelt, strict=True)]
+    cards = [(each.path, each.start, each.end, each.reviewer, each.card) for each in given]
+    for card, each in zip(cards, given, strict=True):
+        last[card] = max(last.get(card, ""), each.time)
+    return [
+        each if each.label or not each.said else replace(each, status=each.said)  # type: ignore[arg-type]
+        for card, each in zip(cards, given, strict=True)
+        if each.label in ("", each.card) or each.time in ("", last[card])
+    ]
 
 
 def _sitting(verdict: Verdict) -> tuple[object, ...]:
@@ -115,55 +129,15 @@ def _latest(opinions: Sequence[_Opinion]) -> list[_Opinion]:
     return [*{each.words: each for each in exact if each.time in ("", last)}.values()]
 
 
-class _Finder:
-    def __init__(self, detections: Detections) -> None:
-        self._detections, self._order = detections, detections.in_order
-        self.recordings = Namesakes([each.path for each in detections.recordings])
-        self.labels = {label.casefold(): place for place, label in enumerate(detections.classes)}
-        self.labels |= {label: place for place, label in enumerate(detections.classes)}
-        self._bounds = np.searchsorted(detections.recording[self._order], np.arange(len(detections.recordings) + 1))
-        self._starts = detections.start[self._order]
-        self._longest = (detections.end - detections.start).max(initial=0) + _SAME_SECONDS
-
-    def label_of(self, verdict: Verdict) -> int | None:
-        if not verdict.label:
-            return 0 if len(self._detections.classes) == 1 else self.labels.get("unknown")
-        return self.labels.get(verdict.label, self.labels.get(verdict.label.casefold()))
-
-    def find(self, verdict: Verdict) -> tuple[int, bool] | None:
-        """The detection that it overlaps best, if they share over half of the shorter; and whether it is that one."""
-        recording, is_moved = self.recordings.find(verdict.path)
-        if recording is None or (label := self.label_of(verdict)) is None:
-            return None
-        d, (first, last) = self._detections, self._bounds[recording : recording + 2].tolist()
-        reach = (verdict.start - self._longest, verdict.end + _SAME_SECONDS)
-        near = self._order[slice(*(first + self._starts[first:last].searchsorted(reach)))]
-        fits = []
-        for index in near[d.label[near] == label].tolist():
-            start, end = float(d.start[index]), float(d.end[index])
-            shared = min(end, verdict.end) - max(start, verdict.start)
-            shorter = min(end - start, verdict.end - verdict.start)
-            apart = max(abs(start - verdict.start), abs(end - verdict.end))
-            is_exact = apart <= _SAME_SECONDS and not abs(d.score[index] - _score_of(verdict)) > _SAME_SCORE
-            # A namesake in another folder may be another site's recording, so only the very same detection counts.
-            if is_exact or (not is_moved and (shared > shorter / 2 or shared == shorter)):
-                fits.append((not is_exact, apart, index))
-        return (min(fits)[2], not min(fits)[0]) if fits else None
-
-
-def _score_of(verdict: Verdict) -> float:
-    return np.nan if verdict.score is None else verdict.score
-
-
 def _swayed(
-    detections: Detections, finder: _Finder, opinions: dict[int, dict[str, list[_Opinion]]], unmatched: list[Verdict]
+    detections: Detections, finder: Finder, opinions: dict[int, dict[str, list[_Opinion]]], unmatched: list[Verdict]
 ) -> list[int]:
     """The classes whose rejected rows were deleted from the table. What is left of their sample is all accepted."""
     lost: dict[int | None, list[tuple[int, float]]] = defaultdict(list)
     for each in unmatched:
         recording, is_moved = finder.recordings.find(each.path)
         if each.status == "absent" and recording is not None and not is_moved:
-            lost[finder.label_of(each)].append((recording, _score_of(each)))
+            lost[finder.label_of(each)].append((recording, score_of(each)))
     for index, by_reviewer in opinions.items():
         if any(each.status == REJECTED or not each.is_exact for own in by_reviewer.values() for each in own):
             lost.pop(int(detections.label[index]), None)
