@@ -105,14 +105,15 @@ def _envelopes(samples: np.ndarray, rate: int, spectrum: np.ndarray, envelope_ra
     faded, fade = samples.copy(), np.sin(np.linspace(0, np.pi / 2, round(_FADE_SECONDS * rate))) ** 2
     faded[: len(fade)] *= fade
     faded[-len(fade) :] *= fade[::-1]
-    seconds, whole, weights = size / rate, fft.rfft(faded, size, overwrite_x=True), _whitening(spectrum)
+    seconds, whole = size / rate, fft.rfft(faded, size, overwrite_x=True)
+    ends = np.ceil((np.arange(len(spectrum)) + 0.5) * seconds * lofar.BIN_HZ).astype(int)
+    whole *= np.repeat(_whitening(spectrum), np.diff(ends, prepend=0))[: len(whole)]
     top, count = min(lofar.USABLE * rate, _BAND_EDGES[-1]), round(seconds * envelope_rate)
     edges = [round(edge * seconds) for edge in (*(edge for edge in _BAND_EDGES if 1.4 * edge < top), top)]
     beats = np.zeros((len(edges) - 1, count // 2 + 1), np.complex64)
     for band, (low, high) in zip(beats, itertools.pairwise(edges), strict=True):
-        flat = whole[low:high] * weights[(np.arange(low, high) / (seconds * lofar.BIN_HZ) + 0.5).astype(int)]
         # One side of a spectrum gives the analytic signal. The room added keeps fast beats from folding into slow ones.
-        analytic = fft.ifft(flat, fft.next_fast_len(high - low + count, real=True))
+        analytic = fft.ifft(whole[low:high], fft.next_fast_len(high - low + count, real=True))
         band[:] = fft.rfft(power_of(analytic))[: len(band)]
     slow = np.exp(-2 * (np.pi * _SWELL_SECONDS * np.arange(beats.shape[1]) / seconds) ** 2)
     envelopes, trends = fft.irfft(beats, count), fft.irfft(beats * slow, count)

@@ -42,7 +42,8 @@ def spectra(values: np.ndarray, window: int, size: int) -> tuple[np.ndarray, np.
 
 
 def power_of(spectrum: np.ndarray) -> np.ndarray:
-    return spectrum.real**2 + spectrum.imag**2
+    power = np.abs(spectrum)
+    return np.square(power, out=power)
 
 
 def median(values: np.ndarray) -> np.ndarray:

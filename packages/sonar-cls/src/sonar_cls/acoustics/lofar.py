@@ -26,7 +26,8 @@ def power_spectra(samples: np.ndarray, rate: int) -> tuple[np.ndarray, np.ndarra
     if len(samples) < (window := WINDOW_SECONDS * rate):
         raise InputError(f"LOFAR needs {WINDOW_SECONDS} s of sound, and this lasts {len(samples) / rate:.2g} s.")
     rows, middles = spectra(np.asarray(samples, np.float32), window, window)
-    return 2 * power_of(rows), middles / rate
+    power = power_of(rows)
+    return np.add(power, power, out=power), middles / rate
 
 
 def steady_spectrum(power: np.ndarray) -> np.ndarray:

@@ -88,5 +88,6 @@ def _fundamental(hz: np.ndarray, anchor: int) -> tuple[float, np.ndarray]:
         doubts = (1 not in numbers) + (order - 1) // _BLADES[-1] + (order > 1) / 2 + order / 50
         return np.count_nonzero(numbers[numbers < 2 * order] % order) - doubts
 
-    numbers = numbers_for(max((n for n in _HARMONICS if n == 1 or hz[anchor] / n >= _SLOWEST_SHAFT_HZ), key=merit))
+    orders = [order for order in _HARMONICS.tolist() if order == 1 or hz[anchor] / order >= _SLOWEST_SHAFT_HZ]
+    numbers = numbers_for(max(orders, key=merit))
     return float(numbers @ hz / (numbers @ numbers)), numbers
