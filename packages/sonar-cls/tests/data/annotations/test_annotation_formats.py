@@ -5,8 +5,7 @@ from corpus_layouts import SHARED, needs_shared
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sonar_cls import InputError, read_annotations
-from sonar_cls.data.annotations import FORMATS, format_of, raven
-from sonar_cls.data.annotations.tables import Opening
+from sonar_cls.data.annotations import FORMATS, format_of, opening_of, raven
 from sonar_cls.data.corpora.event import Event
 
 each_format = pytest.mark.parametrize("kind", FORMATS, ids=lambda kind: kind.name)
@@ -43,7 +42,7 @@ def marks(events):
 def test_a_format_recognises_and_reads_what_it_writes(kind, tmp_path_factory, events):
     path = tmp_path_factory.getbasetemp() / "written.txt"
     kind.write(path, events)
-    assert format_of(Opening.of(path)) is kind
+    assert format_of(opening_of(path)) is kind
     assert marks(read_annotations(path)) == marks(events)
 
 

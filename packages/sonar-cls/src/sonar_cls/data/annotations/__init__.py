@@ -5,7 +5,7 @@ from pathlib import Path
 
 from petl_methods import InputError
 
-from sonar_cls.data.annotations import audacity, birdnet, dcase, plain, raven, sonic_visualiser
+from sonar_cls.data.annotations import audacity, birdnet, database, dcase, plain, raven, sonic_visualiser
 from sonar_cls.data.annotations.labels import respelt, spelling_note, usual_spellings
 from sonar_cls.data.annotations.same_sounds import on_channel
 from sonar_cls.data.annotations.tables import Format, Opening, Table
@@ -15,6 +15,7 @@ logger = logging.getLogger(__name__)
 
 # The first that recognises a file reads it, so the particular come before the general.
 FORMATS: tuple[Format, ...] = (
+    database.FORMAT,
     raven.FORMAT,
     birdnet.FORMAT,
     dcase.FORMAT,
@@ -25,7 +26,7 @@ FORMATS: tuple[Format, ...] = (
 
 
 def read_annotations(path: str | Path, label_column: str | None = None) -> list[Event]:
-    """The events of a Raven, Audacity, BirdNET, DCASE, Sonic Visualiser or plain table, in its order. Needs no audio.
+    """The events of a Raven, Audacity, BirdNET, DCASE, Sonic Visualiser or plain table, or of a workbench's marks.
 
     Args:
         path: The table. Its format is told from what it holds.
@@ -40,9 +41,13 @@ def read_annotations(path: str | Path, label_column: str | None = None) -> list[
 
 def read_named(path: Path, label_column: str | None) -> Table:
     """A table that the user named, and which therefore must be one of events."""
-    if (kind := format_of(Opening.of(path))) is None:
+    if (kind := format_of(opening_of(path))) is None:
         raise not_annotations(path)
     return kind.read(path, label_column)
+
+
+def opening_of(path: Path) -> Opening:
+    return database.OPENING if database.is_database(path) else Opening.of(path)
 
 
 def format_of(opening: Opening) -> Format | None:

@@ -8,17 +8,17 @@ from pathlib import Path
 
 from petl_methods import InputError
 
-from sonar_cls.data.annotations import format_of
+from sonar_cls.data.annotations import database, format_of, opening_of
 from sonar_cls.data.annotations.labels import AUTOMATIC_LABELS
 from sonar_cls.data.annotations.tables import Format, Opening, Table
 from sonar_cls.data.corpora.columns import file_columns
 
-_SUFFIXES = {".csv", ".tsv", ".txt", ".tab", ".selections"}
+_SUFFIXES = {".csv", ".tsv", ".txt", ".tab", ".selections", database.SUFFIX}
 _BIRDNET_NAME = re.compile(r"\.BirdNET\.|^BirdNET_", re.IGNORECASE)
 
 
 def candidates_below(folder: Path, deep: bool) -> Iterator[Path]:
-    """Text files, at any depth if `deep`, except in hidden folders and in runs."""
+    """Text files and databases, at any depth if `deep`, except in hidden folders and in runs."""
     seen = set()
     for parent, folders, files in os.walk(folder, followlinks=True):
         real = Path(parent).resolve()
@@ -35,7 +35,7 @@ def candidates_below(folder: Path, deep: bool) -> Iterator[Path]:
 def glance(path: Path) -> tuple[Format | None, Opening]:
     """The format of a file that nobody named, which may be anything."""
     try:
-        opening = Opening.of(path)
+        opening = opening_of(path)
     except InputError:
         return None, Opening((), ())
     return format_of(opening), opening
@@ -44,7 +44,7 @@ def glance(path: Path) -> tuple[Format | None, Opening]:
 def may_be_review(path: Path) -> bool:
     """From its first bytes alone, since it may be one of thousands of large tables. UTF-16 has a zero after each."""
     with suppress(OSError), path.open("rb") as file:
-        return b"decision" in file.read(2**12).replace(b"\0", b"").lower()
+        return database.is_database(path) or b"decision" in file.read(2**12).replace(b"\0", b"").lower()
     return False
 
 

@@ -1,6 +1,7 @@
 """From recordings and their annotations, as users keep them, to a manifest."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -10,15 +11,15 @@ import audiofeat
 from petl_methods import InputError
 from petl_methods.experiment.files import FileFinder
 
-from sonar_cls.data.annotations import format_of, read_named
+from sonar_cls.data.annotations import format_of, opening_of, read_named
 from sonar_cls.data.annotations.class_folders import holds_no_events, read_clips
 from sonar_cls.data.annotations.days import clocks_of, with_groups, with_parts, with_sites_and_days
 from sonar_cls.data.annotations.finding import names_recordings
+from sonar_cls.data.annotations.heard_stretches import divided
 from sonar_cls.data.annotations.joining import joined_events
 from sonar_cls.data.annotations.misplaced import Fitting, Misplaced
 from sonar_cls.data.annotations.reviews import saved_at
 from sonar_cls.data.annotations.sources import Source, Sources, read_sources
-from sonar_cls.data.annotations.tables import Opening
 from sonar_cls.data.corpora import groups
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.data.corpora.layout import left_out_notes
@@ -115,7 +116,7 @@ def _read(
         raise InputError(
             f"{lists[0]} is not audio. With `annotations`, give the recordings or their folder as the data."
         )
-    if any(format_of(opening) is None and names_recordings(opening) for opening in map(Opening.of, lists)):
+    if any(format_of(opening) is None and names_recordings(opening) for opening in map(opening_of, lists)):
         return [], read_clips(places, group_column)
     audio = {place: audiofeat.find_audio(place) for place in places if place.is_dir()}
     roots, files = [*audio, *(each.parent for each in singles)], {*singles}.union(*audio.values())
@@ -213,11 +214,16 @@ def _manifest(
 
     reviewed = {file for source in full for file in source.recordings} | (files if all_heard else set())
     rule = "that were all heard" if all_heard else "that have a table or a row"
-    kept = (reviewed | events.keys()) - fitting.left_out.keys()
+    heard = defaultdict(list)
+    for file, span in (each for review in reviews for each in review.heard()):
+        heard[file].append(span)
+    kept = (reviewed | events.keys() | heard.keys()) - fitting.left_out.keys()
     notes = [f"Unmarked time is background in the recordings {rule} ({len(reviewed):,})."] * bool(reviewed)
     if reviews:
         notes.append(f"Applied the decisions of {some((each.path.name for each in reviews), 10)}, the newest last.")
-    if only_judged := judged - reviewed:
+    if partly := heard.keys() - reviewed:
+        notes.append(f"In {counted(len(partly), 'recording')}, unmarked time is background where it was heard whole.")
+    if only_judged := judged - reviewed - heard.keys():
         notes.append(f"In {counted(len(only_judged), 'recording')} with only decisions, other time is not background.")
     if outside := sorted(map(str, judged - files)):
         notes.append(f"Also used {counted(len(outside), 'recording')} elsewhere, with decisions: {some(outside)}.")
@@ -239,6 +245,7 @@ def _manifest(
         Entry(str(file), name(file), "", name(file), None, events=events.get(file, ()), is_reviewed=file in reviewed)
         for file in kept
     ]
+    entries = [piece for entry in entries for piece in divided(entry, heard.get(Path(entry.path), ()))]
     return Recordings(
         "annotations",
         str(root),

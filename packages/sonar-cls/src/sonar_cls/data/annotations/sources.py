@@ -1,14 +1,14 @@
 """Tables of events, each with the recordings that it is about."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from petl_methods import InputError
 
-from sonar_cls.data.annotations import finding, plain, read_named
+from sonar_cls.data.annotations import database, finding, plain, read_named
 from sonar_cls.data.annotations.labels import has_label_column
 from sonar_cls.data.annotations.pairing import Pairing, on_disk
 from sonar_cls.data.annotations.reviews import saved_at
@@ -36,6 +36,11 @@ class Source:
     @property
     def recordings(self) -> set[Path]:
         return {self.own} if self.own else {*self.files.values()}
+
+    def heard(self) -> Iterator[tuple[Path, tuple[float, float]]]:
+        """Each stretch of a review's recordings that a person went through whole."""
+        spans = self.table.heard if isinstance(self.table, database.Marks) else {}
+        return ((self.files[name], span) for name in spans if name in self.files for span in spans[name])
 
     def events(self) -> dict[Path, list[Event]]:
         by_file = defaultdict(list)
@@ -167,7 +172,7 @@ def earlier_reviews(near: Iterable[Path], named: Path | None, files: Sequence[Pa
         for path in filter(finding.may_be_review, finding.candidates_below(folder, deep)):
             # A table that cannot be read here may be about anything, and training names it if it is a review.
             with suppress(InputError):
-                tables[path.absolute()] = plain.read(path, None)
+                tables[path.absolute()] = (database if database.is_database(path) else plain).read(path, None)
     pairing = Pairing(files)
     pairing.learn_places((path, table.names) for path, table in tables.items())
     sources = (source_of(path, tables[path], pairing, None) for path in sorted(tables, key=saved_at))

@@ -20,7 +20,13 @@ _HEADER = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)
 
 
 def simulate_calls(
-    folder: str | Path, *, days: int = 6, seconds: float = 120.0, loudness: float = 1.0, seed: int = 0
+    folder: str | Path,
+    *,
+    days: int = 6,
+    seconds: float = 120.0,
+    loudness: float = 1.0,
+    seed: int = 0,
+    has_tables: bool = True,
 ) -> Path:
     """Write a recording and its table for each day, unless `folder` already holds them.
 
@@ -28,6 +34,7 @@ def simulate_calls(
     """
     folder = Path(folder)
     marker = {"format_version": FORMAT_VERSION, "days": days, "seconds": seconds, "loudness": loudness, "seed": seed}
+    marker |= {} if has_tables else {"has_tables": False}
     if (folder / MARKER).is_file() and json.loads((folder / MARKER).read_bytes()) == marker:
         return folder
     folder.mkdir(parents=True, exist_ok=True)
@@ -44,7 +51,8 @@ def simulate_calls(
         stem = f"SIM_{np.datetime64('2024-05-01') + day:}".replace("-", "") + f"_{6 + day % 3:02}0000"
         write_wav(folder / f"{stem}.wav", samples, SAMPLE_RATE)
         numbered = "".join(f"{number}\t{row}" for number, row in enumerate(rows, 1))
-        write_text(folder / f"{stem}.Table.1.selections.txt", _HEADER + numbered)
+        if has_tables:
+            write_text(folder / f"{stem}.Table.1.selections.txt", _HEADER + numbered)
     write_json(folder / MARKER, marker)
     return folder
 

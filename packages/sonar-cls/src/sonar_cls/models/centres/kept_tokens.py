@@ -72,9 +72,10 @@ class KeptTokens:
         for clip in clips if self._writes else ():
             with suppress(audiofeat.AudioError):  # It is named where it is read for its sound.
                 size += 0 if self.find(clip) else self._size(clip)
+        if size or self._shelf.folder.exists():  # Its folder may have been moved since they were kept.
+            self._shelf.announce()
         if not size:
             return True
-        self._shelf.announce()
         amount = f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"
         folder, room = self._shelf.folder.parent, self._room()
         if size <= room:

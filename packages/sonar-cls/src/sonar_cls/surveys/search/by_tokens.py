@@ -76,11 +76,17 @@ class TokenArchive:
         return Scores(**vars(Heard.after(sound)), window=0)
 
     def embed(self, files: Iterable[Path], scheduler: str | None, progress: bool) -> list[str]:
-        clips = [audiofeat.Clip(str(file)) for file in files]
-        outcomes = Job(self, self.shape, scheduler, progress).run([c for c in clips if not self.kept.find(c)], None)
-        failed = {clip: outcome for clip, outcome in outcomes if isinstance(outcome, str)}
+        return list(filter(None, self.embedding(files, scheduler, progress)))
+
+    def embedding(self, files: Iterable[Path], scheduler: str | None = None, progress: bool = False) -> Iterator[str]:
+        """For each file as it is finished, why it cannot be read, or nothing."""
+        clips, failed = [audiofeat.Clip(str(file)) for file in files], set()
+        new = [clip for clip in clips if not self.kept.find(clip)]
+        yield from [""] * (len(clips) - len(new))
+        for clip, outcome in Job(self, self.shape, scheduler, progress).run(new, None):
+            failed |= {clip} if isinstance(outcome, str) else set()
+            yield outcome if isinstance(outcome, str) else ""
         self._clips = [clip for clip in clips if clip not in failed]
-        return list(failed.values())
 
     def __iter__(self) -> Iterator["_Windows"]:
         return map(self._windows, self._clips)

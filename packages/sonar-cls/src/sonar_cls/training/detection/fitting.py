@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from scipy.linalg import cho_factor, cho_solve
 from torch import Tensor
 
 from sonar_cls.models.centres.decoder import CONTEXT_REACH, CURVES, TERMS, Rule, pool_edges, running_sums
@@ -20,7 +21,6 @@ _CONTEXT_PENALTY_SHARE = 0.25
 _EXAMPLES, _CONTEXT_EXAMPLES = 128, 1024
 # Beyond these many, moments are drawn at random and weighted. Background is always thinned by half.
 _MARKED_ROWS, _BACKGROUND_ROWS, _LENGTH_ROWS, _SAMPLED_TOKENS = 12_000, 16_000, 1500, 20_000
-_COLUMNS_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
@@ -154,17 +154,21 @@ def _rows(
         for some in (at[first : first + ROWS_AT_ONCE] for first in range(0, len(at), ROWS_AT_ONCE)):
             inputs[filled : filled + len(some), :-1] = _pooled(take, features, some, edges).reshape(len(some), -1)
             filled += len(some)
-    values = torch.from_numpy(inputs)[:, :-1]
-    means = values.nanmean(dim=0).nan_to_num()
-    deviations = values.sub_(means).nan_to_num_().norm(dim=0) / len(values) ** 0.5
-    scales = 1 / deviations.clamp(min=max(0.01 * deviations.median().item(), 1e-5)) / len(means) ** 0.5
-    values.mul_(scales)
+    values = inputs[:, :-1]
+    is_silent = np.isnan(values)
+    values[is_silent] = 0
+    means = (values.sum(axis=0, dtype=float) / np.maximum(len(values) - is_silent.sum(axis=0), 1)).astype(np.float32)
+    values -= means
+    values[is_silent] = 0
+    deviations = np.sqrt(np.einsum("ij,ij->j", values, values) / len(values))
+    scales = 1 / deviations.clip(max(0.01 * float(np.median(deviations)), 1e-5)) / len(means) ** 0.5
+    values *= scales
     never = EVERY_FOLD - 1
     return _Rows(
         features,
         torch.from_numpy(inputs),
-        means.view(shape),
-        scales.view(shape),
+        torch.from_numpy(means).view(shape),
+        torch.from_numpy(scales).view(shape),
         torch.from_numpy(np.concatenate(targets)),
         torch.from_numpy(np.concatenate(weights)).float(),
         np.concatenate([own[take.stretch_of(at)] for own, take, at in zip(folds, takes, moments, strict=True)]),
@@ -204,34 +208,38 @@ def _pooled(take: Take, features: Features, at: np.ndarray, edges: np.ndarray) -
         running = running_sums(np.hstack([features.of(tokens) * is_live, is_live]))
         own = slice(*np.searchsorted(cuts, [first, first + len(tokens) + 1]))
         sums[own], so_far = running[cuts[own] - first] + so_far, running[-1] + so_far
-    totals = np.diff(sums[places.reshape(len(at), -1)], axis=1).astype(np.float32)
+    totals, places = np.empty((len(at), len(edges) - 1, sums.shape[1]), np.float32), places.reshape(len(at), -1)
+    for pool in range(len(edges) - 1):
+        totals[:, pool] = sums[places[:, pool + 1]] - sums[places[:, pool]]
     return totals[..., :-1] / np.where(totals[..., -1:] > 0.5, totals[..., -1:], np.nan)
 
 
 def _ridges(rows: _Rows, targets: Tensor, held_out: Sequence[int], penalty: float) -> dict[int, Tensor]:
     """By the fold that is held out, (inputs, targets). The last row is the bias, which is not penalised."""
 
-    count, solutions = rows.inputs.shape[1], {}
+    inputs, count, solutions = rows.inputs.numpy(), rows.inputs.shape[1], {}
 
-    def products(fold: int) -> Tensor:
-        """Of the inputs with themselves and the targets. Being symmetric, it is filled only below its diagonal."""
-        total = torch.zeros(count + targets.shape[1], count)
-        for some in torch.from_numpy(np.flatnonzero(rows.folds == fold)).split(ROWS_AT_ONCE):
-            both = torch.cat([rows.inputs[some], targets[some]], dim=1) * rows.weights[some, None].sqrt()
-            for first in range(0, count, _COLUMNS_AT_ONCE):
-                last = min(first + _COLUMNS_AT_ONCE, count)
-                total[first:, first:last] += both[:, first:].T @ both[:, first:last]
-        return total
+    def products(fold: int) -> np.ndarray:
+        """Of the inputs and the targets with each other. numpy knows these to be symmetric, and torch does not."""
+        total, own = np.zeros((count + targets.shape[1],) * 2, np.float32), np.flatnonzero(rows.folds == fold)
+        for some in (own[first : first + ROWS_AT_ONCE] for first in range(0, len(own), ROWS_AT_ONCE)):
+            both = np.hstack([inputs[some], targets[some].numpy()])
+            both *= np.sqrt(rows.weights[some, None].numpy())
+            total += both.T @ both
+        return total[:, :count]
 
     each = {fold: products(fold) for fold in np.unique(rows.folds).tolist()}
+    total = np.empty((count + targets.shape[1], count))
     for fold in held_out:
-        total = sum((own for other, own in each.items() if other != fold), torch.zeros(count + targets.shape[1], count))
-        shown = torch.from_numpy(rows.input_folds != fold)
-        total[:, ~shown] = total[:count][~shown] = 0
-        matrix = total[:count].double()
+        total[:] = 0
+        for own in (own for other, own in each.items() if other != fold):
+            total += own
+        hidden = np.flatnonzero(rows.input_folds == fold)
+        total[:, hidden] = total[hidden] = 0
         # The factor outweighs what rounding has done to the products.
-        matrix.diagonal().mul_(1 + 1e-4).add_(torch.tensor([penalty] * (count - 1) + [1e-6]))
-        solutions[fold] = torch.cholesky_solve(total[count:].T.double(), torch.linalg.cholesky(matrix)).float()
+        np.fill_diagonal(total[:count], total.diagonal() * (1 + 1e-4) + ([penalty] * (count - 1) + [1e-6]))
+        factor = cho_factor(total[:count].T, overwrite_a=True, check_finite=False)
+        solutions[fold] = torch.from_numpy(cho_solve(factor, total[count:].T, check_finite=False)).float()
     return solutions
 
 

@@ -61,7 +61,7 @@ class Detection:
         else:
             takes = takes_of([(take.entry, take.group) for take in takes], self.model, self.settings, self.progress)[0]
             calibrated = _calibrated(takes, self.folds, self.classes, self.classes, self.model, self.settings)
-        tested, skipped = takes_of(self.tested, self.model, self.settings, self.progress)
+        tested, skipped = takes_of(self.tested, self.model, self.settings, self.progress, is_test=True)
         self.notes += [*skipped, *_dead_notes([*takes, *tested])]
         if self.tested and not any(take.is_live.any() for take in tested):
             raise InputError("no file of the test part can be read and has signal. Mend or remove those files.")
@@ -176,8 +176,8 @@ def _held_out(
     takes: Sequence[Take], validation: Sequence[tuple[Entry, str]], classes: Sequence[str], seed: int, notes: list[str]
 ) -> np.ndarray:
     """(takes, STRETCHES) 0 for what validates a tuning, and -1 for what trains it."""
-    titles = {entry.title for entry, _ in validation}
-    held = np.repeat([take.entry.title in titles for take in takes], STRETCHES)
+    names = {entry.name for entry, _ in validation}
+    held = np.repeat([take.entry.name in names for take in takes], STRETCHES)
     if not held.any():
         folds, unit = folds_of(takes, classes, seed)
         held = validation_fold(events_by_stretch(takes, classes).reshape(len(held), -1) > 0, folds.ravel())

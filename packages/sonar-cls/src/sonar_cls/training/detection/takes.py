@@ -1,5 +1,6 @@
 """Annotated recordings as tokens, with what is known of each moment in them."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -15,6 +16,7 @@ from sonar_cls.models.centres.tokeniser import Tokeniser
 from sonar_cls.models.sounds import Sound
 from sonar_cls.models.window_scores import Heard
 from sonar_cls.settings import TrainSettings, feature_settings
+from sonar_cls.training.detection.excerpts import clips_of, excerpts_of, reach_of
 from sonar_cls.training.folds import STRETCHES, dealt_folds
 from sonar_cls.training.segments import refuse_unreadable
 
@@ -79,26 +81,41 @@ class Take:
 
 
 def takes_of(
-    entries: Sequence[tuple[Entry, str]], tokeniser: Tokeniser, settings: TrainSettings, progress: bool
+    entries: Sequence[tuple[Entry, str]],
+    tokeniser: Tokeniser,
+    settings: TrainSettings,
+    progress: bool,
+    *,
+    is_test: bool = False,
 ) -> tuple[list[Take], list[str]]:
-    """Of entries with their groups, and a sentence for each file that was skipped. Kept tokens are used again."""
+    """Of entries with their groups, and a sentence for each file that was skipped. Kept tokens are used again.
+
+    A test has one take for each entry. Otherwise, of much audio that nobody went through, only excerpts are taken.
+    """
     shape, placement, step = feature_settings(settings), Placement.of(settings.hardware), tokeniser.layout.step
     # A tuning's tokens are of use to this run alone.
     parent = audiofeat.cache_folder() if tokeniser.is_frozen else None
     kept = KeptTokens(parent, tokeniser.identity(), shape, settings.hardware.precision, tokeniser.width, step)
-    clips = [audiofeat.Clip(entry.path, entry.start, entry.end) for entry, _ in entries]
-    kept.plan(clips, _UNSAID_BYTES)
-    takes, reasons = [], []
+    bare, seconds = [entry for entry, _ in entries], step / shape.sample_rate
+    clips = [audiofeat.Clip(entry.path, entry.start, entry.end) for entry in bare] if is_test else clips_of(bare)
+    kept.plan(list(dict.fromkeys(clips)), _UNSAID_BYTES)
+    takes, reasons, reach = [], [], math.inf if is_test else reach_of(bare, seconds)
     bar = tqdm(clips, desc="Listening", unit="file", leave=False, disable=None if progress else True)
     for clip, (entry, group) in zip(bar, entries, strict=True):
         try:
             if file := kept.find(clip):
-                rows, heard = np.concatenate(list(file.rows())), file.heard
+                rows: np.ndarray = np.memmap(file.path, np.uint8, "r", shape=(file.count, file.width))
+                heard = file.heard
             else:
                 sound = Sound.of(clip, shape)
                 rows = np.concatenate(list(kept.keeping(sound, tokeniser.rows(sound, placement))))
                 heard = Heard.after(sound)
-            takes.append(Take(entry, group, heard, rows, step / shape.sample_rate))
+            for own in excerpts_of(entry, reach):
+                first, last = (min((time - clip.start) / seconds, len(rows)) for time in own.span)
+                if len(part := np.array(rows[round(first) : math.ceil(last)])):
+                    # A take's positions count from its first token.
+                    own = replace(own, start=clip.start + round(first) * seconds) if first else own
+                    takes.append(Take(own, group, heard, part, seconds))
         except audiofeat.AudioError as error:
             reasons.append(str(error))
     reasons = list(dict.fromkeys(reasons))
