@@ -1,0 +1,57 @@
+// Below the spectrogram: the selected sound with its measures, or else what to do next.
+import { VERDICTS } from "../deck/card.js";
+import { SoundExcerpt } from "../deck/player.js";
+import { button, counted, div, duration, element, link, muted, number } from "../parts.js";
+import { get, state } from "../server.js";
+import { total, WANTED_BOXES } from "../steps.js";
+import { EDITING } from "./keys.js";
+
+const SOURCES = { box: "box", tabled: "from a table", detection: "detection" };
+
+function advice({ sounds, view }) {
+  const calls = total("accepted");
+  if (view.kind === "demon") return "DEMON shows the rhythm of a propeller's noise. The shaft's rate and its multiples are level lines.";
+  if (view.kind === "lofar") return "LOFAR shows steady tones, such as a ship's machinery, as level lines.";
+  if (state.status.model) return `Dashed boxes are detections${sounds.recording.is_cut ? ", of which only the strongest are shown here" : ""}. Press one to judge it, or drag a box around a call that was missed.`;
+  if (!calls) return "Drag a box around a call. Scroll, or drag the strip above, to move through the recording.";
+  return `${counted(calls, "call")} marked.${calls < WANTED_BOXES ? ` About ${WANTED_BOXES} are enough to start.` : ""}`;
+}
+
+function measures(item, stage) {
+  const { start, end, low, high, score } = item, own = element("span", { className: "muted" });
+  const band = high ? `${number(low)} to ${number(high)} Hz` : "";
+  own.textContent = [`at ${SoundExcerpt.clock(start, 2)}`, duration(end - start), band, score ? `score ${Math.min(score, 0.999).toFixed(3)}` : ""].filter(Boolean).join(" · ");
+  if (end > start) get(`recordings/${stage.sounds.id}/peak`, { start, end, low, high }, stage.signal).then(([hertz, level]) => own.append(` · peak at ${number(hertz)} Hz, ${number(level)} dB over the noise`), () => {});
+  return own;
+}
+
+function selection(item, stage, does) {
+  const isCall = item.kind !== "detection" && (item.verdict ?? "accepted") === "accepted", isJudged = item.kind === "verdict";
+  const verdicts = Object.entries(VERDICTS).map(([value, text]) => Object.assign(button(text, () => does.judge(value)), { value, ariaPressed: isJudged && item.verdict === value }));
+  const like = { queue: "like", label: item.label, like: `${stage.sounds.id} ${Math.trunc(item.start * 1000)}` };
+  return [
+    div("about", element("strong", {}, item.label || "no class"), ` ${isJudged ? item.verdict : SOURCES[item.kind]}${item.reviewer ? ` by ${item.reviewer}` : ""} `, measures(item, stage)),
+    item.kind !== "box" && div("verdicts", ...verdicts),
+    button("Relabel", does.relabel),
+    item.key && button(isJudged ? "Take back" : "Delete", does.remove),
+    isCall && state.status.model > 0 && link("Find more like this one", "review", like, "button"),
+  ];
+}
+
+// Returns its element, and a function that brings it up to date.
+export function panel(stage, does) {
+  const own = element("div", { className: "row own", ariaLive: "polite" }), onward = link("Find more like them", "review", { queue: "like" }, "button");
+  const step = (text, title, way) => Object.assign(button(text, () => does.step(way)), { ariaLabel: title, title });
+  const steps = div("group", step("‹", "Previous sound", -1), step("›", "Next sound", 1));
+  let drawn;
+
+  function draw() {
+    const item = stage.sounds.selected, text = stage.draft?.isByKeys ? EDITING : item ? "" : advice(stage), key = text || JSON.stringify(item);
+    onward.hidden = Boolean(state.status.model) || !total("accepted");
+    onward.classList.toggle("primary", total("accepted") >= WANTED_BOXES);
+    steps.hidden = !stage.shown.length;
+    if (key !== drawn) own.replaceChildren(...(text ? [muted(text)] : selection(item, stage, does).filter(Boolean)));
+    drawn = key;
+  }
+  return [div("card row panel", steps, own, onward), draw];
+}

@@ -1,0 +1,70 @@
+// Marks on their way to the disk. They go one at a time and in order, and one that fails waits for another try.
+import { notify } from "./parts.js";
+import { announce, post, state } from "./server.js";
+
+// By a mark's key, the last row of it that this tab has seen.
+const rows = new Map();
+let isBusy = false;
+
+export const outbox = { waiting: [], problem: "", saved: 0 };
+export const reviewer = () => localStorage.getItem("reviewer") || state.status.reviewer;
+export const noteRow = ({ key, row }) => rows.set(key, row);
+export const isWaiting = (key) => outbox.waiting.some(({ mark }) => mark.key === key);
+
+// Resolves once the mark is on the disk. If it rejects, the mark is still waiting.
+export function save(mark) {
+  const saved = new Promise((resolve, reject) => outbox.waiting.push({ mark: { ...mark, reviewer: reviewer() }, resolve, reject }));
+  send();
+  return saved;
+}
+
+// For a caller that leaves any problem to the page's header.
+export const saveQuietly = (mark) => save(mark).catch(() => {});
+
+// Before work that must see every mark.
+export async function allSaved() {
+  while (outbox.waiting.length && !outbox.problem) await new Promise((resolve) => setTimeout(resolve, 20));
+  if (outbox.waiting.length) throw new Error("Some marks are not saved yet, so this must wait.");
+}
+
+export async function send() {
+  if (isBusy || !outbox.waiting.length) return announce("change");
+  isBusy = true;
+  announce("change");
+  while (outbox.waiting.length) {
+    const { mark, resolve, reject } = outbox.waiting[0];
+    try {
+      const { row, warning } = await post("marks", { ...mark, seen: rows.get(mark.key) ?? null });
+      rows.set(mark.key, row);
+      outbox.saved += 1;
+      if (warning) notify(warning);
+      resolve();
+    } catch (error) {
+      outbox.problem = error.message;
+      if (error.status !== 400) {
+        for (const each of outbox.waiting) each.reject(error);
+        break;
+      }
+      // No later try could save it, and it must not hold up the rest.
+      notify(`A mark was not saved. ${error.message}`);
+      reject(error);
+    }
+    outbox.problem = "";
+    outbox.waiting.shift();
+  }
+  isBusy = false;
+  announce("change");
+}
+
+// The same detection has the same key in every tab.
+export const verdictKey = ({ recording, start, original }) => `${recording} ${start.toFixed(3)} ${original}`;
+
+// An empty decision takes the verdict back.
+export function verdictOn(item, decision, label) {
+  const { recording, start, end, low, high, score, original } = item;
+  const verdict = { verdict: decision || "unsure", is_removed: !decision, label, original_label: original };
+  return { key: item.key ?? verdictKey(item), kind: "verdict", recording, start, end, low, high, score, ...verdict };
+}
+
+state.addEventListener("status", send);
+addEventListener("beforeunload", (event) => outbox.waiting.length && event.preventDefault());
