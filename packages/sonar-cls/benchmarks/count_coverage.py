@@ -44,6 +44,7 @@ CASES = {
     "also the top 1,000 of each site": Case(top=1000),
     "also each day's best 5, and 300 doubtful": Case(best_of_each_day=5, doubtful=300),
     "a tenth of the false alarms skipped": Case(skipped=0.1),
+    "every false alarm skipped": Case(skipped=1),
     "a tenth of the calls marked unsure": Case(unsure=0.1),
     "one day's false alarms score highest": Case(has_confuser=True),
     "scores that say little": Case(apart=1.0),

@@ -2,8 +2,8 @@
 
 from petl_methods.experiment.commands import Command, quoted
 
-from sonar_cls.cli.count import FIRST_SAMPLE
 from sonar_cls.cli.surveys import fail_for
+from sonar_cls.results.counts.counts import FIRST_SAMPLE
 from sonar_cls.results.survey import Survey
 from sonar_cls.surveys.outputs import beside
 

@@ -24,7 +24,7 @@ ROWS = [*detections("north", 1, 300, 100), *detections("north", 2, 5, 5), *detec
     [
         "also the top 50 scores of each site",
         "one day's false alarms score highest",
-        "a tenth of the false alarms skipped",
+        "every false alarm skipped",
     ],
 )
 def test_intervals_hold_the_truth_for_sites_and_for_days(name):
@@ -114,6 +114,7 @@ def test_an_unsure_or_skipped_card_widens_the_interval_and_loses_no_other(decisi
     assert row["low"] <= sure["low"] < sure["high"] <= row["high"]
     assert 5 < (row["high"] - row["low"]) - (sure["high"] - sure["low"]) < 30
     assert any("no verdict on 3 detections" in each for each in doubted.warnings) == (not decision)
+    assert (doubted.next_sample() == ("fill the sample's gaps", 31)) == (not decision)
 
 
 def test_a_detector_that_learnt_from_a_sample_is_not_judged_by_it():

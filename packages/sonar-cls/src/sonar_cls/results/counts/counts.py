@@ -11,6 +11,7 @@ from petl_methods.experiment.reports import ReportTable
 
 from sonar_cls.results.counts.misses import Heard, missed_in
 from sonar_cls.results.counts.periods import NO_CLOCK, Per, period_name
+from sonar_cls.results.counts.sampling import design_of
 from sonar_cls.results.counts.site_thresholds import thresholds_by_site
 from sonar_cls.results.counts.tallies import FEWEST_VERDICTS, WHOLE, tallies_of
 from sonar_cls.results.counts.verdicts import UNJUDGED, Judged
@@ -19,7 +20,8 @@ from sonar_cls.wording import counted, some
 ALL = "all"
 CONFIRMED, POSSIBLE, NOT_DETECTED = "confirmed", "possible", "not detected"
 _FIGURES = ("detections", "confirmed", "rejected", "unsure", "relabelled", "sampled", "estimate", "low", "high")
-_ROWS_SHOWN, _CLASSES_NAMED, _FIRST_SAMPLE = 24, 3, 20
+FIRST_SAMPLE = 200
+_ROWS_SHOWN, _CLASSES_NAMED, _FIRST_AT_A_SITE = 24, 3, 20
 Row = dict[str, Any]
 
 
@@ -56,6 +58,7 @@ class Counts:
         self.tallies = tallies_of(judged, per, threshold)
         self.columns = ("recorder", per, "label", *_FIGURES, "presence", "recorded_hours")
         self.disagreements, self.sample_size = judged.disagreements, int(self.tallies.sample.sizes.sum())
+        self._gaps = self.tallies.sample.drawn[judged.status[self.tallies.sample.drawn] == UNJUDGED]
         self.missed, notes = missed_in(judged, heard, threshold)
         self.warnings: list[str] = [*judged.detections.notes, *judged.warnings, *self._caveats(), *notes]
         is_below = self.tallies.rows["label"] >= len(self.tallies.classes)
@@ -86,6 +89,17 @@ class Counts:
         """The rows of the whole time, each with about how many more sampled verdicts would halve its interval."""
         rows = self.as_rows(self.rows[self.rows["period"] == WHOLE])
         return [row | {"verdicts_to_halve": _verdicts_to_halve(row)} for row in rows]
+
+    def next_sample(self) -> tuple[str, int] | None:
+        """What more verdicts would do, and the size of sample to judge for that. None if all is judged."""
+        d = self.judged.detections
+        if not (more := sum(row["verdicts_to_halve"] for row in self.totals() if row["recorder"] == ALL)):
+            return None
+        if len(self._gaps):
+            return "fill the sample's gaps", int((design_of(d).turn <= design_of(d).turn[self._gaps].max()).sum())
+        if self.sample_size < FEWEST_VERDICTS:
+            return "get estimates", min(len(d), FIRST_SAMPLE)
+        return "halve the intervals", min(len(d), self.sample_size + more)
 
     def below_threshold(self) -> list[Row]:
         """Totals of the detections that `threshold` left out. The true calls among them were missed."""
@@ -145,9 +159,9 @@ class Counts:
             yield "The table has no scores, so it gives no thresholds, and its intervals may be wider."
         if len(d) and not any(each.hours for each in d.recordings):
             yield "The table does not say how much audio was searched, so periods without detections have no row."
-        if gaps := int((status[self.tallies.sample.drawn] == UNJUDGED).sum()):
+        if gaps := len(self._gaps):
             yield (
-                f"The sample has no verdict on {counted(gaps, 'detection')}, skipped or added since it was drawn. "
+                f"The sample has no verdict on {counted(gaps, 'detection')}, since cards were skipped or the table has changed. "
                 "Until they are judged they count as unsure, which widens the intervals."
             )
         sites = rows[
@@ -179,6 +193,6 @@ def _verdicts_to_halve(row: Row) -> int:
     size, whole = row["sampled"], row["detections"]
     unjudged = whole - row["confirmed"] - row["rejected"] - row["unsure"]
     if size < FEWEST_VERDICTS:
-        return int(min(unjudged, _FIRST_SAMPLE))
+        return int(min(unjudged, _FIRST_AT_A_SITE))
     times = 4 if row["confirmed"] and row["rejected"] else 2
     return int(min(unjudged, math.ceil(times / (1 / size + (times - 1) / whole)) - size))

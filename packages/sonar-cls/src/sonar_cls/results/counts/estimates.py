@@ -10,7 +10,9 @@ from sonar_cls.results.counts.verdicts import ACCEPTED, REJECTED, UNJUDGED, UNSU
 
 _VERDICTS_PER_BAND, _MOST_BANDS = 12, 8
 # By status: what a verdict counts as in an estimate.
-_WORTH = np.array([0, 1, 0, 0.5])
+_WORTH = np.array([0.5, 1, 0, 0.5])
+# In log likelihood. Verdicts that were not drawn at random seldom bunch so much by chance.
+_EVIDENCE_FOR_GAPS = 5
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,8 @@ class Estimates:
 def sample_in(judged: Judged, group: np.ndarray) -> Sample:
     """How far each group was judged in the order of the draw.
 
-    Any depth is valid if the gaps above it count as unsure, so the one that promises the narrowest interval is taken.
-    That choice looks at which detections were judged, and never at how. A verdict beyond it is known, and no more.
+    That is where verdicts go from dense to sparse. A gap before it counts as unsure, and a verdict beyond it is known
+    and no more. Stopping at the first gap would flatter a detector whose reviewer skips the poor finds.
     """
     design, rank, is_judged = design_of(judged.detections), judged.detections.rank, judged.status != UNJUDGED
     groups = int(group.max(initial=-1)) + 1
@@ -58,12 +60,11 @@ def sample_in(judged: Judged, group: np.ndarray) -> Sample:
     own, passed = group[candidates], np.searchsorted(unjudged, place[candidates])
     verdicts = np.arange(len(own)) - np.searchsorted(own, own) + 1
     gaps, whole = passed - np.searchsorted(unjudged, own), np.bincount(group, ~is_top, groups)[own]
-    skipped, left = gaps / (gaps + verdicts), 1 - (gaps + verdicts) / whole
-    # As shares of the group: roughly the interval from that sample, and the one that the verdicts alone allow.
-    width = skipped + (1 - skipped) * np.minimum(0.8 * left, 1.5 * np.sqrt(left / (verdicts + 2)))
-    allowed = 1 - np.bincount(own, minlength=groups)[own] / whole
-    best = np.lexsort((-verdicts, width, own))[np.unique(own, return_index=True)[1]]
-    best = best[width[best] < 0.9 * allowed[best]]
+    every, reached = np.bincount(own, minlength=groups)[own], gaps + verdicts
+    evidence = _fit(verdicts, reached) + _fit(every - verdicts, whole - reached) - _fit(every, whole)
+    evidence = (evidence - _EVIDENCE_FOR_GAPS * (gaps > 0)) * (verdicts * whole > every * reached)
+    best = np.lexsort((-evidence, own))[np.unique(own, return_index=True)[1]]
+    best = best[evidence[best] > 0]
 
     depth, reach = np.zeros(groups), np.where(best_unjudged > 0, 0.0, np.inf)
     depth[own[best]] = design.turn[candidates[best]]
@@ -71,6 +72,12 @@ def sample_in(judged: Judged, group: np.ndarray) -> Sample:
     drawn = np.flatnonzero((design.turn <= depth[group]) & ~is_top)
     sizes = np.bincount(group[is_judged & (place < reach[group])], minlength=groups)
     return Sample(group, is_top, drawn, design.stands_for(drawn, depth[group[drawn]]), sizes)
+
+
+def _fit(judged: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """The log likelihood of so many being judged, at their own rate."""
+    parts = np.stack([judged, size - judged])
+    return np.asarray((parts * np.log(np.maximum(parts, 1) / np.maximum(size, 1))).sum(axis=0))
 
 
 def estimates_of(judged: Judged, sample: Sample, row: np.ndarray, rows: int) -> Estimates:
@@ -87,7 +94,7 @@ def estimates_of(judged: Judged, sample: Sample, row: np.ndarray, rows: int) -> 
     def total(values: np.ndarray | int) -> np.ndarray:
         return np.bincount(band[drawn], sample.stands_for * values, bands)
 
-    weight, said = total(1), status[drawn]
+    weight = total(1)
     is_sampled = (weight > 0) & (rest > 0)
     weight, sizes, own = weight[is_sampled], rest[is_sampled], row_of[is_sampled]
     trials = weight**2 / total(sample.stands_for)[is_sampled]
@@ -108,7 +115,7 @@ def estimates_of(judged: Judged, sample: Sample, row: np.ndarray, rows: int) -> 
         )
 
     with np.errstate(invalid="ignore"):
-        chance = (total(_WORTH[said]) / total(said != UNJUDGED))[band]
+        chance = (total(_WORTH[status[drawn]]) / total(1))[band]
     is_known = ~is_rest & (status != UNJUDGED)
     chance[is_known] = _WORTH[status[is_known]]
     low, high = np.bincount(row, minlength=rows) - most(ACCEPTED), most(REJECTED)

@@ -31,7 +31,7 @@ def record_of(counts: Counts) -> list[tuple[str, str]]:
         "New recorders": _new_recorders(survey),
         "Sample": (
             f"{counted(counts.sample_size, 'verdict')}, in the random order of design {DESIGN_VERSION}. It is spread "
-            "over classes, recorders and days, and draws doubtful scores more often than sure ones."
+            "over classes, recorders and days, and draws the weakest scores less often."
         ),
         "Verdicts": " ".join(reviewers) or "None.",
         "Disagreements": f"On {counted(len(counts.disagreements), 'detection')}.",
@@ -77,8 +77,11 @@ def _methods(counts: Counts) -> Iterator[str]:
         )
     elif 0 < judged < len(d):
         yield "The verdicts were not a random sample, so only the lowest and highest counts that they allow are given."
-    if tally[UNSURE]:
-        yield "An unsure verdict counted as false for the lower limit, as true for the upper, and as half in estimates."
+    if tally[UNSURE] or (counts.judged.status[counts.tallies.sample.drawn] == UNJUDGED).any():
+        yield (
+            "A verdict that was unsure, or missing from the sample, counted as false for the lower limit, as true for "
+            "the upper limit, and as half a call in the estimate."
+        )
     yield (
         f"Presence in {'an' if counts.per == 'hour' else 'a'} {counts.per} was confirmed by at least "
         f"{counted(counts.calls_to_confirm, 'accepted call')}."
