@@ -161,8 +161,8 @@ class Counts:
             yield "The table does not say how much audio was searched, so periods without detections have no row."
         if gaps := len(self._gaps):
             yield (
-                f"The sample has no verdict on {counted(gaps, 'detection')}, since cards were skipped or the table has changed. "
-                "Until they are judged they count as unsure, which widens the intervals."
+                f"The sample has no verdict on {counted(gaps, 'detection')}, since cards were skipped or the table "
+                "has changed. Until they are judged they count as unsure, which widens the intervals."
             )
         sites = rows[
             (rows["period"] == WHOLE) & (rows["recorder"] != WHOLE) & (rows["label"] < len(self.tallies.classes))
