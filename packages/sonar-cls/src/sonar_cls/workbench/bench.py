@@ -1,12 +1,13 @@
 """An open project: all that the server holds, and the work that it can start."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, astuple, replace
+from dataclasses import asdict, astuple
 from functools import lru_cache
 from typing import Any
 
 from petl_methods import InputError
 
+from sonar_cls.data.annotations.database import as_verdict
 from sonar_cls.data.annotations.reviews import Verdict
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.results.counts.counts import Counts, counts_of
@@ -53,7 +54,7 @@ class Bench:
     def verdicts(self) -> list[Verdict]:
         """As `count` reads them from the project's database."""
         return [
-            Verdict.of(replace(event, path=str(self.recordings[id_].path)), mark.reviewer, mark.time)
+            as_verdict(event, mark, str(self.recordings[id_].path))
             for id_ in self.marks.marked()
             for event, mark in self.marks.decided(id_)
         ]

@@ -166,11 +166,15 @@ def read(path: Path, label_column: str | None) -> Marks:
     for recording, marks in by_recording.items():
         name = str(folder / os.fsdecode(names[recording])) if names[recording] else ""
         pairs, blank = decided(marks), dict.fromkeys(_COLUMNS, "") | split | {"path": name}
-        events += [Verdict.of(replace(event, path=name or None), mark.reviewer, mark.time) for event, mark in pairs]
+        events += [as_verdict(event, mark, name or None) for event, mark in pairs]
         details[name] = [(mark.row or 0, blank | _cells(event, mark)) for event, mark in pairs] or [(0, blank)]
         if spans := [(mark.start, mark.end) for mark in marks if mark.kind == "heard"]:
             heard[name] = spans
     return Marks(with_unknowns(events), "label", details, (*_COLUMNS, *split), is_review=True, heard=heard)
+
+
+def as_verdict(event: Event, mark: Mark, path: str | None) -> Verdict:
+    return replace(Verdict.of(event), path=path, reviewer=mark.reviewer, time=mark.time, original=mark.original_label)
 
 
 def _cells(e: Event, mark: Mark) -> dict[str, str]:

@@ -1,0 +1,59 @@
+data: /STORED/calls
+task: detect
+method: linear
+budget_minutes: 2.0
+backbone: none
+readout: centres
+penalty: 4.0
+refit: false
+level: ignore
+patch_stride: null
+epochs: null
+patience: 20
+select: average_precision
+batch_size: auto
+learning_rate: null
+weight_decay: 0.01
+schedule: constant
+class_weights: false
+seed: 0
+normalise: fixed
+final_norm: true
+front_end: null
+sample_rate: 2000
+segment_seconds: null
+hop_seconds: null
+channel: null
+bands: 128
+max_frequency: 1000.0
+fill: repeat
+subfolders: recording
+group_by: null
+group_column: null
+annotations: /STORED/project/.lessons/1.sqlite
+label_column: null
+all_heard: false
+skip_unreadable: true
+split:
+  by: auto
+  file: null
+  validation: 0.15
+  test: 0.2
+  folds: null
+  fold: 0
+  seed: 0
+  keep: null
+augment:
+  time_mask: 0
+  band_mask: 0
+  mixup: 0.0
+  patchout: 0.0
+hardware:
+  accelerator: auto
+  devices: 1
+  nodes: 1
+  precision: auto
+  accumulate: 1
+  gradient_checkpointing: false
+  compile: none
+  checkpoint_seconds: 60.0
