@@ -1,6 +1,6 @@
 """Detectors on real recordings, with no option but the data. Whole sites, birds or days are held out.
 
-The recordings and their labels are others' work: docs/detecting.md credits each set.
+The recordings and their labels are others' work: docs/measurements.md credits each set.
 """
 
 import argparse

@@ -156,14 +156,24 @@ def test_a_tie_goes_to_the_cheaper_model_only_if_it_held_across_several_sources(
     scatter = 0.1 * torch.tensor([1.0, -1]).repeat(5)
     frozen = TrainSettings(method="linear")
     trials = [Trial(frozen, torch.ones(10), 0, 100), Trial(frozen, cheap_loss + 0.01 + scatter, 0, 1)]
-    assert choice._best_frozen(trials, mock.Mock(units=np.arange(10)), sources)[0] is trials[expected]
+    assert (
+        choice._best_frozen(trials, mock.Mock(units=np.arange(10), segments=range(1000)), sources)[0]
+        is trials[expected]
+    )
+
+
+def test_on_few_segments_a_tie_goes_to_the_fuller_model_that_hears_the_sound_alike():
+    scatter, frozen = 0.1 * torch.tensor([1.0, -1]).repeat(5), TrainSettings(method="linear")
+    trials = [Trial(frozen, torch.ones(10), 0, 1), Trial(frozen, 1.01 + scatter, 0, 100)]
+    trials += [Trial(frozen, 2 + scatter, 0, 200), Trial(replace(frozen, sample_rate=8000), 1.01 + scatter, 0, 300)]
+    assert choice._best_frozen(trials, mock.Mock(units=np.arange(10), segments=range(999)), 9)[0] is trials[1]
 
 
 def test_a_much_higher_loss_is_no_tie_however_wide_its_standard_error():
     frozen, one_bad_mistake = TrainSettings(method="linear"), torch.tensor([6.0, *[0.9] * 9])
     trials = [Trial(frozen, torch.ones(10), 0, 100), Trial(frozen, one_bad_mistake, 0, 1)]
     assert lead(*trials, np.arange(10)) < 1
-    assert choice._best_frozen(trials, mock.Mock(units=np.arange(10)), 10)[0] is trials[0]
+    assert choice._best_frozen(trials, mock.Mock(units=np.arange(10), segments=range(1000)), 10)[0] is trials[0]
 
 
 def test_no_tuning_is_tried_against_a_model_that_makes_no_mistake(tones, auto, tmp_path, monkeypatch):

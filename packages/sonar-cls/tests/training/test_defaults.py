@@ -1,7 +1,6 @@
 """What a run does where the user says nothing."""
 
 import json
-import shlex
 from dataclasses import replace
 
 import audiofeat
@@ -26,15 +25,16 @@ def config_of(run):
     return yaml.safe_load((run / "config.yaml").read_text(encoding="utf-8"))
 
 
-def test_with_no_method_the_command_searches_says_each_note_once_and_prints_flags_that_repeat_it(
+def test_with_no_method_the_command_searches_says_each_note_once_and_its_config_repeats_it(
     tones, whisper, tmp_path, capsys
 ):
     main(["train", str(tones), f"--backbone={whisper}", "--budget_minutes=1e-9", f"--out={tmp_path / 'auto'}"])
     printed, metrics = "".join(capsys.readouterr()), json.loads((tmp_path / "auto" / "metrics.json").read_bytes())
     once = [metrics["auto"]["reason"], metrics["split"]["description"], *metrics["notes"], *metrics["caveats"]]
     assert (TrainSettings().method, {printed.count(sentence) for sentence in once}) == ("auto", {1})
-    flags = shlex.split(printed.partition("with no search, add: ")[2].splitlines()[0])
-    main(["train", str(tones), *flags, f"--out={tmp_path / 'again'}"])
+    assert printed.startswith("Named the right class for ")
+    assert printed.partition("Trying models")[0].count("To use it on other audio: sonar-cls predict") == 1
+    main(["train", f"--config={tmp_path / 'auto' / 'config.yaml'}", f"--out={tmp_path / 'again'}"])
     assert "Trying models" not in capsys.readouterr().err
     assert len({(tmp_path / run / "test_predictions.csv").read_bytes() for run in ("auto", "again")}) == 1
 

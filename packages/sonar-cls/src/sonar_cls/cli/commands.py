@@ -22,6 +22,12 @@ _ADVICE: dict[type[Exception], str] = {
     WeightsError: "The option is --backbone (in a study, --set.backbone).",
 }
 
+
+def show_store(result: object, prune: str | None) -> None:
+    step = "To see what is left: sonar-cls store" if prune else "To free its disk space: sonar-cls store --prune all"
+    print(f"{result}\n\n{step}")
+
+
 COMMANDS = {
     "open": open_workbench,
     "train": train,
@@ -52,7 +58,7 @@ COMMANDS = {
     "study": Command(
         "sonar_cls:run_study", show_study, main=("out", "set"), defaults={"out": study_name}, flags={"overrides": "set"}
     ),
-    "store": Command("audiofeat:manage_store", reads_tables=False),
+    "store": Command("audiofeat:manage_store", show_store, reads_tables=False),
 }
 
 

@@ -12,14 +12,16 @@ from sonar_cls.results.tables import Metrics
 from sonar_cls.wording import counted
 
 
-def show_scores(metrics: Metrics, json: bool = False) -> None:
+def show_scores(metrics: Metrics, out: str | None, json: bool = False) -> None:
     """The tables.
 
     Args:
         metrics: The scores.
+        out: Where each answer was written.
         json: Print the scores as JSON.
     """
-    print(dumps(metrics, indent=2) if json else results_text(metrics))
+    step = f"To see each mistake, open the table in {out}." if out else "To list each mistake, add --out FOLDER."
+    print(dumps(metrics, indent=2) if json else f"{results_text(metrics)}\n\n{step}")
 
 
 def study_name(plan: str, data: str) -> str:
@@ -28,6 +30,6 @@ def study_name(plan: str, data: str) -> str:
 
 
 def show_study(outcome: StudyOutcome) -> None:
-    print(f"\n{outcome.summary}\n\nThe report is {outcome.page}, with its tables beside it as CSV and Markdown.")
+    print(f"{outcome.summary}\n\nOpen {outcome.page} to see which differences are real. Its tables are beside it.")
     if outcome.failures:
         raise InputError(f"{counted(len(outcome.failures), 'run')} failed. Repeat the command to try again.")

@@ -43,8 +43,9 @@ def fail_for(failures: Mapping[Path, str], out: str) -> None:
 
 
 def show_hits(hits: Sequence[Hit], out: str) -> None:
+    own = sum(hit.is_example for hit in hits)
+    print(f"Found {counted(len(hits), 'sound')} like the examples{f', {own:,} of them the examples' * bool(own)}.\n")
     for hit in hits[:_HITS_SHOWN]:
         where = f"{some([hit.path])}, {hit.start:.2f} to {hit.end:.2f} s"
         print(f"{hit.score:.3f}  {some([hit.label])}  {where}{' (an example)' if hit.is_example else ''}")
-    own = sum(hit.is_example for hit in hits)
-    print(f"{counted(len(hits), 'hit')} in {out}{f', {own:,} of them among the examples' if own else ''}.")
+    print(f"\nThey are in {out}, best first. To listen and give verdicts: sonar-cls review {quoted(out)}")

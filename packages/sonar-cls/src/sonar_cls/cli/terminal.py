@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import fields, replace
 
+from sonar_cls.pages.openings import classifier_opening, detector_opening
 from sonar_cls.results.event_scores import RATE
 from sonar_cls.results.tables import Metrics, score_tables, scored_part, site_table
 from sonar_cls.settings import TrainSettings
+from sonar_cls.wording import counted
 
 _CLASSES_SHOWN, _SITES_SHOWN, _WORST_SHOWN = 24, 8, 3
 _SITE_FIGURES = ("hours", "events", "recall", "f1", RATE, "count_error")
@@ -16,17 +18,18 @@ _SETTING = re.compile(f"`({'|'.join(each.name for each in fields(TrainSettings))
 def results_text(metrics: Metrics) -> str:
     tables = score_tables(metrics)
     classes = tables.by_class.rows
-    lines = ["", tables.overall.as_text(), "", replace(tables.by_class, rows=classes[:_CLASSES_SHOWN]).as_text()]
+    result, more = (detector_opening if metrics.get("task") == "detect" else classifier_opening)(metrics)
+    lines = [f"{'On synthetic audio: ' * metrics['synthetic']}{result}", *more[1:]]
+    lines += ["", tables.overall.as_text(), "", replace(tables.by_class, rows=classes[:_CLASSES_SHOWN]).as_text()]
     if len(classes) > _CLASSES_SHOWN:
         lines.append(f"and {len(classes) - _CLASSES_SHOWN:,} more in metrics.json")
     lines += [*_site_lines(metrics), "", *tables.remarks]
     if "auto" in metrics:
-        lines.append(f"Chose {metrics['auto']['chosen']}. {metrics['auto']['reason']}")
-    if "method" in metrics:
-        result = f"{metrics['validation'][tables.main_score] or 0:.1%} {tables.main_score.replace('_', ' ')}"
-        epoch = f"Epoch {metrics.get('best_epoch')} of {metrics.get('epochs')} was best on validation, with {result}."
-        outcome = epoch if "best_epoch" in metrics else f"Validation has {result}."
-        lines.append(f"{metrics['method']}, {metrics['trainable_parameters']:,} trained parameters. {outcome}")
+        lines.append(f"The model is {metrics['auto']['chosen']}. {metrics['auto']['reason']}")
+    if "best_epoch" in metrics:
+        epoch = f"epoch {metrics['best_epoch']} of {metrics['epochs']}, which did best in validation"
+        size = counted(metrics["trainable_parameters"], "parameter")
+        lines.append(f"Tuning by {metrics['method']} trained {size}. Kept {epoch}.")
     warnings = (f"warning: {each}" for kind in ("leaks", "caveats") for each in metrics.get(kind, ()))
     remarks = (_SETTING.sub(r"--\1", each) for each in (*metrics["notes"], *warnings))
     return "\n".join([*lines, metrics["split"]["description"], *remarks])

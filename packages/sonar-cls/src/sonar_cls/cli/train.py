@@ -30,10 +30,7 @@ def run_name(data: Paths, settings: TrainSettings) -> str:
 
 def show(metrics: Mapping[str, Any], data: Paths, out: str) -> None:
     print(results_text({**metrics, "notes": [], "leaks": []}))  # Those were said before the work began.
-    if chosen := metrics.get("auto", {}).get("settings"):
-        flags = (f"--{name}" if value is True else f"--{name} {quoted(str(value))}" for name, value in chosen.items())
-        print(f"To repeat this choice with no search, add: {' '.join(flags)}")
-    print(f"The run is in {out}. Open {Path(out, REPORT)} to see it and hear its mistakes.")
+    print(f"\nThe run is in {out}. Open {Path(out, REPORT)} to see it and hear its mistakes.")
     command = f"sonar-cls {TASKS[metrics['task']].command} {quoted(out)}"
     if metrics["synthetic"]:
         print(f"To try it on the simulated recordings: {command} {quoted(paths_of(data)[0])}")

@@ -28,7 +28,7 @@ _EXACT = r"\b(head|narrowing|unknown)\."
 
 def traced(subject: Subject) -> onnx.ModelProto:
     """A tuning that can be merged into its network is, for good."""
-    with suppress(petl.TuningError):
+    with suppress(petl.TuningError), _quietly():
         petl.merge(subject.network)
     with torch.no_grad(), _quietly():
         program = torch.onnx.export(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from audiofeat import UnreadableFilesError, WeightsError
@@ -11,6 +12,7 @@ from petl_methods.experiment.reports import StudyOutcome
 from petl_methods.experiment.study import find_plan, read_plan, run_jobs
 
 from sonar_cls.study.trials import chosen_trials, jobs_of, trials_of
+from sonar_cls.wording import counted
 from sonar_cls.workflows.tasks import TASKS
 
 # Training imports these only when it needs them, which would be once for every run.
@@ -80,5 +82,7 @@ def run_study(
     }
     page, also = study_page(study, str(data), trials, results, failures, Path(out), tested)
     assert page.sections[0].table is not None
-    summary = "\n".join([*page.facts, *page.warnings, "", page.sections[0].table.as_text()])
+    leader = max(results, key=lambda result: fmean(trial.validation_rank()[0] for trial in result.trials))
+    opening = f"Of {counted(len(results), 'method')}, {leader.name} did best in validation."
+    summary = "\n".join([opening, *page.facts, *page.warnings, "", page.sections[0].table.as_text()])
     return StudyOutcome(page.write(Path(out), also), summary, failures)

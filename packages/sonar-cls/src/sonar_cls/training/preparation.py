@@ -117,7 +117,7 @@ def prepare(
     )
     for note in () if is_trial else (*begun.segments.notes, *begun.notes):
         logger.info("%s", note)
-    if not is_trial:
+    if not is_trial and begun.held_out is None:
         logger.info("%s, on %s.", str(petl.summary(network)).partition("\n")[0], store.placement.describe())
     labelling = Labelling(network, begun.inputs, begun.segments, begun.rows, settings)
     return Prepared(

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from sonar_cls.settings import NO_BACKBONE, TrainSettings
+from sonar_cls.settings import TrainSettings
+from sonar_cls.training.automatic.describing import described
 
 logger = logging.getLogger(__name__)
 
@@ -39,10 +40,7 @@ class Trial:
         return self.losses.mean().item()
 
     def __str__(self) -> str:
-        settings = self.settings
-        backbone = "no backbone" if settings.backbone == NO_BACKBONE else settings.backbone
-        model = f"{backbone} at {self.speed:.3g}x speed, {settings.readout}, level {settings.level}"
-        return model if settings.method == "linear" else f"{settings.method} at {settings.learning_rate:g} on {model}"
+        return described(self.settings, self.speed)
 
 
 def lead(better: Trial, other: Trial, units: np.ndarray) -> float:
@@ -68,7 +66,7 @@ class Budget:
         return operations <= self.left
 
     def record(self, trial: Trial, judged_by: str) -> Trial:
-        logger.info("  %5.1f%%  loss %.4f  %s", 100 * trial.score, trial.loss, trial)
+        logger.info("  %5.1f%% right, loss %.3f: %s", 100 * trial.score, trial.loss, trial)
         names = ("method", "backbone", "sample_rate", "readout", "level", "penalty", "learning_rate")
         self.rows.append(
             {"model": str(trial), "score": trial.score, "loss": trial.loss, "operations": trial.operations}

@@ -21,7 +21,7 @@ from sonar_cls.settings import (
     joined_backbones,
 )
 from sonar_cls.training.automatic.budget import OPERATIONS_PER_MINUTE, Budget, Trial, lead
-from sonar_cls.training.automatic.frozen import Backbones, FrozenSearch, UnreadableSampleError
+from sonar_cls.training.automatic.frozen import SEGMENTS_TO_ECONOMISE, Backbones, FrozenSearch, UnreadableSampleError
 from sonar_cls.training.automatic.trial_segments import TrialSegments
 from sonar_cls.training.automatic.tunings import CLEAR_LEAD, best_tuning, usual_tuning
 from sonar_cls.training.dead_segments import dead_segments
@@ -75,7 +75,7 @@ def choose(
         f"{sample.folds.max() + 1}-fold cross-validation over {sample.held_out}, on {len(sample.segments):,} of "
         f"{counted(len(planned), 'segment')} of {windowing.seconds:g} s"
     )
-    logger.info("Trying models by %s. Each line has accuracy, and the loss that decides.", basis)
+    logger.info("Trying models on the training audio. The lowest loss is best: it weighs sure mistakes most.")
     plain = replace(settings, augment=Augmentation())
     try:
         trials = FrozenSearch(sample, candidates, plain, budget, progress).run(windowing.rates)
@@ -115,19 +115,26 @@ def _best_frozen(trials: list[Trial], sample: TrialSegments, sources: int) -> tu
     if sources < _FEWEST_SOURCES_TO_ECONOMISE:
         if any(trial is usual for trial in as_good):
             return usual, "It is the usual choice for such data, and nothing else is clearly better."
-        return best, "It has the lowest loss."
+        return best, "It did best."
+    # On few segments a tie is weak evidence, and reading more of the backbones is what holds up on new audio.
+    if len(sample.segments) < SEGMENTS_TO_ECONOMISE:
+        heard = (best.settings.sample_rate, best.settings.level)
+        alike = (trial for trial in as_good if (trial.settings.sample_rate, trial.settings.level) == heard)
+        return max(
+            alike, key=lambda trial: (trial.operations, -trial.loss)
+        ), "Of those that did best, it hears the most."
     # A few bad mistakes make the standard error so wide that even a much higher loss falls within it.
     as_good = [trial for trial in as_good if trial.loss <= (1 + _LOSS_GIVEN_UP) * best.loss]
     chosen = min(as_good, key=lambda trial: (trial.operations, trial.loss))
     if chosen is best:
-        return best, "It has the lowest loss, and nothing cheaper comes close."
+        return best, "It did best, and nothing faster comes close."
     share = chosen.operations / best.operations
-    return chosen, f"It cannot be told apart from the one with the lowest loss ({best}), and costs {share:.1%} as much."
+    return chosen, f"It did as well as the best ({best}), in {share:.0%} of the time."
 
 
 def _with_tuning(frozen: Trial, reason: str, tuning: Trial, margin: float) -> tuple[Trial, str]:
     if margin > CLEAR_LEAD:
-        return tuning, f"On validation it leads the best frozen model by {margin:.1f} standard errors."
+        return tuning, "It did clearly better than any model that was not tuned."
     return frozen, f"{reason} No tuning was clearly better on validation."
 
 

@@ -17,6 +17,7 @@ from torch import Tensor
 from sonar_cls.models.stored_rows import Store, some_poolings
 from sonar_cls.settings import NO_BACKBONE, POOLINGS, USUAL_POOLINGS, TrainSettings, joined_backbones
 from sonar_cls.training.automatic.budget import Budget, Trial, lead
+from sonar_cls.training.automatic.describing import described
 from sonar_cls.training.automatic.trial_segments import TrialSegments
 from sonar_cls.training.losses import accuracies
 from sonar_cls.training.readout_fit import PENALTIES, cross_validated
@@ -24,6 +25,8 @@ from sonar_cls.training.readout_fit import PENALTIES, cross_validated
 logger = logging.getLogger(__name__)
 
 _PLAINLY_WORSE = 3  # standard errors
+# From this many on, a tie is good evidence, and the cheaper model is taken.
+SEGMENTS_TO_ECONOMISE = 1000
 
 Depths = Sequence[tuple[str, int]]
 
@@ -115,7 +118,8 @@ class FrozenSearch:
         tried = [half, self._try([(name, quarter)], half.settings) if quarter < middle else None]
         if middle < whole and (tried[1] is None or lead(half, tried[1], self.sample.units) > 1):
             tried.append(self._try([(name, whole)], half.settings))
-        return self._best(tried)
+        is_small = len(self.sample.segments) < SEGMENTS_TO_ECONOMISE
+        return self._best([*tried[2:], *tried[:2]] if is_small else tried)
 
     def _depths_of(self, trial: Trial) -> Depths:
         return [(name, blocks or 1) for name, blocks in audiofeat.backbone_names(str(trial.settings.backbone))]
@@ -125,7 +129,8 @@ class FrozenSearch:
         names = joined_backbones([(name, blocks if whole[name].is_tunable else None) for name, blocks in depths])
         settings = replace(settings, backbone=names, penalty=self.settings.penalty)
         samples, count = round(self.sample.segments.seconds * (settings.sample_rate or 0)), len(self.sample.segments)
-        what = f"{names} at {settings.sample_rate:,} Hz, level {settings.level},"
+        speed = whole[depths[0][0]].sample_rate / (settings.sample_rate or 1)
+        what = f"{described(settings, speed)},"
         if not all(self.candidates.fits(name, samples) for name, _ in depths):
             self.budget.skipped.append(f"{what} cannot take a segment of {samples:,} samples")
             return None
@@ -140,7 +145,6 @@ class FrozenSearch:
         sample = self.sample
         result = cross_validated(vectors, sample.segments, sample.folds, sample.stands_for, settings.penalty)
         score = accuracies(result.logits, sample.segments.targets)["accuracy"]
-        speed = whole[depths[0][0]].sample_rate / (settings.sample_rate or 1)
         trial = Trial(replace(settings, penalty=result.penalty), result.losses, score, sum(costs.values()), speed)
         self.trials.append(self.budget.record(trial, "cross-validation"))
         return trial

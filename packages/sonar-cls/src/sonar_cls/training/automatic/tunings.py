@@ -48,7 +48,7 @@ def best_tuning(
     if not budget.affords((len(_FIRST) + 1) * cost, "tunings"):
         return None
     budget.left -= cost
-    logger.info("The frozen choice again, and any tunings of it, judged on validation alone:")
+    logger.info("Trying whether tuning makes that choice better:")
     try:
         untuned, units = _trial(manifest, split, replace(frozen, settings=settings), budget, progress)
     except TooFewEventsError:

@@ -18,6 +18,7 @@ from sonar_cls.results.event_scores import average_precision
 from sonar_cls.results.matching import match
 from sonar_cls.settings import RANKS, Augmentation, TrainSettings
 from sonar_cls.training.automatic.budget import OPERATIONS_PER_MINUTE, Budget
+from sonar_cls.training.automatic.describing import described
 from sonar_cls.training.automatic.tunings import usual_tuning
 from sonar_cls.training.detection.learning import cross_validated, entries_in, frozen_tokeniser, opened, require_lessons
 from sonar_cls.training.detection.scale import hearing_of
@@ -43,7 +44,7 @@ class _Trial:
     speed: float
 
     def __str__(self) -> str:
-        return f"{self.settings.backbone} at {self.speed:.3g}x speed, level {self.settings.level}"
+        return described(self.settings, self.speed)
 
     def beats(self, other: "_Trial", errors: float) -> bool:
         """By so many standard errors of a share of its events."""
@@ -67,7 +68,7 @@ def choose(
     affordable, piece = budget.left / _TRIALS / per_sample / rate, _PIECE_BLOCKS * layout.block / rate
     entries, seconds = _sample(entries, hearing.speeds.lengths, affordable, piece)
     classes = sorted({label for entry, _ in entries for label in entry.labels})
-    logger.info("Trying ways to listen. Each line has the average precision in validation, weighted by class size.")
+    logger.info("Trying ways to listen. Each line says how well calls were told from the rest, out of 100%.")
 
     def tried(settings: TrainSettings) -> _Trial | None:
         cost, speed = (
@@ -76,7 +77,7 @@ def choose(
         )
         # The first rate is tried whatever it costs, since ranks can suit a sound or ruin it.
         if settings.sample_rate != rate and not budget.affords(
-            cost + _HEAD_OPERATIONS, f"{speed:.3g}x speed, level {settings.level},"
+            cost + _HEAD_OPERATIONS, f"{described(replace(settings, method='linear'), speed)},"
         ):
             return None
         budget.left -= cost + _HEAD_OPERATIONS
