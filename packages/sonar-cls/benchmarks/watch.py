@@ -76,6 +76,8 @@ def simulate_day(folder, vessels, hours, random):
         middle += random.uniform(1200, 3000)
     winds, slopes = random.normal(0, 2, hours + 1), random.uniform(0.6, 0.9, hours + 1)
     for start in range(0, 3600 * hours, FILE_SECONDS):
+        if (name := folder / f"buoy_{DAY + timedelta(seconds=start):%Y%m%d_%H%M%S}.wav").exists():
+            continue
         times, clock = start + np.arange(FILE_SECONDS * RATE) / RATE, np.arange(hours + 1) * 3600
         samples = coloured(random, len(times), np.interp(start, clock, slopes))
         for middle, reach, decibels, path in (each for each in truth if abs(each[0] - start) < 1800):
@@ -85,8 +87,7 @@ def simulate_day(folder, vessels, hours, random):
             )
             gain = 10 ** (decibels / 20) / np.hypot(1, (times[::RATE] - middle) / reach)
             samples += np.resize(np.r_[sound, sound[::-1]], len(times)) * gain.astype("f4").repeat(RATE)
-        name = f"buoy_{DAY + timedelta(seconds=start):%Y%m%d_%H%M%S}.wav"
-        soundfile.write(folder / name, 0.008 * 10 ** (np.interp(start, clock, winds) / 20) * samples, RATE)
+        soundfile.write(name, 0.008 * 10 ** (np.interp(start, clock, winds) / 20) * samples, RATE)
     return [(middle, path.parts[-3]) for middle, _, _, path in truth]
 
 
@@ -112,8 +113,8 @@ def passages(work, hours, seed):
     found = {at: row for at, row in alone.items() if row[0] <= middles[at] <= row[1]}
     print(result.as_text())
     print(
-        f"Of {len(truth)} synthetic passages, {len(found)} are found as one row, {len(rows_of) - len(alone)} as several, "
-        f"and {len(truth) - len(rows_of)} not at all. {false} rows are false. Of those found, "
+        f"Of {len(truth)} synthetic passages, {len(found)} are one row, {len(rows_of) - len(alone)} are several, "
+        f"and {len(truth) - len(rows_of)} are missed. {false} rows are false. Of those found, "
         f"{sum(row[3] == truth[at][1] for at, row in found.items())} have the right class, and the closest approach is "
         f"off by a median of {np.median([abs(row[2] - middles[at]) for at, row in found.items()]):.0f} s."
     )

@@ -13,8 +13,11 @@ SHARES = {"A": [0.99, 0.01, 0], "a": [0.7, 0.3, 0], "B": [0.01, 0.99, 0], "b": [
 SHARES |= {".": [1, 0, 0], "_": [np.nan] * 3}
 
 
-def passages(text, levels=None, hop=5):
-    starts, unfamiliarity = hop * np.arange(len(text), dtype=float), np.array([2.0 * (each == ".") for each in text])
+def passages(text, levels=None, hop=5, known=0.5, unknown=2.0):
+    starts, unfamiliarity = (
+        hop * np.arange(len(text), dtype=float),
+        np.array([unknown if each == "." else known for each in text]),
+    )
     levels = np.zeros(len(text)) if levels is None else np.asarray(levels, float)
     shares = np.array([SHARES[each] for each in text])
     timeline = Timeline(Path("a.wav"), ("a", "b", "noise"), starts, starts + 5, shares, unfamiliarity, levels)
@@ -50,10 +53,10 @@ def test_one_stray_second_is_no_passage_however_much_the_segments_overlap():
     assert spans("." * 20 + "A" * 5 + "." * 20, hop=1) == []
 
 
-@pytest.mark.parametrize("middle", ["." * 20, "B" * 20])
-def test_a_vessel_that_sounds_different_when_near_is_still_one(middle):
+@pytest.mark.parametrize(("middle", "label"), [("." * 20, 0), ("B" * 20, 1)])
+def test_a_vessel_that_sounds_different_when_near_is_still_one(middle, label):
     (passage,) = passages("." * 30 + "A" * 15 + middle + "A" * 15 + "." * 30, hump(110, 55, 15))
-    assert (passage.first, passage.last, passage.label) == (30, 79, 0)
+    assert (passage.first, passage.last, passage.label) == (30, 79, label)
     assert abs(passage.closest - 55) <= 1
 
 
@@ -65,6 +68,17 @@ def test_a_lull_parts_two_vessels_of_a_class_and_a_bang_neither_parts_one_nor_is
     assert [each.closest for each in passages("A" * 100, np.maximum(hump(100, 25, 8), hump(100, 75, 8)))] == [25, 75]
     (passage,) = passages("A" * 100, hump(100, 60, 20) + 25 * np.isin(np.arange(100), [20, 21]))
     assert abs(passage.closest - 60) <= 1
+
+
+def test_the_class_is_the_one_heard_when_the_vessel_is_near():
+    assert spans("B" * 40 + "A" * 20 + "B" * 40, hump(100, 50, 8)) == [(0, 99, "a")]
+
+
+def test_background_that_is_barely_known_for_a_while_is_no_passage_unless_it_is_louder():
+    text, barely = "." * 20 + "AAAA" + "." * 20, {"known": 0.95, "unknown": 1.05}
+    assert spans(text, **barely) == []
+    assert spans(text, hump(44, 22, 2), **barely) == spans(text) == [(20, 23, "a")]
+    assert spans(".." + "A" * 20, **barely) == [(2, 21, "a")]
 
 
 def test_scores_that_were_kept_without_levels_give_no_closest_approach():

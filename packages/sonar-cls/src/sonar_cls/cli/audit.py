@@ -24,9 +24,8 @@ def show(findings: Audit, data: Paths, json: bool = False) -> None:
     verdict = f"{counted(problems, 'problem')} to look at, below" if problems else "no problem"
     command = " ".join(["sonar-cls train", *(quoted(str(each)) for each in paths_of(data))])
     print(f"Checked {counted(findings.total.files, 'file')}, and found {verdict}.\n\n{findings.as_text()}\n")
-    print(
-        f"To train, run this with the options that you gave here: {command}{' --task detect' * bool(findings.annotations)}"
-    )
+    command += " --task detect" * bool(findings.annotations)
+    print(f"To train, run this with any options that you gave here: {command}")
 
 
 _MAIN = ("task", "subfolders", "group_by", "annotations", "all_heard", "write_split", "json")

@@ -14,6 +14,9 @@ _CHANGE_COST = 0.75
 _RULED_OUT = 0.05
 # In decibels: a lull between two vessels, a jump that no approach makes, and a rise that shows one to be there.
 _LULL, _JUMP, _RISE = 6.0, 3.0, 1.5
+# The unknown sound around a passage is at least this much less familiar, unless it is quieter.
+_CLEARLY_STRANGER = 1.25
+_NEARBY = 12  # segments
 
 
 @dataclass(frozen=True)
@@ -37,11 +40,16 @@ def passages_of(timeline: Timeline, is_background: np.ndarray) -> Iterator[Passa
     overlap = max(1, round(window / np.median(np.diff(timeline.starts)))) if len(is_there) > 1 else 1
     evidence = probabilities * is_there[:, None] * ~is_background
     track = _Track(timeline.starts, timeline.ends, evidence, _smoothed(_filled(timeline.levels), 4 * overlap + 1))
+    unfamiliarity = np.nan_to_num(timeline.unfamiliarity)
     for stretch in track.joined(track.stretches(_CHANGE_COST * overlap, window)):
         for part in track.between_lulls(stretch):
-            if len(there := part.start + np.flatnonzero(is_there[part])):
-                shares, span = evidence[there].mean(axis=0), slice(there[0], there[-1] + 1)
-                closest = span.start + track.loudest(span) if np.isfinite(timeline.levels).any() else None
+            if not len(there := part.start + np.flatnonzero(is_there[part])):
+                continue
+            if track.stands_out(span := slice(there[0], there[-1] + 1), unfamiliarity):
+                # A vessel is heard best when it is near. Far off, all classes sound like the faintest.
+                weights = 10 ** ((track.levels[there] - track.levels[there].max()) / 5)
+                shares = np.average(evidence[there], axis=0, weights=weights)
+                closest = int(span.start + track.loudest(span)) if np.isfinite(timeline.levels).any() else None
                 yield Passage(int(there[0]), int(there[-1]), int(shares.argmax()), float(shares.max()), closest)
 
 
@@ -97,17 +105,29 @@ class _Track:
         return bool(is_heard and (may_agree or is_sloping))
 
     def between_lulls(self, stretch: slice) -> Iterator[slice]:
-        """One vessel can come before the last has gone."""
+        """One vessel can come before the last has gone. Where none is heard in a lull, a slighter one will do."""
         levels, pending = _smoothed(self.levels[stretch], _tenth(stretch)), [stretch]
+        is_empty = _around(~self.evidence[stretch].any(axis=1), _tenth(stretch) + 4).mean(axis=1) > 0.25
+        least = np.where(is_empty, _LULL / 2, _LULL)
         while pending:
             part = pending.pop()
-            own = levels[part.start - stretch.start : part.stop - stretch.start]
+            own = levels[places := slice(part.start - stretch.start, part.stop - stretch.start)]
             depths = np.minimum(np.maximum.accumulate(own), np.maximum.accumulate(own[::-1])[::-1]) - own
-            if depths.max() < _LULL:
+            if not (is_lull := depths >= least[places]).any():
                 yield part
             else:
-                lull = part.start + int(depths.argmax())
+                lull = part.start + int((depths * is_lull).argmax())
                 pending += [slice(lull, part.stop), slice(part.start, lull)]
+
+    def stands_out(self, span: slice, unfamiliarity: np.ndarray) -> bool:
+        """Background that is only just unknown is, by chance, just known for a few segments now and then."""
+        length = span.stop - span.start
+        near = slice(max(0, span.start - max(length, _NEARBY)), span.stop + max(length, _NEARBY))
+        if (is_unknown := unfamiliarity[near] > 1).sum() <= length / 2:
+            return True
+        rise = self.levels[span.start + self.loudest(span)] - np.median(self.levels[near][is_unknown])
+        contrast = np.median(unfamiliarity[near][is_unknown]) >= _CLEARLY_STRANGER * np.median(unfamiliarity[span])
+        return bool(rise >= _RISE or contrast)
 
     def loudest(self, span: slice) -> int:
         return int(_around(self.levels[span], _tenth(span)).mean(axis=1).argmax())
