@@ -15,6 +15,7 @@ nox.options.parallel = min(os.cpu_count() or 1, 4)  # Each session computes on o
 # Each after those that it depends on.
 PACKAGES = ["histlayer", "audiofeat", "petl-methods", "sonar-cls", "aac-caption"]
 INDEX = "internal"
+BIOME = "@biomejs/biome@2.6.12"
 # Tests start many interpreters, and each would compile torch again if bytecode could not be written.
 TEST_ENV = {"PYTHONDONTWRITEBYTECODE": "", "OMP_NUM_THREADS": "1"}
 PYTEST = ("pytest", "-q", "-rs", "-p", "no:cacheprovider")
@@ -53,11 +54,12 @@ def workspace(session: nox.Session) -> None:
 
 @nox.session(python=False, allow_parallel=True)
 def lint(session: nox.Session) -> None:
-    """ruff on all code, mypy on the source, and the rules for who imports whom."""
+    """ruff on all code, mypy on the source, the rules for who imports whom, and Biome on the pages' scripts."""
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")
     session.run("lint-imports", "--no-cache")
+    session.run("npx", "--yes", BIOME, "lint", "--error-on-warnings", external=True)
 
 
 @nox.session(allow_parallel=True)

@@ -57,8 +57,8 @@ def run(command):
     program, *arguments = shlex.split(command.replace("scenes-480", f"scenes-{FEW_SCENES}"), comments=True)
     if not arguments:
         return  # test_installs.py runs the default jobs.
-    if arguments[0] == "fetch" or "--hardware.devices" in arguments:
-        arguments.append("--print_config")  # These need the network or GPUs, so only their flags are checked.
+    if arguments[0] in ("fetch", "open") or "--hardware.devices" in arguments:
+        arguments.append("--print_config")  # These need the network, GPUs or a person, so only their flags are checked.
     elif arguments[0] == "demo":
         arguments.append(f"--scenes={FEW_SCENES}")
     elif program not in PROGRAMS or arguments[0] in ("train", "adapt"):

@@ -15,6 +15,7 @@ from .settings import SplitSettings as SplitSettings
 from .settings import TrainSettings as TrainSettings
 from .study.running import StudyOutcome as StudyOutcome
 from .study.running import run_study as run_study
+from .workbench.opening import Workbench as Workbench
 from .workbench.opening import open_workbench as open_workbench
 from .workflows.auditing import audit as audit
 from .workflows.counting import count as count

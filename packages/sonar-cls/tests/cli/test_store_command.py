@@ -13,7 +13,8 @@ def test_the_store_is_listed_and_pruned(tmp_path, monkeypatch, capsys):
     audiofeat.write_wav(path := tmp_path / "a.wav", np.sin(np.arange(16000, dtype=np.float32)), 16000)
     audiofeat.cached_features([audiofeat.Clip(path)], audiofeat.FeatureSettings())
     assert f"128 bands to 8000 Hz, 5 s segments, of {tmp_path.resolve()}" in said()
-    assert said("--prune", "stale") == said("--prune", "all", "--unused_days", "1") == "Freed 0 B.\n"
+    nothing = "Freed 0 B.\n\nTo see what is left: sonar-cls store\n"
+    assert said("--prune", "stale") == said("--prune", "all", "--unused_days", "1") == nothing
     with pytest.raises(SystemExit):
         said("--prune", "all", "--unused_days=-1")
     assert said("--prune", "all").startswith("Freed 8")

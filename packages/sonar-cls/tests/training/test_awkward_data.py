@@ -120,7 +120,7 @@ def test_rejections_are_enough_to_tell_events_from(brief, tmp_path):
     events = [(2, 3, "call", "accepted"), (7, 8, "call", "rejected")]
     data = annotated(tmp_path / "data", [events] * 4, decisions=True)
     text = results_text(train(data, tmp_path / "run", replace(brief, backbone="none")))
-    assert "100.0% average precision" in text
+    assert text.startswith("Found 4 of 4 calls and missed 0; none of its 4 detections was false.")
     assert ", 0 h" not in text
     assert "100 to 100" not in text
 

@@ -13,6 +13,7 @@ settings:
 # tuning something to learn.
 methods:
   Frozen: {method: linear}
+  Frozen, as the tunings start: {method: linear, penalty: 20}
   LoRA: {method: lora, penalty: 20, sweep: {learning_rate: [0.001, 0.003]}}
   HPT: {method: hpt, penalty: 20, sweep: {learning_rate: [0.003, 0.01]}}
   Gated HPT: {method: "hpt-gated:start=adaptive,shared=false", penalty: 20, sweep: {learning_rate: [0.01, 0.03]}}
