@@ -47,17 +47,7 @@ def test_embeddings_are_what_the_head_reads_and_come_with_their_times(classifier
 def test_pandas_makes_a_row_of_each_segment(classifier, tones):
     pandas = pytest.importorskip("pandas")
     frame = pandas.DataFrame(classifier.predict(path := tones / "low" / "0.wav"))
-    assert list(frame) == [
-        "path",
-        "start",
-        "end",
-        "predicted",
-        "best_guess",
-        "p_high",
-        "p_low",
-        "p_middle",
-        "unfamiliarity",
-    ]
+    assert " ".join(frame) == "path start end predicted p_high p_low p_middle best_guess unfamiliarity"
     assert frame.predicted.tolist() == ["low"] * 3
     assert pandas.DataFrame(classifier.embed(path)).end.tolist() == [1, 2, 3]
 

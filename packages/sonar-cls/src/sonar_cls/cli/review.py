@@ -18,7 +18,7 @@ def show_review(
     label_column: str | None,
 ) -> None:
     print(f"Open {page} in a browser, give your verdicts, and press Save.")
-    if sample is None and best is None:
+    if sample is None and best is None and not events.endswith("_passages.csv"):
         print("To teach a detector, move the saved file to the recordings' folder and run:")
         print(f"  sonar-cls train {quoted(audio) if audio else 'RECORDINGS'} --task detect")
         return

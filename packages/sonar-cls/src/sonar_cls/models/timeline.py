@@ -12,7 +12,7 @@ UNKNOWN, NO_SIGNAL = "unknown", "no signal"
 
 
 def segment_columns(classes: tuple[str, ...]) -> list[str]:
-    return ["path", "start", "end", "predicted", "best_guess", *(f"p_{name}" for name in classes), "unfamiliarity"]
+    return ["path", "start", "end", "predicted", *(f"p_{name}" for name in classes), "best_guess", "unfamiliarity"]
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,9 @@ class Timeline:
     levels: np.ndarray
 
     def __iter__(self) -> Iterator[dict[str, str | float]]:
-        numbers, columns = [*self.probabilities.T.tolist(), self.unfamiliarity.tolist()], segment_columns(self.classes)
-        rows = zip(self.starts.tolist(), self.ends.tolist(), self.labels, self.best_guesses, *numbers, strict=True)
+        cells = (self.starts.tolist(), self.ends.tolist(), self.labels, *self.probabilities.T.tolist())
+        rows = zip(*cells, self.best_guesses, self.unfamiliarity.tolist(), strict=True)
+        columns = segment_columns(self.classes)
         return (dict(zip(columns, (str(self.path), *row), strict=True)) for row in rows)
 
     @property

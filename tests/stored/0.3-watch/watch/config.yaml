@@ -1,0 +1,59 @@
+data: /STORED/audio
+task: classify
+method: linear
+budget_minutes: 2.0
+backbone: /STORED/backbone
+readout: mean
+penalty: 2.5
+refit: false
+level: ignore
+patch_stride: null
+epochs: 2
+patience: 20
+select: accuracy
+batch_size: 8
+learning_rate: 0.0003
+weight_decay: 0.01
+schedule: constant
+class_weights: false
+seed: 0
+normalise: fixed
+final_norm: true
+front_end: null
+sample_rate: 8000
+segment_seconds: 1.0
+hop_seconds: null
+channel: null
+bands: 128
+max_frequency: 4000.0
+fill: repeat
+subfolders: recording
+group_by: null
+group_column: null
+annotations: null
+label_column: null
+all_heard: false
+skip_unreadable: false
+split:
+  by: auto
+  file: null
+  validation: 0.15
+  test: 0.2
+  folds: null
+  fold: 0
+  seed: 0
+  keep: null
+augment:
+  time_mask: 0
+  band_mask: 0
+  mixup: 0.0
+  patchout: 0.0
+hardware:
+  accelerator: cpu
+  devices: 1
+  nodes: 1
+  precision: fp32
+  accumulate: 1
+  gradient_checkpointing: false
+  compile: none
+  checkpoint_seconds: 0
