@@ -52,7 +52,7 @@ def classifier_opening(metrics: Metrics) -> tuple[str, list[str]]:
         more.append(
             'In use, it answers "unknown" for sound that is unlike its training audio. It would do so for '
             f"{unknown['test']:.0%} of these segments, against about {unknown['expected']:.0%} of familiar ones. "
-            "The scores on this page are for its best guess."
+            "The scores are for its best guess."
         )
     return result, more
 

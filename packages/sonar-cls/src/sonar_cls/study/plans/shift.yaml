@@ -17,3 +17,6 @@ methods:
   LoRA: {method: lora, penalty: 20, sweep: {learning_rate: [0.001, 0.003]}}
   HPT: {method: hpt, penalty: 20, sweep: {learning_rate: [0.003, 0.01]}}
   Gated HPT: {method: "hpt-gated:start=adaptive,shared=false", penalty: 20, sweep: {learning_rate: [0.01, 0.03]}}
+  LoRA from the frozen readout: {method: lora, sweep: {learning_rate: [0.0003, 0.001]}}
+  Gated HPT from the frozen readout:
+    {method: "hpt-gated:start=adaptive,shared=false", sweep: {learning_rate: [0.003, 0.01]}}

@@ -122,7 +122,7 @@ def _best_frozen(trials: list[Trial], sample: TrialSegments, sources: int) -> tu
         alike = (trial for trial in as_good if (trial.settings.sample_rate, trial.settings.level) == heard)
         return max(
             alike, key=lambda trial: (trial.operations, -trial.loss)
-        ), "Of those that did best, it hears the most."
+        ), "Nothing else did clearly better."
     # A few bad mistakes make the standard error so wide that even a much higher loss falls within it.
     as_good = [trial for trial in as_good if trial.loss <= (1 + _LOSS_GIVEN_UP) * best.loss]
     chosen = min(as_good, key=lambda trial: (trial.operations, trial.loss))
