@@ -31,7 +31,7 @@ def other_sounds(data):
         )
         kinds[kind].append(folder / "audio" / row["file"])
         kinds[f"{kind}, other sites"] += [folder / "audio" / row["file"]] * (row["site"] not in developed_on)
-    return kinds | {"ESC-10's fifth fold": sorted(data.glob("esc10/*/5-*.ogg"))}
+    return kinds | {"ESC-10": sorted(data.glob("esc10/*/*.ogg"))}
 
 
 def unknown(data, work):
@@ -41,7 +41,8 @@ def unknown(data, work):
             sonar_cls.TrainSettings(split=sonar_cls.SplitSettings(folds=5, fold=fold)),
             work / f"ships-{fold}",
         )
-        metrics = sonar_cls.train(data / "deepship-sample", run, settings, overwrite=True)
+        if not run.exists():
+            print(sonar_cls.train(data / "deepship-sample", run, settings)["auto"]["chosen"], flush=True)
         classifier = sonar_cls.Classifier(run)
         tested = [
             row["name"]
@@ -54,7 +55,6 @@ def unknown(data, work):
             answers[kind] += [label for file in files for label in labels[file] if label != "no signal"]
         white = np.random.default_rng(100 + fold).normal(0, 0.05, 100 * RATE)
         answers["white noise"] += classifier.predict(white, sample_rate=RATE).labels
-        print(f"fold {fold}: {metrics['auto']['chosen']}", flush=True)
     for kind, own in answers.items():
         print(f"{kind}: {own.count('unknown') / len(own):.1%} of {len(own)} answers are unknown")
 
@@ -124,7 +124,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="holds deepship-sample, sanctsound-clips and esc10")
     parser.add_argument("--hours", type=int, default=24, help="of the simulated day; 0 for none")
-    parser.add_argument("--seed", type=int, default=2, help="the rules were developed on seed 1")
+    parser.add_argument("--seed", type=int, default=3, help="the rules were developed on seeds 1 and 2")
     parser.add_argument("--work", type=Path, help="keeps the runs and the audio")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

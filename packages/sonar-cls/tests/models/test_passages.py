@@ -70,6 +70,11 @@ def test_a_lull_parts_two_vessels_of_a_class_and_a_bang_neither_parts_one_nor_is
     assert abs(passage.closest - 60) <= 1
 
 
+def test_a_faint_vessel_beside_a_loud_one_is_its_own_and_a_slight_dip_at_the_closest_approach_is_none():
+    assert len(spans("A" * 200, np.maximum(hump(200, 60, 10, 20), hump(200, 170, 10, 3.5)))) == 2
+    assert len(spans("A" * 200, hump(200, 100, 60) - 4.5 * (abs(np.arange(200) - 100) < 15))) == 1
+
+
 def test_the_class_is_the_one_heard_when_the_vessel_is_near():
     assert spans("B" * 40 + "A" * 20 + "B" * 40, hump(100, 50, 8)) == [(0, 99, "a")]
 

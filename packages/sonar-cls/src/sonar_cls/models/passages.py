@@ -105,18 +105,17 @@ class _Track:
         return bool(is_heard and (may_agree or is_sloping))
 
     def between_lulls(self, stretch: slice) -> Iterator[slice]:
-        """One vessel can come before the last has gone. Where none is heard in a lull, a slighter one will do."""
+        """One vessel can come before the last has gone. The lull need be only half as deep below the fainter one."""
         levels, pending = _smoothed(self.levels[stretch], _tenth(stretch)), [stretch]
-        is_empty = _around(~self.evidence[stretch].any(axis=1), _tenth(stretch) + 4).mean(axis=1) > 0.25
-        least = np.where(is_empty, _LULL / 2, _LULL)
         while pending:
             part = pending.pop()
-            own = levels[places := slice(part.start - stretch.start, part.stop - stretch.start)]
-            depths = np.minimum(np.maximum.accumulate(own), np.maximum.accumulate(own[::-1])[::-1]) - own
-            if not (is_lull := depths >= least[places]).any():
+            own = levels[part.start - stretch.start : part.stop - stretch.start]
+            fainter, louder = np.sort([np.maximum.accumulate(own), np.maximum.accumulate(own[::-1])[::-1]], axis=0)
+            depths = np.minimum(louder - own, 2 * (fainter - own))
+            if depths.max() < _LULL:
                 yield part
             else:
-                lull = part.start + int((depths * is_lull).argmax())
+                lull = part.start + int(depths.argmax())
                 pending += [slice(lull, part.stop), slice(part.start, lull)]
 
     def stands_out(self, span: slice, unfamiliarity: np.ndarray) -> bool:
@@ -126,8 +125,9 @@ class _Track:
         if (is_unknown := unfamiliarity[near] > 1).sum() <= length / 2:
             return True
         rise = self.levels[span.start + self.loudest(span)] - np.median(self.levels[near][is_unknown])
-        contrast = np.median(unfamiliarity[near][is_unknown]) >= _CLEARLY_STRANGER * np.median(unfamiliarity[span])
-        return bool(rise >= _RISE or contrast)
+        # A few segments can be much more familiar by luck.
+        least = (_CLEARLY_STRANGER + 1 / length) * np.median(unfamiliarity[span])
+        return bool(rise >= _RISE or np.median(unfamiliarity[near][is_unknown]) >= least)
 
     def loudest(self, span: slice) -> int:
         return int(_around(self.levels[span], _tenth(span)).mean(axis=1).argmax())

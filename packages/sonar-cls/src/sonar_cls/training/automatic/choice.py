@@ -120,9 +120,7 @@ def _best_frozen(trials: list[Trial], sample: TrialSegments, sources: int) -> tu
     if len(sample.segments) < SEGMENTS_TO_ECONOMISE:
         heard = (best.settings.sample_rate, best.settings.level)
         alike = (trial for trial in as_good if (trial.settings.sample_rate, trial.settings.level) == heard)
-        return max(
-            alike, key=lambda trial: (trial.operations, -trial.loss)
-        ), "Nothing else did clearly better."
+        return max(alike, key=lambda trial: (trial.operations, -trial.loss)), "Nothing else did clearly better."
     # A few bad mistakes make the standard error so wide that even a much higher loss falls within it.
     as_good = [trial for trial in as_good if trial.loss <= (1 + _LOSS_GIVEN_UP) * best.loss]
     chosen = min(as_good, key=lambda trial: (trial.operations, trial.loss))
