@@ -62,7 +62,7 @@ def _draw(axes: Axes, counts: Counts, rows: np.ndarray) -> None:
         shown = own & (is_confirmed | (rows["detections"] > 0))
         axes.vlines(places[shown], rows["low"][shown], rows["high"][shown], colour, linewidth=1.5 if is_few else 0.6)
         dots = {"color": colour, "markerfacecolor": fill, "markersize": 5 if is_few else 2, "clip_on": False}
-        axes.plot(places[shown], rows["estimate"][shown], "o", zorder=3, in_layout=False, **dots)
+        axes.plot(places[shown], rows["estimate"][shown].round(), "o", zorder=3, in_layout=False, **dots)
     for place in places[:-1][steps > _LONGEST_GAP][:_MOST_PANELS]:
         axes.text(place + 1.5, top / 2, "gap, shortened", rotation=90, ha="center", va="center", color="#666")
     # Only periods with a row are named, since the others may have been cut.

@@ -7,7 +7,8 @@ from typing import Any
 from petl_methods.experiment.reports import ReportTable, render_page
 
 from sonar_cls.pages.count_chart import count_chart
-from sonar_cls.results.counts.counts import ALL, Counts, interval_cells
+from sonar_cls.results.counts.counts import Counts, interval_cells
+from sonar_cls.results.counts.detections import ALL
 from sonar_cls.results.counts.record import methods_paragraph, record_of
 from sonar_cls.results.counts.tallies import WHOLE
 from sonar_cls.wording import duration

@@ -15,6 +15,7 @@ from petl_methods.experiment.hardware import Hardware
 
 from sonar_cls.data.annotations import audacity as audacity_labels
 from sonar_cls.data.annotations import raven as raven_tables
+from sonar_cls.data.annotations.synthetic_calls import MARKER
 from sonar_cls.data.named_files import find_files
 from sonar_cls.data.recorders import place
 from sonar_cls.models.centres.model import model_of
@@ -24,6 +25,7 @@ from sonar_cls.models.event_decoder import (
     thresholds_of,
 )
 from sonar_cls.models.runs import DECISIONS
+from sonar_cls.results.counts.detections import folders_of
 from sonar_cls.results.counts.site_thresholds import thresholds_for
 from sonar_cls.results.findings import Findings
 from sonar_cls.results.presence import DAY_COLUMNS, HOUR_COLUMNS
@@ -87,6 +89,8 @@ def detect(
     files = find_files(paths)
     origins = place(list(files), time_pattern, group_by)
     recordings = {str(file.absolute()): Findings(file, origins[file].clock, origins[file].recorder) for file in files}
+    for each, folder in zip(recordings.values(), folders_of([*recordings]), strict=True):
+        each.recorder = each.recorder or ("" if each.clock else folder)
     own = thresholds_for(Path(thresholds).expanduser(), recordings.values(), usual) if thresholds else {}
     outputs = Outputs.asked(out, ENDINGS, files, {"raven": raven, "audacity": audacity}, overwrite)
     with outputs.held(job, model.folder) if outputs else nullcontext() as kept:
@@ -122,6 +126,7 @@ def _record(survey: Survey, run: RunFolder, learnt: list[str]) -> dict[str, Any]
         "thresholds": survey.thresholds,
         "site_thresholds": [[name, *pair] for name, own in survey.site_thresholds.items() for pair in own.items()],
         "new_recorders": survey.new_recorders,
+        "is_synthetic": any((each / MARKER).is_file() for each in {e.path.parent for e in survey._recordings}),
         "learnt_from": learnt,
         "dead_hours": round(sum(each.seconds / 3600 - each.hours for each in survey._recordings), 6),
     }

@@ -9,6 +9,7 @@ import numpy as np
 from petl_methods import InputError
 from petl_methods.experiment.reports import ReportTable
 
+from sonar_cls.results.counts.detections import ALL
 from sonar_cls.results.counts.misses import Heard, missed_in
 from sonar_cls.results.counts.periods import NO_CLOCK, Per, period_name
 from sonar_cls.results.counts.sampling import design_of
@@ -17,7 +18,6 @@ from sonar_cls.results.counts.tallies import FEWEST_VERDICTS, WHOLE, tallies_of
 from sonar_cls.results.counts.verdicts import UNJUDGED, Judged
 from sonar_cls.wording import counted, some
 
-ALL = "all"
 CONFIRMED, POSSIBLE, NOT_DETECTED = "confirmed", "possible", "not detected"
 _FIGURES = ("detections", "confirmed", "rejected", "unsure", "relabelled", "sampled", "estimate", "low", "high")
 FIRST_SAMPLE = 200

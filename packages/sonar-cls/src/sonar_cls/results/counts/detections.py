@@ -16,6 +16,8 @@ from sonar_cls.results.presence import zoned_names
 from sonar_cls.results.survey import Survey
 from sonar_cls.spans import covered, union
 
+# The recorder or period of a total.
+ALL = "all"
 _HOUR = 3600
 
 
@@ -172,11 +174,18 @@ def _effort_of(live: np.ndarray, classes: int) -> Effort:
 def named(recordings: Sequence[Recording]) -> list[Recording]:
     """With each recorder as the tables of presence call it. With no clock and no name, its folder names it."""
     names = zoned_names((each.recorder, each.clock.tzinfo) for each in recordings if each.clock and each.hours != 0)
-    folders = [each.path.replace("\\", "/").split("/")[:-1] for each in recordings]
-    shared = shared_steps(folders)
+    own = (
+        names.get((each.recorder, each.clock.tzinfo), each.recorder) if each.clock else each.recorder or folder
+        for each, folder in zip(recordings, folders_of([each.path for each in recordings]), strict=True)
+    )
     return [
-        replace(each, recorder=names.get((each.recorder, each.clock.tzinfo), each.recorder))
-        if each.clock
-        else replace(each, recorder=each.recorder or "".join(folder[shared : shared + 1]))
-        for each, folder in zip(recordings, folders, strict=True)
+        replace(each, recorder=f"{ALL} (a recorder)" if name == ALL else name)
+        for each, name in zip(recordings, own, strict=True)
     ]
+
+
+def folders_of(paths: Sequence[str]) -> list[str]:
+    """Each one's first folder below those that they all share."""
+    folders = [each.replace("\\", "/").split("/")[:-1] for each in paths]
+    shared = shared_steps(folders)
+    return ["".join(each[shared : shared + 1]) for each in folders]

@@ -1,12 +1,13 @@
 """How a count was made, so that a reader can repeat it: as a list of facts, and as a paragraph for a report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
 from sonar_cls.results.counts.counts import Counts
+from sonar_cls.results.counts.detections import ALL
 from sonar_cls.results.counts.sampling import DESIGN_VERSION
 from sonar_cls.results.counts.verdicts import ACCEPTED, REJECTED, UNJUDGED, UNSURE
 from sonar_cls.wording import counted, duration, some
@@ -25,7 +26,7 @@ def record_of(counts: Counts) -> list[tuple[str, str]]:
     ]
     facts = {
         "Detections": f"{len(d):,} in {survey.get('table', 'a survey')}{digest}.",
-        "Detector": f"The run {survey['run']} ({survey['digest']}), by {survey['made_by']}." if "run" in survey else "",
+        "Detector": f"The run in the folder {survey['run']} ({survey['digest']})." if "run" in survey else "",
         "Thresholds": _thresholds(counts),
         "Effort": _effort(counts) and f"{_effort(counts)}.",
         "New recorders": _new_recorders(survey),
@@ -34,7 +35,7 @@ def record_of(counts: Counts) -> list[tuple[str, str]]:
             "over classes, recorders and days, and draws the weakest scores less often."
         ),
         "Verdicts": " ".join(reviewers) or "None.",
-        "Disagreements": f"On {counted(len(counts.disagreements), 'detection')}.",
+        "Disagreements": f"On {counted(len(rows), 'detection')}." if (rows := counts.disagreements) else "None.",
         "Presence": f"Confirmed by {counted(counts.calls_to_confirm, 'accepted call')} in the {counts.per}.",
         "Missed calls": " ".join(_misses(counts)),
         "Counted with": f"sonar-cls {version('sonar-cls')} and NumPy {np.__version__}.",
@@ -49,9 +50,10 @@ def methods_paragraph(counts: Counts) -> str:
 def _methods(counts: Counts) -> Iterator[str]:
     d, survey = counts.judged.detections, counts.judged.detections.record
     tally = np.bincount(counts.judged.status, minlength=4).tolist()
-    tool = f"A detector trained with {survey['made_by']} ({survey['digest']})" if "run" in survey else "A detector"
+    tool = f"A detector ({survey['digest']}), run with {survey['made_by']}," if "run" in survey else "A detector"
     audio = _effort(counts) or f"recordings from {counted(len(d.recorders), 'recorder')}"
-    yield f"{tool} made {counted(len(d), 'detection')} of {some(d.classes, 10) or 'any class'} in {audio}."
+    yield f"{tool} made {counted(len(d), 'detection')} of {_listed(d.classes) or 'any class'} in {audio}."
+    yield "The audio was synthetic." * bool(survey.get("is_synthetic"))
     yield _thresholds(counts)
     if not (judged := len(d) - tally[UNJUDGED]):
         yield "No detection was checked by a person, so the counts include false alarms."
@@ -90,6 +92,12 @@ def _methods(counts: Counts) -> Iterator[str]:
     yield f"Counts were made with sonar-cls {version('sonar-cls')}."
 
 
+def _listed(names: Sequence[str]) -> str:
+    if 1 < len(names) <= _MOST_NAMED:
+        return f"{some(names[:-1], _MOST_NAMED)} and {some(names[-1:])}"
+    return some(names, _MOST_NAMED)
+
+
 def _effort(counts: Counts) -> str:
     d = counts.judged.detections
     if not (searched := [each for each in d.recordings if each.hours]):
@@ -110,27 +118,27 @@ def _effort(counts: Counts) -> str:
 def _thresholds(counts: Counts) -> str:
     d, sentences = counts.judged.detections, []
     if usual := d.record.get("thresholds"):
-        each_class = some((f"{value:.4g} for {label}" for label, value in usual.items()), _MOST_NAMED)
+        each_class = _listed([f"{value:.4g} for {label}" for label, value in usual.items()])
         sentences.append(f"The threshold was {each_class}.")
     elif not np.isnan(d.score).all():
         sentences.append(f"The lowest score was {np.nanmin(d.score):.4g}.")
     if own := d.record.get("site_thresholds"):
-        each_site = some((f"{value:.4g} for {label} at {site or 'one'}" for site, label, value in own), _MOST_NAMED)
+        each_site = _listed([f"{value:.4g} for {label} at {site or 'an unnamed one'}" for site, label, value in own])
         sentences.append(f"Some recorders had their own: {each_site}.")
     if counts.threshold is not None:
         sentences.append(f"Only scores of {counts.threshold:g} or more were counted.")
     return " ".join(sentences)
 
 
-def _new_recorders(survey: Any) -> str:
+def _new_recorders(survey: Mapping[str, Any]) -> str:
     if "new_recorders" not in survey:
         return ""
-    names = some((name or "an unnamed recorder" for name in survey["new_recorders"]), _MOST_NAMED)
+    names = _listed([name or "an unnamed recorder" for name in survey["new_recorders"]])
     return f"The detector had not learnt from {names}." if names else "None: the detector had learnt from each."
 
 
 def _misses(counts: Counts) -> Iterator[str]:
-    below = [row for row in counts.below_threshold() if row["recorder"] == "all" and row["estimate"] is not None]
+    below = [row for row in counts.below_threshold() if row["recorder"] == ALL and row["estimate"] is not None]
     if below:
         found = (f"{r['estimate']:,} of {r['label']} (95% interval {r['low']:,} to {r['high']:,})" for r in below)
         yield (

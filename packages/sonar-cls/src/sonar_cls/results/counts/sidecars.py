@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from petl_methods import InputError
 
+from sonar_cls.data.annotations.finding import glance
 from sonar_cls.data.annotations.rows import read_numbers
 from sonar_cls.data.corpora.columns import Cells, read_rows, tidy
 from sonar_cls.results.counts.detections import Effort, Recording
@@ -41,7 +42,7 @@ class Sidecars(NamedTuple):
 
 def sidecars_of(table: Path) -> Sidecars | None:
     stems = dict.fromkeys([table.stem, table.stem.removesuffix("_passages")])
-    if not (stem := next((each for each in stems if (table.parent / f"{each}_files.csv").is_file()), None)):
+    if not (stem := next((each for each in stems if _is_a_surveys(table.parent / f"{each}_files.csv")), None)):
         return None
     files, hours, record = (table.parent / f"{stem}_{ending}" for ending in ("files.csv", "hours.csv", "record.json"))
     _, rows, lines = _read(files, "path", "recorder", "clock_time", "recorded_hours", "events")
@@ -51,6 +52,11 @@ def sidecars_of(table: Path) -> Sidecars | None:
     ]
     events = sum(filter(None, read_numbers(files, "events", rows, lines)))
     return Sidecars(recordings, events, _hours(hours) if hours.is_file() else None, _record(record))
+
+
+def _is_a_surveys(files: Path) -> bool:
+    """A user may keep a list of their own under that name."""
+    return files.is_file() and glance(files)[1].has_header(lambda names: "recorded_hours" in names)
 
 
 def _read(path: Path, *columns: str) -> Cells:

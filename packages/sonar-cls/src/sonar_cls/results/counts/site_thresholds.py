@@ -103,7 +103,7 @@ def thresholds_for(
         if (here := recorders.get(recorder.casefold())) is None:
             continue
         if own[here].setdefault(labels[label.casefold()], value) != value:
-            raise InputError(f"{table} has several thresholds for what is one recorder here. Give `group_by`.")
+            raise InputError(f"{table} has several thresholds for one recorder, in different time zones. Keep one.")
     if given and not own:
         theirs, ours = (
             {name or "unnamed" for name in each} for each in ((name for name, _ in given), recorders.values())
