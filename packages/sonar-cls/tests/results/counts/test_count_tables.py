@@ -88,11 +88,17 @@ def test_a_detection_falls_in_the_period_in_which_it_starts():
     assert [(row["day"], row["detections"]) for row in count(rows)][:2] == [("2024-06-01", 1), ("2024-06-02", 1)]
 
 
-def test_birdnets_tables_are_counted_with_no_audio_and_once_in_several_formats(tmp_path):
+def test_a_passage_falls_on_the_day_on_which_it_began_in_an_earlier_recording():
+    row = ROWS[0] | {"clock_time": "2024-06-01T23:59:50.000", "end_time": "2024-06-02T00:00:00.800"}
+    assert row_of(count([row | {"seconds": 10.8, "closest_approach": 0.4}]), "north", "2024-06-01")["detections"] == 1
+
+
+@pytest.mark.parametrize("folders", ["C:\\audio\\{}\\", ""])
+def test_birdnets_tables_are_counted_with_no_audio_and_once_in_several_formats(tmp_path, folders):
     for site in ("north", "south"):
         (folder := tmp_path / site).mkdir()
         labels = ("Wren", "Wren", "Robin", "nocall")
-        path = f"C:\\audio\\{site}\\20240601_050000.WAV"
+        path = f"{folders.format(site)}20240601_050000.WAV"
         events = [Event(3 * n, 3 * n + 3, label, score=0.5, path=path) for n, label in enumerate(labels)]
         birdnet.write(folder / "20240601_050000.BirdNET.results.csv", events)
         raven.write(folder / "20240601_050000.BirdNET.selection.table.txt", events)

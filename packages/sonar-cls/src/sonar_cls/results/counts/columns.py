@@ -6,6 +6,7 @@ from array import array
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from operator import itemgetter
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from sonar_cls.data.annotations.tables import Table
 from sonar_cls.data.corpora.columns import column_name, file_columns, tidy
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.data.corpora.times import unread_time_columns
+from sonar_cls.results.counts.detections import Recording
 
 MOST_DETECTIONS = 10_000_000
 # A smaller table takes the usual reader a moment.
@@ -32,7 +34,7 @@ NUMBERS = ("start", "end", "score", "low", "high")
 class Columns:
     """`numbers` is (n, 5), as `NUMBERS` names them. `path` and `label` are (n,) indices into `paths` and `labels`.
 
-    `firsts` has the cells of each path's first row.
+    `firsts` has the cells of each path's first row. `began` is as `Detections` has it.
     """
 
     paths: list[str]
@@ -41,6 +43,7 @@ class Columns:
     label: np.ndarray
     numbers: np.ndarray
     firsts: dict[str, dict[str, str]]
+    began: np.ndarray | None = None
 
     @classmethod
     def of(cls, table: Table) -> "Columns":
@@ -51,7 +54,17 @@ class Columns:
         numbers = np.array([[getattr(each, name) for name in NUMBERS] for each in events], float).reshape(-1, 5)
         firsts = {name: rows[0][1] for name, rows in table.details.items()}
         path = np.array([paths[each.path or ""] for each in events], int)
-        return cls([*paths], [*labels], path, np.array(label, int), numbers, firsts)
+        return cls([*paths], [*labels], path, np.array(label, int), numbers, firsts, _began(table, events))
+
+
+def _began(table: Table, events: Sequence[Event]) -> np.ndarray | None:
+    """A passage is listed under the recording of its closest approach, but may have begun in an earlier one."""
+    if {"clock_time", "closest_approach"} <= {*table.columns}:
+        with suppress(ValueError, KeyError):
+            rows = ((name, row) for name, own in table.details.items() for _, row in own)
+            times = {(name, float(row["start"])): datetime.fromisoformat(row["clock_time"]) for name, row in rows}
+            return np.array([Recording("", clock=times[each.path or "", each.start]).began for each in events])
+    return None
 
 
 def read_columns(path: Path, label_column: str | None) -> Columns:
@@ -85,7 +98,8 @@ def _streamed(path: Path) -> Columns:
                 break
     values = np.frombuffer(numbers).reshape(-1, 5)
     is_plain = all(
-        each and each == each.strip() and as_text_cell(each.lstrip("'")) == each for each in [*paths, *labels]
+        each.isprintable() and each == each.strip() != "" and as_text_cell(each.lstrip("'")) == each
+        for each in [*paths, *labels]
     )
     if not (is_plain and ((values[:, 0] >= 0) & (values[:, 1] >= values[:, 0])).all() and not np.isinf(values).any()):
         raise ValueError

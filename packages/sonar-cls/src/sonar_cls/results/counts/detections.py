@@ -59,6 +59,7 @@ class Detections:
         effort: By recorder. By default each recording's hours are taken to follow its clock time without a gap.
         record: What is known of how they were made, as a survey's `record` has it.
         notes: Sentences on what was left out or is lacking.
+        began: (n,) seconds from `EPOCH`, for sounds that began before their `start`, in an earlier recording.
         is_whole: Whether a period without detections had none. Not so once rows were taken out of a table.
     """
 
@@ -73,6 +74,7 @@ class Detections:
     effort: Mapping[str, Effort] | None = None
     record: Mapping[str, Any] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    began: np.ndarray | None = None
     is_whole: bool = True
 
     @classmethod
@@ -127,6 +129,7 @@ class Detections:
     def hour(self) -> np.ndarray:
         """(n,) the clock hour in which each starts, counted from `EPOCH`, or `NO_CLOCK`."""
         times = np.array([each.began for each in self.recordings])[self.recording] + self.start
+        times = times if self.began is None else self.began
         return np.where(np.isnan(times), NO_CLOCK, np.floor(times / _HOUR)).astype(int)
 
     def period_numbers(self, per: Per) -> np.ndarray:

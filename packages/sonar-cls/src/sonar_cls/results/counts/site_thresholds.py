@@ -72,7 +72,9 @@ def thresholds_by_site(
             figures = (None, None, None, None, "The sample supports no threshold. Judge more, or ask for less.")
         else:
             note = "No call was accepted, so this lies above every detection."
-            figures = (math.nextafter(scores[-1], math.inf), 0, None, None, note)
+            # Far enough above to stay so when a spreadsheet rounds it.
+            above = scores[-1] + 1e-6 if scores[-1] > 1 else min(scores[-1] + 1e-6, math.nextafter(1, 2))
+            figures = (float(above), 0, None, None, note)
         rows.append(row | dict(zip(THRESHOLD_COLUMNS[2:], figures, strict=True)))
     return rows
 
