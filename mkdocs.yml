@@ -44,27 +44,35 @@ plugins:
 nav:
   - README.md
   - Tutorials:
-      - docs/tutorials/classify.md
+      - docs/workbench.md
       - docs/tutorials/detect.md
+      - docs/tutorials/classify.md
       - docs/tutorials/caption.md
   - Guides:
       - docs/installing.md
+      - docs/detecting.md
+      - docs/searching.md
+      - docs/surveys.md
+      - docs/reviewing.md
+      - docs/counting.md
       - docs/your-own-data.md
       - docs/classifying.md
-      - docs/choosing-a-method.md
-      - docs/studies.md
-      - docs/detecting.md
-      - docs/surveys.md
-      - docs/searching.md
-      - docs/reviewing.md
-      - docs/exporting.md
+      - docs/lines.md
       - docs/captioning.md
+      - docs/exporting.md
+      - docs/studies.md
       - docs/gpus.md
       - docs/lightning.md
   - Reference:
-      - docs/tuning-methods.md
+      - docs/glossary.md
+      - docs/data-reference.md
       - docs/annotations.md
+      - docs/choosing-a-method.md
+      - docs/tuning-methods.md
       - docs/scores.md
+      - docs/survey-reference.md
+      - docs/count-method.md
+      - docs/caption-reference.md
       - docs/caption-metrics.md
       - docs/outputs.md
       - docs/stored-formats.md
@@ -91,7 +99,7 @@ nav:
           - packages/histlayer/docs/kernel.md
           - packages/histlayer/docs/benchmark.md
   - Background:
-      - docs/performance.md
+      - docs/measurements.md
       - docs/reproducing-the-paper.md
       - docs/reproducing-the-thesis.md
       - docs/architecture.md

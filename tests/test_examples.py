@@ -18,6 +18,7 @@ import pytest
 import sonar_cls
 import yaml
 from aac_caption import cli as caption_cli
+from petl_methods.experiment.files import write_table
 from petl_methods.experiment.study.plans import read_plan
 from sonar_cls import cli as sonar_cli
 from sonar_cls.data.corpora import read_corpus
@@ -34,6 +35,8 @@ EARLIER = {
     "docs/classifying.md": ["sonar-cls train DeepShip --out runs/deepship"],
     "docs/surveys.md": [_DETECTOR],
 }
+# Pages on which the reader judges a sample in a browser.
+REVIEWED = ("docs/counting.md", "docs/tutorials/detect.md")
 FEW_SCENES = 48
 
 
@@ -77,6 +80,11 @@ def run(command):
             pytest.fail(f"{command} ended with status {end.code}")
 
 
+def accept_the_sample(table):
+    rows = [(each.path, each.start, each.end, each.label, "accepted") for each in sonar_cls.sample(table, 5)]
+    write_table("review-decisions.csv", ["path", "start", "end", "label", "decision"], rows)
+
+
 @pytest.fixture(scope="module")
 def stand_ins(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stand-ins")
@@ -103,6 +111,8 @@ def test_a_pages_commands_and_python_run_in_order(page, capsys, monkeypatch):
         monkeypatch.setenv("AUDIOFEAT_CACHE", folder)
     for command in [*EARLIER.get(page, []), *commands(page)]:
         run(command)
+        if page in REVIEWED and "--sample" in command:
+            accept_the_sample(command.split()[2])
     for example in blocks(page, "python"):
         exec(example, {})
     assert "Traceback" not in capsys.readouterr().err

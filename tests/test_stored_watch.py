@@ -16,9 +16,9 @@ from sonar_cls.models.kept import key_of
 from stored_examples import _SONAR, CPU, PLACE, STORED, _write_inputs, move, working_in
 
 
-def heard():
+def heard(out):
     """From the scores that are kept beside the tables, if there are any."""
-    result = sonar_cls.predict("watch", "sea.flac", "found/again.csv", hardware=CPU, overwrite=True)
+    result = sonar_cls.predict("watch", "sea.flac", out, hardware=CPU, overwrite=True)
     (timeline,), (passage,) = result.timelines, result.passages()
     lines = [max(sonar_cls.lines("sea.flac", "found/lines.csv", overwrite=True), key=lambda row: row["db"])["hz"]]
     numbers = [*timeline.unfamiliarity.tolist(), *(passage[name] for name in ("start", "end", "level_dbfs")), *lines]
@@ -35,7 +35,15 @@ def test_a_stored_watch_gives_its_answers_from_the_run_and_from_what_was_kept(na
         for kept in list(Path("found").rglob("*.npz")) if is_kept else ():
             kept.rename(kept.with_stem(key_of(audiofeat.Clip("sea.flac"))))
             patch.setattr("audiofeat.audio.reading._opened", mock.Mock(side_effect=AssertionError("audio was decoded")))
-        found = heard()
+        (total,) = (
+            row for row in sonar_cls.count("found/again_passages.csv") if row["recorder"] == "all" and row["detections"]
+        )
+        assert (total["label"], total["detections"], total["recorded_hours"]) == (
+            "dog",
+            1,
+            pytest.approx(11 / 3600, 0.02),
+        )
+        found = heard("found/new.csv")
     assert found["labels"] == expected["labels"]
     assert set(found["labels"]) == {"dog", "unknown"}
     np.testing.assert_allclose(found["numbers"], expected["numbers"], rtol=0.02)
@@ -51,8 +59,8 @@ if __name__ == "__main__":
         )
         dog = np.tile(soundfile.read("audio/dog/1.flac")[0], 8)
         soundfile.write("sea.flac", np.r_[dog, np.random.default_rng(0).normal(0, 0.02, 24000)], 8000, "PCM_S8")
-        Path("expected.json").write_text(json.dumps(heard(), indent=1) + "\n")
-        for leftover in (*Path("found").glob("*.csv"), *Path("found").glob(".*.written"), Path("captions.csv")):
+        Path("expected.json").write_text(json.dumps(heard("found/again.csv"), indent=1) + "\n")
+        for leftover in (*Path("found").glob("lines*.csv"), Path("found/.lines.csv.written"), Path("captions.csv")):
             leftover.unlink()
         for made in ("cache", "audio"):
             shutil.rmtree(made)

@@ -5,6 +5,7 @@ from .models.detector import Detector as Detector
 from .models.model import TimedEmbeddings as TimedEmbeddings
 from .models.timeline import Timeline as Timeline
 from .pages.review import review as review
+from .results.counts.counts import Counts as Counts
 from .results.lines import Lines as Lines
 from .results.survey import Survey as Survey
 from .results.timelines import Timelines as Timelines

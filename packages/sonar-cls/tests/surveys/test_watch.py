@@ -8,6 +8,7 @@ import pytest
 import sonar_cls
 import soundfile
 from conftest import write_tone
+from petl_methods.experiment.files import write_table
 from sonar_cls import Classifier, InputError
 from sonar_cls.cli import main
 
@@ -69,6 +70,14 @@ def test_a_passage_over_two_files_and_midnight_is_one_row_with_clock_times(froze
     tables = sorted((tmp_path / "p_annotations").iterdir())
     parts = [(float(each["Begin Time (s)"]), float(each["End Time (s)"])) for t in tables for each in rows_of(t, "\t")]
     assert parts == [(20, 30), (0, 11)]
+
+    write_table(verdicts := tmp_path / "verdicts.csv", [*row, "decision"], [[*row.values(), "accepted"]])
+    counts = sonar_cls.count(tmp_path / "p_passages.csv", verdicts, out=tmp_path / "counts.csv")
+    days = {each["day"]: each["estimate"] for each in counts if (each["recorder"], each["label"]) == ("pier", "middle")}
+    assert days == {"2024-03-01": 1, "2024-03-02": 0, "all": 1}
+    page = (tmp_path / "counts.html").read_text(encoding="utf-8")
+    assert f"The run in the folder {frozen.name} (weights" in page
+    assert "had not learnt from pier" in page
 
 
 def test_a_run_without_the_figures_says_that_it_cannot_answer_unknown(frozen, tmp_path, caplog):

@@ -22,7 +22,8 @@ def new_and_learnt(
     A recorder is new unless something shows otherwise: it made a recording that the run learnt from, or its files are
     named and filed as the run's were.
     """
-    rows = read_table(run.path / RUN_SPLIT, ["name", "split"], max_rows=MAX_ENTRIES).rows
+    split = run.path / RUN_SPLIT  # A run that is handed on may be without its list of recordings.
+    rows = read_table(split, ["name", "split"], max_rows=MAX_ENTRIES).rows if split.exists() else []
     roots = [each.parent if each.suffix and not each.is_dir() else each for each in paths_of(run.config()["data"])]
     rows = [row for row in rows if row["split"] in ("train", "validation")]
     paths = {_found(roots, row["name"]) for row in rows}

@@ -5,19 +5,15 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import audiofeat
-from petl_methods.experiment.files import RunFolder, write_json, write_table
+from petl_methods.experiment.files import write_json, write_table
 from petl_methods.experiment.hardware import Hardware
 
 from sonar_cls.data.annotations import audacity as audacity_labels
 from sonar_cls.data.annotations import raven as raven_tables
-from sonar_cls.data.annotations.synthetic_calls import MARKER
 from sonar_cls.data.named_files import find_files
-from sonar_cls.data.recorders import place
 from sonar_cls.models.centres.model import model_of
 from sonar_cls.models.decisions import Decisions
 from sonar_cls.models.event_decoder import (
@@ -25,15 +21,14 @@ from sonar_cls.models.event_decoder import (
     thresholds_of,
 )
 from sonar_cls.models.runs import DECISIONS
-from sonar_cls.results.counts.detections import folders_of
 from sonar_cls.results.counts.site_thresholds import thresholds_for
 from sonar_cls.results.findings import Findings
 from sonar_cls.results.presence import DAY_COLUMNS, HOUR_COLUMNS
-from sonar_cls.results.survey import EVENT_COLUMNS, FILE_COLUMNS, RECORD_VERSION, Survey
+from sonar_cls.results.survey import EVENT_COLUMNS, FILE_COLUMNS, Survey
 from sonar_cls.settings import prediction_settings
 from sonar_cls.surveys.job import Job
-from sonar_cls.surveys.known_recorders import new_and_learnt
 from sonar_cls.surveys.outputs import Outputs
+from sonar_cls.surveys.record import record_of, recordings_of
 from sonar_cls.wording import counted, duration, some
 
 logger = logging.getLogger(__name__)
@@ -87,10 +82,7 @@ def detect(
     usual = thresholds_of(decisions, threshold, false_alarms_per_hour)
     job = Job(model, prediction_settings(model.settings, model.settings.hop_seconds, channel), scheduler, progress)
     files = find_files(paths)
-    origins = place(list(files), time_pattern, group_by)
-    recordings = {str(file.absolute()): Findings(file, origins[file].clock, origins[file].recorder) for file in files}
-    for each, folder in zip(recordings.values(), folders_of([*recordings]), strict=True):
-        each.recorder = each.recorder or ("" if each.clock else folder)
+    recordings = recordings_of(files, time_pattern, group_by)
     own = thresholds_for(Path(thresholds).expanduser(), recordings.values(), usual) if thresholds else {}
     outputs = Outputs.asked(out, ENDINGS, files, {"raven": raven, "audacity": audacity}, overwrite)
     with outputs.held(job, model.folder) if outputs else nullcontext() as kept:
@@ -103,8 +95,11 @@ def detect(
                 each.decode(scores, decisions, usual | own.get(each.recorder, {}), job.shape.frequency_range[1])
         survey = Survey(list(recordings.values()), decisions, usual)
         survey.site_thresholds = own
-        survey.new_recorders, learnt = new_and_learnt(model.folder, survey._recordings, time_pattern)
-        survey.record = _record(survey, model.folder, learnt)
+        survey.record = record_of(model.folder, survey._recordings, time_pattern) | {
+            "thresholds": survey.thresholds,
+            "site_thresholds": [[name, *pair] for name, each in own.items() for pair in each.items()],
+        }
+        survey.new_recorders = survey.record["new_recorders"]
         # Even the highest rate that validation allows is no bound at a new recorder.
         if false_alarms_per_hour is None or {e.recorder for e in recordings.values()} - {*survey.new_recorders}:
             survey.warnings += threshold_caveats(decisions, threshold, false_alarms_per_hour)
@@ -115,21 +110,6 @@ def detect(
         if outputs:
             _write(outputs, survey, job.shape.channel)
     return survey
-
-
-def _record(survey: Survey, run: RunFolder, learnt: list[str]) -> dict[str, Any]:
-    return {
-        "format_version": RECORD_VERSION,
-        "made_by": f"sonar-cls {version('sonar-cls')}",
-        "run": run.path.absolute().name,
-        "digest": run.identity(),
-        "thresholds": survey.thresholds,
-        "site_thresholds": [[name, *pair] for name, own in survey.site_thresholds.items() for pair in own.items()],
-        "new_recorders": survey.new_recorders,
-        "is_synthetic": any((each / MARKER).is_file() for each in {e.path.parent for e in survey._recordings}),
-        "learnt_from": learnt,
-        "dead_hours": round(sum(each.seconds / 3600 - each.hours for each in survey._recordings), 6),
-    }
 
 
 def _unproven(survey: Survey, false_alarms_per_hour: float | None) -> list[str]:

@@ -5,30 +5,30 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import audiofeat
-from petl_methods.experiment.files import write_table
+from petl_methods.experiment.files import write_json, write_table
 from petl_methods.experiment.hardware import Hardware
 
 from sonar_cls.data.annotations import audacity as audacity_labels
 from sonar_cls.data.annotations import raven as raven_tables
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.data.named_files import find_files
-from sonar_cls.data.recorders import place
 from sonar_cls.models.model import WindowModel
 from sonar_cls.models.timeline import NO_SIGNAL, Timeline, segment_columns, timeline_of
-from sonar_cls.results.findings import Findings
 from sonar_cls.results.passages import PASSAGE_COLUMNS
 from sonar_cls.results.presence import DAY_COLUMNS, HOUR_COLUMNS
 from sonar_cls.results.timelines import FILE_COLUMNS, Timelines
 from sonar_cls.settings import prediction_settings
 from sonar_cls.surveys.job import Job
 from sonar_cls.surveys.outputs import Outputs, Writer
+from sonar_cls.surveys.record import record_of, recordings_of
 from sonar_cls.wording import counted, some
 
 logger = logging.getLogger(__name__)
 
-ENDINGS = ("files.csv", "passages.csv", "hours.csv", "days.csv", "presence.png")
+ENDINGS = ("files.csv", "passages.csv", "hours.csv", "days.csv", "presence.png", "record.json")
 
 
 def predict(
@@ -72,8 +72,7 @@ def predict(
     model.warn_if_it_cannot_refuse()
     job = Job(model, prediction_settings(model.settings, hop_seconds, channel), scheduler, progress)
     files = find_files(paths)
-    origins = place(list(files), time_pattern, group_by)
-    recordings = {str(file.absolute()): Findings(file, origins[file].clock, origins[file].recorder) for file in files}
+    recordings = recordings_of(files, time_pattern, group_by)
     formats = {"raven": raven, "audacity": audacity, "spectrogram": spectrogram}
     outputs, top = Outputs.asked(out, ENDINGS, files, formats, overwrite), job.shape.frequency_range[1]
     timelines = {}
@@ -92,7 +91,7 @@ def predict(
         result = Timelines(list(recordings.values()), timelines, model.classes, model.folder.metrics()["corpus"])
         _warn(result, top)
         if outputs:
-            _write(outputs, result, job.shape)
+            _write(outputs, result, job.shape, record_of(model.folder, result._recordings, time_pattern))
     return result
 
 
@@ -114,7 +113,7 @@ def _warn(result: Timelines, top: float) -> None:
         )
 
 
-def _write(outputs: Outputs, result: Timelines, shape: audiofeat.FeatureSettings) -> None:
+def _write(outputs: Outputs, result: Timelines, shape: audiofeat.FeatureSettings, record: dict[str, Any]) -> None:
     read, passages = [each for each in result._recordings if each.seconds], result._passages
     with outputs.writing(each.path for each in read):
         for each in read if outputs.annotates else ():
@@ -124,6 +123,7 @@ def _write(outputs: Outputs, result: Timelines, shape: audiofeat.FeatureSettings
         outputs.write(None, partial(write_table, columns=segment_columns(tuple(result._classes)), rows=result))
         outputs.write("files.csv", partial(write_table, columns=FILE_COLUMNS, rows=result.files()))
         outputs.write("passages.csv", partial(write_table, columns=PASSAGE_COLUMNS, rows=passages.rows))
+        outputs.write("record.json", lambda path: write_json(path, record))
         if passages.presences:
             from sonar_cls.pages.presence_chart import presence_chart  # matplotlib is slow to import.
 
