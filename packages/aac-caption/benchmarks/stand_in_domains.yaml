@@ -5,11 +5,14 @@ note: STAND-IN FEATURES. The input is five predicted keywords per clip, not an a
 domains: [animals, vehicles]
 settings:
   preset: small
+  weight_decay: 0.1
+  mixup: 0.0
+  masking: 0.0
   learning_rate: 1.0e-3
   model: {init: bart}
   decoding: {draws: 0}
   encoder: {name: precomputed, folder: stand-in/clotho}
-adaptation: {preset: small, epochs: 1, learning_rate: 3.0e-5}
+adaptation: {replay: false, epochs: 1, learning_rate: 3.0e-5}
 methods:
   Generic: {}
   External: {train_on: external}

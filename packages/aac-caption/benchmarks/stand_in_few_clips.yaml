@@ -5,17 +5,20 @@ note: STAND-IN FEATURES. The input is AudioSet's labels for AudioCaps, and five 
 seeds: [0, 1, 2]
 settings:
   preset: small
+  weight_decay: 0.1
+  mixup: 0.0
+  masking: 0.0
   select: loss
   learning_rate: 2.0e-3
   model: {width: 128}
   decoding: {draws: 0}
   encoder: {name: precomputed, folder: stand-in}
-adaptation: {preset: small, select: loss, min_steps: 0, learning_rate: 1.0e-3}
+adaptation: {replay: false, select: loss, min_steps: 0, learning_rate: 1.0e-3}
 baseline: Unadapted
 methods:
   AudioCaps: {data: OTHER, vocabulary: [DATA], epochs: 3}
   # LoRA starts as the model that it tunes, so at this rate it scores the AudioCaps model itself on Clotho.
-  Unadapted: {after: AudioCaps, max_clips: 2, epochs: 1, learning_rate: 1.0e-30}
+  Unadapted: {after: AudioCaps, method: lora, max_clips: 2, epochs: 1, learning_rate: 1.0e-30}
   50 clips, full: {after: AudioCaps, max_clips: 50, epochs: 8, method: full}
   50 clips, attention frozen: {after: AudioCaps, max_clips: 50, epochs: 8, method: "freeze:roles=attention"}
   50 clips, encoder frozen: {after: AudioCaps, max_clips: 50, epochs: 8, method: "freeze:roles=encoder"}

@@ -11,12 +11,15 @@ domains:
   - things=door,metal,wood,glass,plastic,paper,kitchen,machine,tool,mechanical,industrial,factory,click,creak,squeak
 settings:
   preset: small
+  weight_decay: 0.1
+  mixup: 0.0
+  masking: 0.0
   select: loss
   learning_rate: 2.0e-3
   model: {width: 128}
   decoding: {draws: 0}
   encoder: {name: precomputed, folder: stand-in/clotho}
-adaptation: {preset: small, select: loss, epochs: 1}
+adaptation: {replay: false, select: loss, epochs: 1}
 methods:
   Generic: {}
   Full: {after: Generic, method: full, learning_rate: 3.0e-5}

@@ -54,12 +54,15 @@ def toy(tmp_path_factory):
     quick = TrainSettings.from_preset(
         "small",
         encoder=EncoderSettings("precomputed", folder=folder / "embeddings"),
-        model=Architecture(width=32, decoder_layers=1),
+        model=Architecture(width=32, decoder_layers=1, init="bart"),
         decoding=Decoding(max_tokens=10),
         epochs=1,
         batch_size=24,
         learning_rate=1e-2,
         dropout=0.0,
+        weight_decay=0.1,
+        mixup=0.0,
+        masking=0.0,
     )
     return SimpleNamespace(
         folder=folder,
@@ -67,7 +70,9 @@ def toy(tmp_path_factory):
         other=write_toy(folder, "other", (("train", 48),), link="before"),
         write=write_toy,
         settings=lambda **changes: replace(quick, **changes),
-        adapting=lambda **changes: replace(AdaptSettings(epochs=1, batch_size=16, domain="animals"), **changes),
+        adapting=lambda **changes: replace(
+            AdaptSettings(epochs=1, batch_size=16, domain="animals", method="lora", replay=False), **changes
+        ),
         test_files=[folder / "embeddings" / f"toy-test-{index}.npy" for index in range(13)],
     )
 

@@ -11,7 +11,7 @@ from .metrics.ptb import ptb_tokenize as ptb_tokenize
 from .metrics.scoring import Scores as Scores
 from .metrics.scoring import score_captions as score_captions
 from .metrics.scoring import unavailable_metrics as unavailable_metrics
-from .model.caption_model import ScoredCaption as ScoredCaption
+from .model.captions import ScoredCaption as ScoredCaption
 from .model.tokenizer import build_tokenizer as build_tokenizer
 from .model.tokenizer import load_tokenizer as load_tokenizer
 from .results.timelines import TimedCaption as TimedCaption

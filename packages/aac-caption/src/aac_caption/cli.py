@@ -7,15 +7,15 @@ from typing import Any
 
 from audiofeat import AudioError, WeightsError
 from petl_methods import InputError
-from petl_methods.experiment.commands import Command, run_commands
+from petl_methods.experiment.commands import Command, quoted, run_commands
 from petl_methods.experiment.study import folder_name
 
 from aac_caption.corpora.census import as_text
 from aac_caption.corpora.domains import load_domain
 from aac_caption.metrics.scoring import describe_unavailable, metric_names
 from aac_caption.metrics.tools import tools_folder
-from aac_caption.results.scores import results_text, scores_text
-from aac_caption.runs import PAGE, TUNINGS, tuned_run
+from aac_caption.results.scores import evaluation_text, results_text
+from aac_caption.runs import PAGE, TUNINGS, Pretrained, opened
 from aac_caption.settings import AdaptSettings, TrainSettings
 
 
@@ -25,9 +25,10 @@ def _run_folder(data: str, settings: TrainSettings) -> Path:
 
 
 def _tuning_folder(run: str, data: str, settings: AdaptSettings) -> Path:
-    """By default RUN/tunings/NAME, after the domain or else the corpus."""
+    """By default RUN/tunings/NAME, after the domain or else the corpus; for a pretrained model runs/NAME."""
     name = load_domain(settings.domain).name if settings.domain else Path(data).resolve().stem
-    return tuned_run(run, None) / TUNINGS / folder_name(name)
+    base = opened(run)
+    return (Path("runs") if isinstance(base, Pretrained) else base.path / TUNINGS) / folder_name(name)
 
 
 def _study_folder(plan: str, data: str) -> Path:
@@ -36,7 +37,8 @@ def _study_folder(plan: str, data: str) -> Path:
 
 
 def _show_run(metrics: dict[str, Any], out: Path) -> None:
-    print(f"{results_text(metrics)}\nThe run is in {out}. Open its {PAGE} to hear the clips.")
+    print(f"{results_text(metrics)}\n\nThe run is in {out}. Open {Path(out, PAGE)} to hear its captions.")
+    print(f"Next, caption your recordings: aac-caption caption {quoted(out)} RECORDINGS")
 
 
 def _show_lines(lines: Iterable[str]) -> None:
@@ -44,12 +46,19 @@ def _show_lines(lines: Iterable[str]) -> None:
         print(line)
 
 
-def _show_evaluation(scores: dict[str, Any], json: bool = False) -> None:
-    print(json_format.dumps(scores, indent=2) if json else "\n".join([*scores["notes"], scores_text(scores)]))
+def _show_evaluation(scores: dict[str, Any], out: str | None, json: bool = False) -> None:
+    step = (
+        f"Next, see how sure these scores are: aac-caption score {quoted(out)} --references DATA"
+        if out
+        else "Next, add --out captions.csv to keep the captions, or --shuffle to see how much the model listens."
+    )
+    print(json_format.dumps(scores, indent=2) if json else f"{evaluation_text(scores)}\n\n{step}")
 
 
-def _show_scorecard(card: Any, metrics: str, json: bool = False) -> None:
-    print(json_format.dumps(card.as_json(), indent=2) if json else card.as_text())
+def _show_scorecard(card: Any, metrics: str, per_clip: str | None, json: bool = False) -> None:
+    step = f"open {per_clip}" if per_clip else "add --per_clip clips.csv"
+    text = f"{card.as_text()}\n\nNext, {step} to see which clips score worst."
+    print(json_format.dumps(card.as_json(), indent=2) if json else text)
     if card.unavailable and metrics.lower() not in ("all", "fast"):
         raise InputError(
             f"{len(card.unavailable)} of the {len(metric_names(metrics))} metrics asked for could not be computed."
@@ -57,21 +66,27 @@ def _show_scorecard(card: Any, metrics: str, json: bool = False) -> None:
 
 
 def _show_census(counts: dict[str, Any], json: bool = False) -> None:
-    print(json_format.dumps(counts, indent=2) if json else as_text(counts))
+    step = "Next, adapt a run to a domain: aac-caption adapt RUN CORPUS --domain NAME=WORD,WORD"
+    print(json_format.dumps(counts, indent=2) if json else f"{as_text(counts)}\n\n{step}")
 
 
 def _show_study(outcome: Any) -> None:
-    print(f"\n{outcome.summary}\n\nThe report is {outcome.page}, with its tables beside it as CSV and Markdown.")
+    result = "Some of the study's runs failed" if outcome.failures else "The study's report is ready"
+    print(f"{result}. These are the scores of the methods that have finished.\n\n{outcome.summary}\n")
+    print(f"Next, open {outcome.page}. Its tables are beside it as CSV and Markdown.")
     if outcome.failures:
         raise InputError(f"{len(outcome.failures):,} of the runs failed. Repeat the command to try again.")
 
 
 def _show_tools(unavailable: dict[str, str], metrics: str) -> None:
-    ready = [name for name in metric_names(metrics) if name not in unavailable]
-    print(f"tools folder: {tools_folder()}\nready: {', '.join(ready) or 'none'}")
+    names = metric_names(metrics)
+    ready = [name for name in names if name not in unavailable]
+    print(f"{len(ready)} of the {len(names)} metrics can be used. Their tools are kept in {tools_folder()}.")
+    print(f"ready: {', '.join(ready) or 'none'}")
     if unavailable:
-        print(describe_unavailable(unavailable))
+        print(f"{describe_unavailable(unavailable)}\nNext, do what each line says, and repeat this command.")
         raise SystemExit(1)
+    print("Next, score some captions: aac-caption score CAPTIONS.csv --references DATA")
 
 
 COMMANDS = {
@@ -84,7 +99,7 @@ COMMANDS = {
     "adapt": Command(
         "aac_caption:adapt",
         _show_run,
-        main=("out", "domain", "method", "preset", "audio", "epochs", "mix", "overwrite"),
+        main=("out", "domain", "method", "audio", "epochs", "mix", "overwrite"),
         defaults={"out": _tuning_folder},
     ),
     "caption": Command(
@@ -117,5 +132,5 @@ _ADVICE: dict[type[Exception], str] = {
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    description = "Audio captioning: train, adapt to a domain, caption and score."
+    description = "Describe sounds in words: caption recordings, adapt or train a captioner, and score it."
     run_commands("aac-caption", description, COMMANDS, argv, errors=_ADVICE)

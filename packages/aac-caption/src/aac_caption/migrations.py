@@ -6,8 +6,8 @@ _CLOTHO_SECONDS = 30
 
 
 def upgraded_config(config: dict[str, Any]) -> dict[str, Any]:
-    """config.yaml. A run from before there was a floor on its steps has none."""
-    return {"min_steps": 0} | config
+    """config.yaml. A run from before there was a floor on its steps, replay or new words has none of them."""
+    return {"min_steps": 0} | ({"replay": False, "new_words": False} if "run" in config else {}) | config
 
 
 def upgraded_card(card: dict[str, Any]) -> dict[str, Any]:
@@ -15,4 +15,4 @@ def upgraded_card(card: dict[str, Any]) -> dict[str, Any]:
     encoder = card["encoder"]
     is_counted = encoder["output"] == "sequence" and card["positions"] != encoder["positions"]
     seconds = None if encoder["folder"] else card["positions"] if is_counted else _CLOTHO_SECONDS
-    return {"seconds": seconds} | card
+    return {"seconds": seconds, "knows_familiar": False} | card

@@ -1,12 +1,13 @@
 """Where a captioning run lives, and what it records of how it was asked for. Imports nothing heavy."""
 
 import logging
+import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from audiofeat import absolute_backbones
+from audiofeat import absolute_backbones, is_audio
 from petl_methods import InputError
 from petl_methods.experiment.files import RunFolder, is_first_process, write_json
 from petl_methods.experiment.settings import build_settings, flatten
@@ -21,6 +22,10 @@ logger = logging.getLogger(__name__)
 SettingsT = TypeVar("SettingsT", bound=FitSettings)
 TEST_CAPTIONS = "test_captions.csv"
 TUNINGS = "tunings"
+DEFAULT_CAPTIONER = "MU-NLPC/whisper-tiny-audio-captioning"
+# Stands for the default captioner where a run must be named.
+PRETRAINED = "pretrained"
+_MODEL_SUFFIXES = (".safetensors", ".bin", ".json", ".txt", ".md")
 # A folder that happens to have one of these names must not change what the word means.
 _WORDS = ("animals", "vehicles", "passt", "passt-30s", "precomputed")
 PAGE = "listen.html"
@@ -32,17 +37,76 @@ def run_folder(path: str | Path) -> RunFolder:
     return RunFolder(Path(path).expanduser(), "aac-caption")
 
 
-def tuned_run(run: str | Path, tuning: str | Path | None) -> Path:
-    """The folder that holds `run` as `tuning` adapts it: one of its own tunings by name, or any adapted run."""
+@dataclass(frozen=True)
+class Pretrained(RunFolder):
+    """A Whisper captioner's folder or hub name, where a finished run could stand. It has no record of its training."""
+
+    @property
+    def name(self) -> str:
+        return str(self.path) if self.path.is_dir() else self.path.as_posix()
+
+    @property
+    def is_finished(self) -> bool:
+        return True
+
+    def config(self) -> dict[str, Any]:
+        return {}
+
+    def metrics(self) -> dict[str, Any]:
+        return {}
+
+    def read_json(self, name: str) -> dict[str, Any]:
+        return {}
+
+    def files(self) -> list[Path]:
+        return sorted(file for file in self.path.glob("*") if file.suffix in _MODEL_SUFFIXES)
+
+    def identity(self) -> str:
+        return super().identity() if any(self.path.glob("*.safetensors")) else self.name
+
+
+def name_of(model: RunFolder) -> str:
+    """What `opened` takes to give it again."""
+    return model.name if isinstance(model, Pretrained) else str(model.path)
+
+
+def is_hub_name(name: str | Path) -> bool:
+    """Whether this is OWNER/MODEL, and no path on this machine, nor one with a slip in it."""
+    if not (isinstance(name, str) and re.fullmatch(r"\w[\w.-]{0,95}/\w[\w.-]{0,95}", name)) or Path(name).exists():
+        return False
+    return not (name.startswith("runs/") or is_audio(name)) and ("whisper" in name or not Path(name).parent.exists())
+
+
+def is_model(name: str | Path) -> bool:
+    """Whether this names a run or a pretrained captioner."""
+    folder = run_folder(name)
+    return folder.is_started or (folder.path / "config.json").is_file() or name == PRETRAINED or is_hub_name(name)
+
+
+def opened(run: str | Path, tuning: str | Path | None = None) -> RunFolder:
+    """A finished run or a pretrained captioner or, with `tuning`, its tuning of that name or any adapted run."""
     folder = run_folder(run)
+    if not folder.is_started and is_model(run):
+        folder = Pretrained(Path(DEFAULT_CAPTIONER) if run == PRETRAINED else folder.path, folder.kind)
     folder.metrics()
     if tuning is None:
-        return folder.path
+        return folder
     for path in (folder.path / TUNINGS / tuning, folder.path / TUNINGS / folder_name(str(tuning)), tuning):
         if run_folder(path).is_started:
-            return run_folder(path).path
+            return run_folder(path)
     names = ", ".join(sorted(record.parent.name for record in (folder.path / TUNINGS).glob("*/run.json")))
     raise InputError(f'{run} has no tuning "{tuning}". It has: {names or "none; make one with adapt"}.')
+
+
+def base_of(run: RunFolder) -> RunFolder | None:
+    """The model whose weights lie under those of `run`, if that is a tuning."""
+    card = run.read_json("model.json")
+    if "base" not in card:
+        return Pretrained(Path(card["hub_base"]), run.kind) if "hub_base" in card else None
+    base = (run.path.resolve() / card["base"]).resolve()
+    if not is_model(base) or base == run.path.resolve():
+        raise InputError(f"{run.path} is a tuning of the run {base}, which is not there. Move both together.")
+    return opened(base)
 
 
 def reads_embeddings(run: RunFolder) -> bool:
@@ -89,7 +153,10 @@ def absolute_encoder(name: str | Path) -> str:
 
 def as_config(settings: FitSettings, **paths: str | Path) -> dict[str, Any]:
     """What `--config` reads, given the command's positional `paths`."""
-    return {name: str(Path(path).expanduser().resolve()) for name, path in paths.items()} | _anchored(asdict(settings))
+    places = {name: str(Path(path).expanduser().resolve()) for name, path in paths.items()}
+    if "run" in paths and is_hub_name(paths["run"]):
+        places["run"] = str(paths["run"])
+    return places | _anchored(asdict(settings))
 
 
 @dataclass(frozen=True)

@@ -29,25 +29,28 @@ _THESIS = {
 }
 _THESIS_MODEL = {"width": 768, "encoder_layers": 4, "decoder_layers": 4, "heads": 12, "standardise": False}
 
-_SMALL = {"batch_size": 40, "label_smoothing": 0.1, "mixup": 0.0, "masking": 0.0}
-_SMALL_MODEL = {"width": 192, "decoder_layers": 2, "init": "scaled"}
+_SMALL = {"batch_size": 40, "label_smoothing": 0.1, "mixup": None, "masking": None}
 
 TRAIN_PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
-    "thesis": _THESIS | {"encoder": {"output": "scene"}, "model": _THESIS_MODEL, "decoding": {"min_tokens": 5}},
-    "small": _SMALL
-    | {"epochs": 6, "learning_rate": 1e-3, "weight_decay": 0.1, "model": _SMALL_MODEL, "decoding": {"draws": 64}},
+    "thesis": _THESIS
+    | {
+        "encoder": {"output": "scene"},
+        "model": _THESIS_MODEL | {"init": "bart"},
+        "decoding": {"min_tokens": 5, "draws": 0},
+    },
+    "small": _SMALL | {"epochs": 6, "learning_rate": 1e-3, "model": {"width": 192, "decoder_layers": 2}},
 }
 ADAPT_PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
-    "thesis": _THESIS | {"method": "full"},
-    "small": _SMALL | {"epochs": 2},
+    "thesis": _THESIS | {"method": "full", "replay": False, "new_words": False},
+    "small": {},
 }
 
 
 def _require_share(settings: object, *names: str) -> None:
     for name in names:
-        if not 0 <= getattr(settings, name) < 1:
+        if not 0 <= (getattr(settings, name) or 0) < 1:
             raise InputError(f"{name} must be at least 0 and below 1, not {getattr(settings, name)}.")
 
 
@@ -74,7 +77,7 @@ class Architecture:
     heads: int | None = None
     feed_forward: int | None = None
     standardise: bool = True
-    init: Literal["bart", "scaled"] = "bart"
+    init: Literal["bart", "scaled"] = "scaled"
 
     def __post_init__(self) -> None:
         require_positive(self, "width", "encoder_layers", "decoder_layers", "heads", "feed_forward")
@@ -134,21 +137,24 @@ class FitSettings(WithPresets):
         mix: More corpora, whose training clips are added: [PATH, ...]. Validation and test stay the main corpus's.
         token: Start each caption with a token that names its corpus, or that says it is in the domain.
         max_clips: Train on a random draw of this many of the corpus's clips, and validate on no more than as many.
-        epochs: At most this many, unless min_steps needs more.
-        min_steps: Add epochs to reach this many steps. By default 800, or 100 in adaptation, if epochs and batch_size
-            are those of the preset default or small, and otherwise 0.
+        epochs: At most this many, unless min_steps needs more. By default adapt goes on while validation improves.
+        min_steps: Add epochs to reach this many steps. By default 800 in train, if epochs and batch_size are those of
+            the preset default or small, and otherwise 0.
         batch_size: Captions per step, over all devices. A clip's captions stay together, so it is rounded to clips.
-        learning_rate: AdamW's peak rate. By default 5e-4, or 5e-5 from a pretrained BART; in adaptation 1e-4 for
-            BART's own weights and 1e-3 for a method's.
-        weight_decay: AdamW's, on matrices alone. By default 2 from scratch, and otherwise 0.01.
-        schedule: "cosine" warms up over 5% of the steps and then decays to zero.
+            adapt by default takes 40, or 8 for Whisper.
+        learning_rate: AdamW's peak rate. By default 5e-4, or 5e-5 from a pretrained BART; adapt chooses by the model
+            and the method.
+        weight_decay: AdamW's, on matrices alone. By default 2 from scratch, and otherwise 0.01. The preset small
+            takes 1, with mixup 0.4 and masking 0.3, on under 1,000 clips, and 0.1 with neither on more.
+        schedule: "cosine" warms up over 5% of the steps and then decays to zero. "plateau", which any run without
+            epochs gets, halves the rate at each validation that brings no improvement.
         clip_norm: The largest gradient norm.
         label_smoothing: The share of each target that is spread over the vocabulary.
-        dropout: BART's.
+        dropout: The model's.
         mixup: Blend each clip's embeddings with a smaller share, from Beta(mixup, mixup), of another clip's.
         masking: The share of a clip's positions, and of its features, that is hidden in training.
         select: The validation score whose best checkpoint is kept.
-        patience: Stop after this many validations without a better score.
+        patience: Stop after this many validations without a better score. Under "plateau", 4 by default.
         validate_every: Steps between validations. By default one epoch.
         metrics: For the test: names joined by commas, "fast" for those that need no tools, or "all".
         seed: Seeds the new weights, the order of batches, dropout and augmentation.
@@ -160,17 +166,17 @@ class FitSettings(WithPresets):
     mix: tuple[str, ...] = ()
     token: Literal["none", "corpus", "domain"] = "none"
     max_clips: int | None = None
-    epochs: int = 20
+    epochs: int | None = 20
     min_steps: int | None = None
-    batch_size: int = 80
+    batch_size: int | None = 80
     learning_rate: float | None = None
     weight_decay: float | None = None
-    schedule: Literal["constant", "cosine"] = "cosine"
+    schedule: Literal["constant", "cosine", "plateau"] = "cosine"
     clip_norm: float | None = 1.0
     label_smoothing: float = 0.2
     dropout: float = 0.1
-    mixup: float = 0.4
-    masking: float = 0.1
+    mixup: float | None = 0.4
+    masking: float | None = 0.1
     select: Literal["cider_d", "loss"] = "cider_d"
     patience: int | None = None
     validate_every: int | None = None
@@ -181,9 +187,7 @@ class FitSettings(WithPresets):
     def __post_init__(self) -> None:
         require_positive(self, "epochs", "batch_size", "learning_rate", "clip_norm", "patience", "validate_every")
         _require_share(self, "label_smoothing", "dropout", "masking")
-        if not all(
-            0 <= value < float("inf") for value in (self.weight_decay or 0, self.mixup, self.seed, self.min_steps or 0)
-        ):
+        if not all(0 <= (x or 0) < float("inf") for x in (self.weight_decay, self.mixup, self.seed, self.min_steps)):
             raise InputError("weight_decay, mixup, seed and min_steps cannot be negative.")
         if self.max_clips is not None and self.max_clips < 2:
             raise InputError(f"max_clips must be at least 2, not {self.max_clips}.")
@@ -210,7 +214,7 @@ class TrainSettings(FitSettings):
     vocabulary: tuple[str, ...] = ()
     encoder: EncoderSettings = field(default_factory=EncoderSettings)
     model: Architecture = field(default_factory=Architecture)
-    decoding: Decoding = field(default_factory=Decoding)
+    decoding: Decoding = field(default_factory=lambda: Decoding(draws=64))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -219,16 +223,26 @@ class AdaptSettings(FitSettings):
 
     Args:
         method: What trains: full; freeze:roles=attention (or encoder, encoder-attention, decoder-attention); or lora,
-            adapter, ssf, bitfit, hpt, hpt-gated, with options and hybrids as in "hpt-gated+lora:rank=4".
+            adapter, ssf, bitfit, hpt, hpt-gated, with options and hybrids as in "hpt-gated+lora:rank=4". By default
+            full, or for Whisper LoRA in its decoder.
+        replay: Practise a sample of the run's first clips too, so that it keeps what it knew.
+        new_words: Give each word that the run has never met a token. Other methods than full and freeze spell them.
         embeddings: For a run on precomputed embeddings: their folder, if it is not the one that the run used.
     """
 
     PRESETS = ADAPT_PRESETS
 
-    method: str = "lora"
+    method: str | None = None
+    replay: bool = True
+    new_words: bool = True
     embeddings: str | None = None
-    epochs: int = 5
+    epochs: int | None = None
+    batch_size: int | None = None
+    label_smoothing: float = 0.1
+    mixup: float | None = None
+    masking: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        petl.parse(self.method)
+        if self.method is not None:
+            petl.parse(self.method)

@@ -14,7 +14,8 @@ import soundfile
 from aac_caption.cli import COMMANDS, main
 from aac_caption.corpora.scenes import make_scenes
 from aac_caption.inference.captioner import Captioner
-from aac_caption.model.caption_model import CaptionModel, ScoredCaption
+from aac_caption.model.caption_model import CaptionModel
+from aac_caption.model.captions import ScoredCaption
 from aac_caption.workflows.demo import demo as run_demo
 from audiofeat.testing import write_tiny_backbone, write_tiny_passt
 from petl_methods.errors import InputError
@@ -68,8 +69,8 @@ def test_files_of_any_length_are_captioned_and_a_broken_one_loses_nothing(demo, 
     assert rows_of(tmp_path / "out.csv")[-2][0:3:2] == ["night/=b.flac", "65.0"]
     fails(capsys, *arguments, "--window_seconds", 0, "--overwrite")
     header, *rows = rows_of(tmp_path / "out.csv")
-    assert header == ["file_name", "caption_predicted"]
-    assert [name for name, _ in rows] == [" a.wav", "night/=b.flac", "z.wav"]
+    assert header == ["file_name", "caption_predicted", "unfamiliar"]
+    assert [name for name, *_ in rows] == [" a.wav", "night/=b.flac", "z.wav"]
     assert rows[2][1] == Captioner(demo[0] / "generic", tuning="animals")(tmp_path / "in/z.wav") != ""
     assert "--overwrite" in fails(capsys, *arguments)
 
@@ -133,7 +134,7 @@ def test_a_run_on_precomputed_embeddings_captions_without_its_training_folder(to
     ("name", "content", "message"),
     [
         ("model.safetensors", "cut short", "is damaged"),
-        ("model.json", '{"format_version": 4}', "Upgrade"),
+        ("model.json", '{"format_version": 5}', "Upgrade"),
         ("model.json", '{"format_version": 1}', "is damaged"),
     ],
 )

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 import torch
 from aac_caption import (
-    AdaptSettings,
     Captioner,
     Decoding,
     Hardware,
@@ -30,11 +29,10 @@ from toy_corpus import SOUNDS
 
 
 @pytest.mark.parametrize("preset", ["default", "small"])
-@pytest.mark.parametrize(("kind", "steps"), [(TrainSettings, 800), (AdaptSettings, 100)])
 @pytest.mark.parametrize("steps_per_epoch", [1, 5, 13])
-def test_a_preset_takes_enough_steps_on_few_clips_without_validating_every_epoch(preset, kind, steps, steps_per_epoch):
-    settings = with_enough_steps(kind.from_preset(preset), steps_per_epoch)
-    assert steps <= settings.epochs * steps_per_epoch < steps + steps_per_epoch
+def test_a_preset_takes_enough_steps_on_few_clips_without_validating_every_epoch(preset, steps_per_epoch):
+    settings = with_enough_steps(TrainSettings.from_preset(preset), steps_per_epoch)
+    assert 800 <= settings.epochs * steps_per_epoch < 800 + steps_per_epoch
     assert 4 <= settings.epochs * steps_per_epoch / settings.validate_every <= 20
 
 
@@ -60,11 +58,20 @@ def test_a_run_records_the_steps_that_it_was_raised_to(toy, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("losses", "best", "is_noted"), [([5, 4, 3, 2.5], 3, True), ([5, 3, 2.01, 2], 3, False), ([5, 2, 3, 2.5], 1, False)]
+    ("losses", "best", "is_noted"),
+    [([5, 4, 3, 2.5], 3, True), ([5, 3, 2.01, 2], 3, False), ([5, 2, 3, 2.5], 1, False), ([5, 1, 0.11, 0.1], 3, False)],
 )
 def test_only_a_run_whose_loss_was_still_falling_is_told_so(losses, best, is_noted):
     curves = [{"epoch": n, "step": 100 * n, "validation_loss": loss} for n, loss in enumerate(losses, 1)]
     assert bool(ended_too_soon(curves, best)) is is_noted
+
+
+def test_more_epochs_are_not_advised_where_the_captions_have_got_worse():
+    curves = [
+        {"epoch": n, "step": 100 * n, "validation_loss": 9 - n, "validation_cider_d": score}
+        for n, score in enumerate([0.1, 0.2, 0.4, 0.3], 1)
+    ]
+    assert ended_too_soon(curves, 2) == []
 
 
 def test_a_run_shows_validation_captions_beside_their_references(toy, generic):

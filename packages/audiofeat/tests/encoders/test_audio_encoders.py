@@ -1,4 +1,5 @@
 import fractions
+import hashlib
 import pickle
 import shutil
 from pathlib import Path
@@ -42,17 +43,19 @@ def paths(record):
 
 @pytest.fixture(params=ENCODERS, ids=lambda kind: kind.__name__)
 def settings(request, paths, tmp_path, tiny_ast, tiny_passt):
-    """Settings for each registered encoder, under which the three `paths` give 3, 1 and 1 positions."""
+    """Settings for each registered encoder, under which the three `paths` give 3, 1 and 1 positions, or frames."""
     for path, positions in zip(paths, (3, 1, 1), strict=True):
         np.save(path.with_suffix(".npy"), np.random.default_rng(path.stat().st_size).random((positions, 32)))
     examples = [EncoderSettings("precomputed", folder=tmp_path), EncoderSettings(tiny_passt), EncoderSettings(tiny_ast)]
+    examples.insert(2, EncoderSettings("whisper-mel-80", positions=None))
     return next(example for example in examples if request.param.accepts(example.name))
 
 
 def test_every_encoder_embeds_a_clip_the_same_alone_in_a_batch_and_from_the_cache(settings, paths):
     encoder = load_encoder(settings)
     together, cached = encoder.embed(paths), cached_embeddings(paths, settings)
-    assert [tuple(each.shape) for each in together] == [(3, encoder.width), (1, encoder.width), (1, encoder.width)]
+    positions = (3, 1, 1) if settings.positions else (323, 8, 103)
+    assert [tuple(each.shape) for each in together] == [(count, encoder.width) for count in positions]
     assert (len(cached), cached.width, cached.identity) == (3, encoder.width, encoder.identity)
     torch.testing.assert_close([encoder.embed([path])[0] for path in paths], together)
     torch.testing.assert_close(list(pickle.loads(pickle.dumps(cached))), together)
@@ -218,6 +221,7 @@ def test_with_a_source_rate_an_encoder_hears_nothing_above_half_of_it(record):
 @pytest.fixture
 def release(server, tiny_passt, monkeypatch):
     monkeypatch.setitem(passt_weights.URLS, "passt", f"{server.url}/tiny.pt")
+    monkeypatch.setitem(passt_weights.SHA256, "passt", hashlib.sha256(tiny_passt.read_bytes()).hexdigest())
     return Path(shutil.copy(tiny_passt, server.folder))
 
 
@@ -232,6 +236,28 @@ def test_a_truncated_download_is_named_then_made_again(release, cache, tiny_pass
     (path := cache / "weights" / "tiny.pt").write_bytes(release.read_bytes()[:kept])
     assert on_cpu("passt").identity == on_cpu(tiny_passt).identity
     assert str(path) in caplog.text
+
+
+def test_a_download_with_another_hash_is_refused_and_not_kept(release, cache):
+    write_tiny_passt(release, seed=1)
+    with pytest.raises(AudioError, match="is not the published file"):
+        on_cpu("passt")
+    assert list((cache / "weights").iterdir()) == []
+
+
+@pytest.mark.parametrize(("bands", "count"), [(80, 1000), (80, 480_000), (128, 479_900), (80, 484_000)])
+def test_whispers_frames_are_those_of_transformers_and_only_silence_is_left_out(bands, count):
+    samples = noise(count) - noise(count).mean()
+    ours = on_cpu(f"whisper-mel-{bands}", positions=None).embed_array(samples, 16000)
+    theirs = transformers.WhisperFeatureExtractor(bands)(samples, sampling_rate=16000, return_tensors="pt")
+    frames = theirs.input_features[0].T
+    torch.testing.assert_close(ours, frames[: len(ours)], atol=1e-3, rtol=0)
+    assert torch.allclose(frames[len(ours) :], (ours.max() - 2).clamp(min=-1.5), atol=1e-3)
+
+
+def test_a_clip_too_long_for_whisper_is_named_and_not_cut(record):
+    with pytest.raises(AudioError, match=r"long\.wav lasts 31\.0 s"):
+        cached_embeddings([record("long.wav", 31, 8000)], EncoderSettings("whisper-mel-80", positions=None))
 
 
 def test_a_failed_download_is_one_line_naming_the_alternatives(release):

@@ -67,6 +67,8 @@ def as_text(counts: dict[str, Any]) -> str:
     for name, parts in counts["domains"].items():
         rows |= {f"in {name}": parts["inside"], f"external to {name}": parts["external"]}
     sizes = tabulate([[label, *row.values()] for label, row in rows.items()], ["clips", *counts["clips"]], intfmt=",")
+    inside = " and ".join(f"{sum(of['inside'].values()):,} are in {name}" for name, of in counts["domains"].items())
+    sizes = f"Of the corpus's {sum(counts['clips'].values()):,} clips, {inside}.\n\n{sizes}"
     if not counts["keywords"]:
         return sizes
     keywords = [[" ".join(keyword.split()), f"{count:,}"] for keyword, count in counts["keywords"].items()]

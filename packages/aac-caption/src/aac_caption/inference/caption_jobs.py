@@ -8,15 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from audiofeat import AudioError, probe
-from petl_methods.experiment.files import Journal, write_table
+from petl_methods.experiment.files import Journal
 from tqdm import tqdm
 
 from aac_caption.corpora.manifest import Manifest
 from aac_caption.corpora.names import ClipNames
 from aac_caption.inference.captioner import Captioner
+from aac_caption.model.captions import ScoredCaption
 from aac_caption.results.listening import BEST, WORST, ShownClip, write_page
-from aac_caption.results.scores import DCASE_COLUMNS, printable, write_captions
-from aac_caption.results.timelines import TimedCaption, clock, write_timelines
+from aac_caption.results.scores import DCASE_COLUMNS, printable
+from aac_caption.results.timelines import MARK, TimedCaption, clock, marked, write_caption_table, write_timelines
 
 logger = logging.getLogger(__name__)
 
@@ -24,6 +25,8 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class CaptionJob:
     """A file's result is its caption, its `n_best` captions with their scores, or its timeline. JSON can hold each.
+
+    Its captions are `marked`.
 
     Attributes:
         timed: The names of the files that get a timeline, of windows of `window_seconds`.
@@ -53,11 +56,15 @@ class CaptionJob:
         if is_timed:
             return map(self._timeline, paths)
         ranked = self.captioner._stream_ranked(paths, self.n_best or 1, whole=self.window_seconds == 0)
-        return (each if self.n_best or isinstance(each, AudioError) else each[0].caption for each in ranked)
+        return (each if isinstance(each, AudioError) else self._as_text(each) for each in ranked)
+
+    def _as_text(self, ranked: list[ScoredCaption]) -> str | list[tuple[str, float]]:
+        return [(marked(caption), score) for caption, score in ranked] if self.n_best else marked(ranked[0].caption)
 
     def _timeline(self, path: Path) -> list[TimedCaption] | AudioError:
         try:
-            return list(self.captioner.timeline(path, self.window_seconds))
+            timeline = self.captioner.timeline(path, self.window_seconds)
+            return [each._replace(caption=marked(each.caption)) for each in timeline]
         except AudioError as error:
             return error
 
@@ -71,18 +78,23 @@ class CaptionJob:
             return [f"{printable(name)}: {caption} ({score:.3f})" for caption, score in result]
         return [f"{printable(name)} {clock(start)} to {clock(end)}: {caption}" for start, end, caption in result]
 
+    def unfamiliar(self, results: Mapping[str, Any]) -> int:
+        """How many of these files have a marked caption."""
+        return sum(any(MARK in line for line in self.lines("", result)) for result in results.values())
+
     def write(self, out: Path, results: Mapping[str, Any]) -> None:
+        marks = self.captioner.marks_unfamiliar
         if self.timed:
-            write_timelines(out, {name: self._spans(name, result) for name, result in results.items()})
+            write_timelines(out, {name: self._spans(name, result) for name, result in results.items()}, marks)
         elif self.n_best:
             rows = [
                 (name, caption, rank, round(score, 4))
                 for name, ranked in results.items()
                 for rank, (caption, score) in enumerate(ranked, 1)
             ]
-            write_table(out, (*DCASE_COLUMNS, "rank", "score"), rows)
+            write_caption_table(out, (*DCASE_COLUMNS, "rank", "score"), rows, marks)
         else:
-            write_captions(out, results, results.values())
+            write_caption_table(out, DCASE_COLUMNS, results.items(), marks)
 
     def to_file(self, out: Path, journal: Journal) -> dict[str, Any]:
         """Captions what `journal` lacks, writes `out`, and returns all the results."""

@@ -1,4 +1,4 @@
-"""Captioning files and arrays with a finished run."""
+"""Captioning files and arrays with a finished run or a pretrained captioner."""
 
 import logging
 import math
@@ -21,28 +21,20 @@ from petl_methods.experiment.settings import build_settings
 from petl_methods.experiment.training import Placement, without_tf32
 from torch import Tensor
 
-from aac_caption.corpora import read_corpus
-from aac_caption.corpora.domains import load_domain
-from aac_caption.model.caption_model import CaptionModel, ScoredCaption
-from aac_caption.model.examples import (
-    audio_notes,
-    caption_examples,
-    clips_at_once,
-    domain_token,
-    embedded,
-    unheard,
-    with_files,
-)
-from aac_caption.results.scores import scores_by_part
+from aac_caption.inference.evaluation import Evaluation, evaluated
+from aac_caption.model.caption_model import CaptionModel
+from aac_caption.model.captions import Caption, ScoredCaption
+from aac_caption.model.examples import clips_at_once
+from aac_caption.model.whisper import SECONDS, WhisperNetwork, introduce
 from aac_caption.results.timelines import TimedCaption, joined
-from aac_caption.runs import absolute_encoder, audio_folder_of, is_corpus_of, run_folder, training_digests, tuned_run
+from aac_caption.runs import PRETRAINED, Pretrained, absolute_encoder, opened
 from aac_caption.settings import WINDOW_SECONDS, Decoding, check_n_best
 
 logger = logging.getLogger(__name__)
 Audio: TypeAlias = str | Path | ArrayLike | Tensor
 T = TypeVar("T")
 _FAR_LONGER = 2.0
-_NO_SIGNAL = ScoredCaption("no signal", 0.0)
+_NO_SIGNAL = ScoredCaption(Caption("no signal"), 0.0)
 # Less live audio than this is a stub, or a click in a dead recording.
 _LEAST_SECONDS = 0.15
 
@@ -50,8 +42,11 @@ _LEAST_SECONDS = 0.15
 class Captioner:
     """`Captioner("runs/clotho", tuning="animals")("dog.wav")` is that file's caption.
 
+    A caption is a string whose `unfamiliar` is true if the sound is unlike the run's training audio.
+
     Args:
-        run: The folder of a finished run, trained or adapted.
+        run: The folder of a finished run, or a Whisper captioner's hub name or folder. By default
+            MU-NLPC/whisper-tiny-audio-captioning, whose licence forbids commercial use.
         tuning: The name of a tuning in `run`/tunings, or an adapted run's folder.
         token: For a run with control tokens: the corpus or domain whose style to use.
         encoder: Where the run's encoder is now, or its folder of precomputed embeddings, if that has moved.
@@ -61,7 +56,7 @@ class Captioner:
 
     def __init__(
         self,
-        run: str | Path,
+        run: str | Path = PRETRAINED,
         *,
         tuning: str | Path | None = None,
         token: str | None = None,
@@ -70,8 +65,12 @@ class Captioner:
         hardware: Hardware | None = None,
     ) -> None:
         self._placement = Placement.of(hardware or Hardware())
-        self._run = run_folder(tuned_run(run, tuning))
-        model = CaptionModel.load(self._run.path)
+        self._run = opened(run, tuning)
+        model = CaptionModel.load(self._run)
+        if isinstance(source := model.base or self._run, Pretrained):
+            introduce(source.name)
+        if isinstance(self._run, Pretrained) and self._run.name.startswith("openai/"):
+            logger.warning("%s transcribes speech. It will not describe sounds until it is adapted.", self._run.name)
         search = build_settings(Decoding, asdict(model.decoding), decoding or {})
         moved: dict[str, Any] = (
             {"folder" if model.encoder.folder else "name": absolute_encoder(encoder)} if encoder else {}
@@ -85,6 +84,16 @@ class Captioner:
     def reads_embeddings(self) -> bool:
         """Whether the run was trained on precomputed embeddings, and so reads `.npy` files and not audio."""
         return self._model.encoder.folder is not None
+
+    @property
+    def marks_unfamiliar(self) -> bool:
+        """False for a pretrained captioner, and for a run that kept no summary of its training audio."""
+        return self._model.familiarity is not None
+
+    @property
+    def _most_seconds(self) -> float:
+        """The longest audio that the network can take at once."""
+        return SECONDS + 0.5 if isinstance(self._model.network, WhisperNetwork) else math.inf
 
     def _encoder_for(self, audio: Audio) -> audiofeat.Encoder:
         if self._encoder:
@@ -102,7 +111,7 @@ class Captioner:
         self._encoder = encoder
         return encoder
 
-    def __call__(self, path: Audio, *, sample_rate: int | None = None) -> str:
+    def __call__(self, path: Audio, *, sample_rate: int | None = None) -> Caption:
         """The caption of one file, or of an array or tensor of samples at `sample_rate`.
 
         Samples are (samples,), (samples, channels) or (channels, samples). A run on precomputed embeddings takes
@@ -111,11 +120,13 @@ class Captioner:
         """
         return self.caption([path], sample_rate=sample_rate)[0]
 
-    def caption(self, paths: Sequence[Audio], *, sample_rate: int | None = None) -> list[str]:
+    def caption(self, paths: Sequence[Audio], *, sample_rate: int | None = None) -> list[Caption]:
         """A caption for each file or array. The first that cannot be read raises its `AudioError`."""
         return [_or_raise(result) for result in self.stream(paths, sample_rate=sample_rate)]
 
-    def stream(self, paths: Sequence[Audio], *, sample_rate: int | None = None) -> Iterator[str | audiofeat.AudioError]:
+    def stream(
+        self, paths: Sequence[Audio], *, sample_rate: int | None = None
+    ) -> Iterator[Caption | audiofeat.AudioError]:
         """For each file or array in turn, its caption or why it cannot be read."""
         for result in self._stream_ranked(paths, 1, sample_rate):
             yield result if isinstance(result, audiofeat.AudioError) else result[0].caption
@@ -145,7 +156,7 @@ class Captioner:
 
         def next_batch() -> list[tuple[float, float, Tensor]]:
             with without_tf32():
-                return list(islice(windows, clips_at_once(model.decoding, self._placement.device)))
+                return list(islice(windows, clips_at_once(model, self._placement.device)))
 
         return (
             (start, end, ranked if _has_signal(dead, start, end, seconds) else [_NO_SIGNAL])
@@ -157,10 +168,11 @@ class Captioner:
     def _clip_seconds(self) -> float:
         return float(np.clip(self._model.seconds or 0, *WINDOW_SECONDS))
 
-    def _is_long(self, audio: Audio, sample_rate: int | None = None) -> bool:
-        """False too for what cannot be read, which is for the encoder to describe."""
+    def _is_long(self, audio: Audio, sample_rate: int | None = None, whole: bool = False) -> bool:
+        """Whether it needs windows. False for what cannot be read, which is for the encoder to describe."""
+        longest = min(self._most_seconds, math.inf if whole else _FAR_LONGER * self._clip_seconds)
         with suppress(audiofeat.AudioError):
-            return not self.reads_embeddings and _seconds(audio, sample_rate) > _FAR_LONGER * self._clip_seconds
+            return not self.reads_embeddings and _seconds(audio, sample_rate) > longest
         return False
 
     def _stream_ranked(
@@ -170,8 +182,8 @@ class Captioner:
             raise InputError("give a list of files or arrays, or call the captioner itself with one.")
         check_n_best(count)
         search = replace(self._model.decoding, beams=max(count, self._model.decoding.beams))
-        model, size = replace(self._model, decoding=search), clips_at_once(search, self._placement.device)
-        remaining = iter(clips)
+        model = replace(self._model, decoding=search)
+        remaining, size = iter(clips), clips_at_once(model, self._placement.device)
         while results := [self._heard(model, audio, sample_rate, whole) for audio in islice(remaining, size)]:
             ranked = iter(self._ranked(model, [result for result in results if isinstance(result, Tensor)]))
             for result in (next(ranked) if isinstance(each, Tensor) else each for each in results):
@@ -179,7 +191,7 @@ class Captioner:
 
     def _ranked(self, model: CaptionModel, embeddings: list[Tensor]) -> list[list[ScoredCaption]]:
         with self._placement.evaluating(model.network):
-            return model.ranked_captions(embeddings, [self._token] * len(embeddings)) if embeddings else []
+            return model.judged_captions(embeddings, [self._token] * len(embeddings)) if embeddings else []
 
     def _heard(
         self, model: CaptionModel, audio: Audio, sample_rate: int | None, whole: bool
@@ -187,7 +199,7 @@ class Captioner:
         """The embeddings to caption, or else the result itself."""
         encoder = self._encoder_for(audio)
         try:
-            if not whole and self._is_long(audio, sample_rate):
+            if self._is_long(audio, sample_rate, whole):
                 windows = self._ranked_windows(model, audio, self._clip_seconds, sample_rate)
                 return _of_all_windows([ranked for *_, ranked in windows if ranked != [_NO_SIGNAL]]) or [_NO_SIGNAL]
             with without_tf32():
@@ -229,42 +241,8 @@ class Captioner:
         Clips that the run trained on are left out, unless its own training split is asked for.
         `shuffle` gives every clip another clip's embeddings, which shows how much of a score is owed to listening.
         """
-        model, chosen = self._model, load_domain(domain) if domain else None
-        audio = audio or audio_folder_of(self._run, data)
-        corpus = read_corpus(data, audio=False if self.reads_embeddings else audio or True).split(split)
-        clips, notes = with_files(corpus, model.encoder)
-        if chosen:
-            chosen.inside(clips)
-        marked = chosen if chosen and chosen.name.lower() in model.tokens else None
-        own = corpus.name.lower() if corpus.name.lower() in model.tokens else None
-        examples = embedded(
-            clips,
-            model.encoder,
-            lambda clip: self._token or domain_token(marked, clip) or own,
-            progress=progress,
-            device=self._placement.device,
-        )
-        model.check_encoder(examples[0].store.width, examples[0].store.identity)
-        heard, is_own = training_digests(self._run), is_corpus_of(self._run, data)
-        if is_own and corpus.splits == ("train",):
-            notes.append("This is the run's own training split, so these scores say nothing of new audio.")
-        elif heard is None and not is_own:
-            notes.append("This run kept no record of its training clips, so any that are among these were scored too.")
-        else:
-            examples, left_out = unheard(examples, heard or set())
-            notes += left_out
-        if not examples:
-            raise InputError(f"the run trained on all {len(clips):,} of these clips. Give clips that it has not heard.")
-        notes += audio_notes(examples)
-        if shuffle:
-            order = np.random.default_rng(0).permutation([each.row for each in examples])
-            # Each clip takes the next one's in a random ring, so none keeps its own.
-            others = dict(zip(order, np.roll(order, 1), strict=True))
-            examples = [replace(each, row=int(others[each.row])) for each in examples]
-            notes.append("Shuffled: each clip was captioned from another's embeddings, as a control.")
-        captions, scored = caption_examples(model, examples, self._placement), [each.clip for each in examples]
-        scores: dict[str, Any] = scores_by_part(captions, scored, chosen, metrics)
-        return {clip.name: text for clip, text in zip(scored, captions, strict=True)}, scores | {"notes": notes}
+        asked = Evaluation(data, split, audio, domain, metrics, shuffle)
+        return evaluated(self._run, self._model, self._token, asked, self._placement, progress)
 
 
 def _is_path(audio: object) -> TypeGuard[str | Path]:
@@ -282,11 +260,15 @@ def _has_signal(dead: np.ndarray, start: float, end: float, usual_seconds: float
 
 
 def _of_all_windows(windows: list[list[ScoredCaption]]) -> list[ScoredCaption]:
-    """The different best captions joined, then the second best, and so on, each with its mean score."""
+    """The different best captions joined, then the second best, and so on, each with its mean score.
+
+    They are unfamiliar if most of the windows are.
+    """
     scores: dict[str, float] = {}
     for rank in zip(*windows, strict=False):
         scores.setdefault("; ".join(dict.fromkeys(each.caption for each in rank)), fmean(each.score for each in rank))
-    return [ScoredCaption(*each) for each in scores.items()]
+    is_unfamiliar = 2 * sum(ranked[0].caption.unfamiliar for ranked in windows) > len(windows)
+    return [ScoredCaption(Caption.of(text, is_unfamiliar), score) for text, score in scores.items()]
 
 
 def _or_raise(result: T | audiofeat.AudioError) -> T:

@@ -84,11 +84,21 @@ class Scorecard:
             if change := differences.get(name):
                 row += [f"{change.value:+.4f}", f"{change.low:+.4f} to {change.high:+.4f}", f"{change.p_value:.3f}"]
             rows.append(row + [""] * (len(header) - len(row)))
+        table = tabulate(rows, header, disable_numparse=True) if rows else ""
+        return "\n\n".join(filter(None, [self._result(), table, describe_unavailable(self.unavailable)]))
+
+    def _result(self) -> str:
         count = f"{len(self.clips):,} clip{'s' * (len(self.clips) != 1)}" + (
             f", without {len(self.left_out):,} uncaptioned" if self.left_out else ""
         )
-        table = tabulate(rows, header, disable_numparse=True) if rows else ""
-        return "\n\n".join(filter(None, [count, table, describe_unavailable(self.unavailable)]))
+        if not (scores := self.system.scores.corpus):
+            return f"No metric could be computed on the {count}."
+        name = "cider_d" if "cider_d" in scores else next(iter(scores))
+        result = f"On {count}, the captions score {_number(scores[name])} in {name.replace('cider_d', 'CIDEr-D')}."
+        if (change := self.differences.get(name)) is None:
+            return result
+        verdict = "higher than" if change.low > 0 else "lower than" if change.high < 0 else "too close to tell from"
+        return f"{result} That is {verdict} the baseline's score."
 
     def write_per_clip(self, path: Path) -> None:
         columns: dict[str, Iterable[object]] = {"file_name": [clip.name for clip in self.clips]}

@@ -80,13 +80,13 @@ def _pretrained(asked: Architecture, name: str, tokenizer: PreTrainedTokenizerFa
     bart = bart_from(config.to_dict() | depths | {"dropout": dropout, "encoder_layerdrop": 0.0})
     weights = source.state_dict()
     bart.load_state_dict({key: weights[key] for key in bart.state_dict()})
-    set_words(bart, _words_for(tokenizer, build_tokenizer("bart", pretrained=name), bart.shared.weight))
+    set_words(bart, words_for(tokenizer, build_tokenizer("bart", pretrained=name), bart.shared.weight))
     return bart
 
 
 @torch.no_grad()
-def _words_for(tokenizer: PreTrainedTokenizerFast, source: PreTrainedTokenizerFast, words: Tensor) -> Tensor:
-    """Each token starts as BART's own or as the mean of the pieces that BART cuts it into; a control token as <s>."""
+def words_for(tokenizer: PreTrainedTokenizerFast, source: PreTrainedTokenizerFast, words: Tensor) -> Tensor:
+    """A token starts as the source's own or as the mean of the pieces that it cuts it into; a control token as <s>."""
     known, control = source.get_vocab(), tokenizer.get_added_vocab()
     rows = words.new_empty(len(tokenizer), words.shape[1])
     for token, index in tokenizer.get_vocab().items():

@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache, EncoderDecoderCache
 
-from aac_caption.model.network import Network
+from aac_caption.model.network import AudioToText
 from aac_caption.settings import Decoding
 
 
 @torch.no_grad()
 def beam_search(
-    network: Network,
+    network: AudioToText,
     embeddings: Tensor,
     audio_mask: Tensor,
     first_tokens: Tensor,

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache, EncoderDecoderCache
 
-from aac_caption.model.network import Network
+from aac_caption.model.network import AudioToText
 
 # Label smoothing leaves probability on every word, and the rest of the vocabulary would only be noise.
 _LIKELIEST = 20
@@ -15,7 +15,7 @@ _LIKELIEST = 20
 
 @torch.no_grad()
 def draw_captions(
-    network: Network,
+    network: AudioToText,
     embeddings: Tensor,
     audio_mask: Tensor,
     first_tokens: Tensor,

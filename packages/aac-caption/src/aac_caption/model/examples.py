@@ -2,15 +2,15 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
-from audiofeat import Embeddings, EncoderSettings, cached_embeddings
+from audiofeat import EncoderSettings, cached_embeddings
 from petl_methods import InputError
 from petl_methods.experiment.training import Placement, map_batches, without_tf32
 from torch import Tensor
@@ -21,24 +21,51 @@ from aac_caption.corpora.manifest import CaptionedClip, Manifest
 from aac_caption.corpora.names import some
 from aac_caption.model.caption_model import CaptionModel
 from aac_caption.model.tokenizer import clean_caption
-from aac_caption.settings import Decoding
+from aac_caption.model.whisper import WhisperNetwork
 
 _NOTES_SHOWN = 10
 _BEAMS_AT_ONCE = {"cpu": 256, "cuda": 1024}
+# Each brings 1,500 positions of keys and values in every layer.
+_WHISPER_CLIPS_AT_ONCE = 8
+
+
+class Rows(Protocol):
+    """Clips' embeddings: those of the cache, or the few that a run keeps."""
+
+    @property
+    def key(self) -> str: ...
+
+    @property
+    def width(self) -> int: ...
+
+    @property
+    def identity(self) -> str: ...
+
+    @property
+    def notes(self) -> Mapping[int, Sequence[str]]: ...
+
+    def __getitem__(self, row: int, /) -> Tensor: ...
 
 
 @dataclass(frozen=True)
 class Example:
-    """A clip, its row in the embedding cache, and the control token that starts its captions, if any."""
+    """A clip, its row in the embedding cache, and the control token that starts its captions, if any.
+
+    `encoded` gives what the network reads in place of the embeddings, if part of its work has been done once for all.
+    """
 
     clip: CaptionedClip
-    store: Embeddings
+    store: Rows
     row: int
     token: str | None = None
+    encoded: "Callable[[Example], Tensor] | None" = None
 
     def embeddings(self) -> Tensor:
         """(positions, width)"""
         return self.store[self.row]
+
+    def inputs(self) -> Tensor:
+        return self.encoded(self) if self.encoded else self.embeddings()
 
     @cached_property
     def digest(self) -> str:
@@ -97,17 +124,19 @@ def domain_token(domain: Domain | None, clip: CaptionedClip) -> str | None:
     return domain.name.lower() if domain and domain.contains(clip) else None
 
 
-def clips_at_once(decoding: Decoding, device: torch.device) -> int:
-    return _BEAMS_AT_ONCE[device.type] // max(decoding.beams, decoding.draws // 4)
+def clips_at_once(model: CaptionModel, device: torch.device) -> int:
+    if isinstance(model.network, WhisperNetwork):
+        return _WHISPER_CLIPS_AT_ONCE
+    return _BEAMS_AT_ONCE[device.type] // max(model.decoding.beams, model.decoding.draws // 4)
 
 
 def caption_batch(model: CaptionModel, batch: Sequence[Example]) -> list[str]:
-    return model.captions([each.embeddings() for each in batch], [each.token for each in batch])
+    return model.captions([each.inputs() for each in batch], [each.token for each in batch])
 
 
 def caption_examples(model: CaptionModel, examples: Sequence[Example], placement: Placement) -> list[str]:
     """The same on every process of a distributed run, among which the work is shared."""
-    size = clips_at_once(model.decoding, placement.device)
+    size = clips_at_once(model, placement.device)
     with placement.evaluating(model.network):
         batches = map_batches(
             np.arange(len(examples)), size, lambda indices: caption_batch(model, [examples[i] for i in indices])

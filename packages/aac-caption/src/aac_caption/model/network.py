@@ -1,4 +1,4 @@
-"""BART reading audio embeddings in place of text.
+"""What training and search need of a network, and BART reading audio embeddings in place of text.
 
 The decoder is given one row per clip, with a mask that says which tokens see which. In training the row holds all the
 clip's captions, and in beam search all its beams, so the encoder and the cross-attention's keys run once per clip.
@@ -16,7 +16,78 @@ from transformers import BartModel, Cache
 _SMALLEST_DEVIATION = 0.1
 
 
-class Network(nn.Module):
+class AudioToText(nn.Module):
+    """An encoder and a decoder. `control_tokens` counts the last tokens, which start captions and are never said."""
+
+    control_tokens = 0
+
+    @property
+    def tuned(self) -> nn.Module:
+        """What tuning methods attach to."""
+        return self
+
+    @property
+    def words(self) -> Tensor:
+        """The output layer, (tokens, width)."""
+        raise NotImplementedError
+
+    @property
+    def embedding_width(self) -> int:
+        raise NotImplementedError
+
+    def encode(self, embeddings: Tensor, audio_mask: Tensor) -> Tensor:
+        """(clips, positions, width), and `audio_mask` (clips, positions) false at padding -> what `decode` reads."""
+        raise NotImplementedError
+
+    def decode(
+        self,
+        tokens: Tensor,
+        places: Tensor,
+        token_mask: Tensor,
+        memory: Tensor,
+        audio_mask: Tensor,
+        cache: Cache | None = None,
+    ) -> Tensor:
+        """The last hidden state of each token, (clips, n, width).
+
+        Args:
+            tokens: (clips, n)
+            places: Each token's position in its own caption, (clips, n).
+            token_mask: Which tokens each attends to, (clips, n, cached + n).
+            memory: What `encode` gave.
+            audio_mask: What `encode` was given.
+            cache: The keys and values of earlier calls. It grows by this call's.
+        """
+        raise NotImplementedError
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        return F.linear(hidden, self.words)
+
+    def forward(
+        self,
+        embeddings: Tensor,
+        audio_mask: Tensor,
+        tokens: Tensor,
+        places: Tensor,
+        real: Tensor,
+        targets: Tensor,
+        weights: Tensor,
+        label_smoothing: float = 0.0,
+    ) -> Tensor:
+        """The loss of a `Batch`, summed over its real tokens by their weights."""
+        index = torch.arange(tokens.shape[1], device=tokens.device)
+        token_mask = (index <= index[:, None]) & (index >= (index - places)[..., None])
+        hidden = self.decode(tokens, places, token_mask, self.encode(embeddings, audio_mask), audio_mask)
+        hidden = hidden.flatten(0, 1).index_select(0, real)
+        losses = F.cross_entropy(self.logits(hidden).float(), targets, reduction="none")
+        if label_smoothing:
+            # Smoothing adds the target's logit less the mean logit, which needs no further pass over all the logits.
+            words = self.words
+            losses = losses + label_smoothing * (hidden * (F.embedding(targets, words) - words.mean(0))).sum(1)
+        return (losses * weights).sum()
+
+
+class Network(AudioToText):
     mean: Tensor
     scale: Tensor
 
@@ -29,11 +100,14 @@ class Network(nn.Module):
         nn.init.normal_(self.project.weight, std=config.init_std)
         nn.init.zeros_(self.project.bias)
         self.bart = bart
-        self.control_tokens = 0
+
+    @property
+    def embedding_width(self) -> int:
+        return self.project.in_features
 
     @property
     def words(self) -> Tensor:
-        """The output layer: the token embeddings without the control tokens, which come last.
+        """The token embeddings without the control tokens, which come last.
 
         As outputs that are never right, those would all be pushed the same way, and they are there to differ.
         """
@@ -66,7 +140,6 @@ class Network(nn.Module):
         self.scale.copy_(1 / (deviation * len(mean) ** 0.5))
 
     def encode(self, embeddings: Tensor, audio_mask: Tensor) -> Tensor:
-        """(clips, positions, width), and `audio_mask` (clips, positions) false at padding -> BART's width."""
         projected = self.project((embeddings - self.mean) * self.scale)
         return self.bart.encoder(inputs_embeds=projected, attention_mask=audio_mask[:, None, None]).last_hidden_state
 
@@ -79,16 +152,6 @@ class Network(nn.Module):
         audio_mask: Tensor,
         cache: Cache | None = None,
     ) -> Tensor:
-        """The last hidden state of each token, (clips, n, width).
-
-        Args:
-            tokens: (clips, n)
-            places: Each token's position in its own caption, (clips, n).
-            token_mask: Which tokens each attends to, (clips, n, cached + n).
-            memory: What `encode` gave.
-            audio_mask: What `encode` was given.
-            cache: The keys and values of earlier calls. It grows by this call's.
-        """
         decoder: Any = self.bart.decoder
         positions = decoder.embed_positions
         hidden = decoder.embed_tokens(tokens) + F.embedding(places + positions.offset, positions.weight)
@@ -97,29 +160,3 @@ class Network(nn.Module):
             # By position, since transformers has renamed the cache's argument.
             hidden = layer(hidden, token_mask[:, None], memory, audio_mask[:, None, None], cache)
         return hidden
-
-    def logits(self, hidden: Tensor) -> Tensor:
-        return F.linear(hidden, self.words)
-
-    def forward(
-        self,
-        embeddings: Tensor,
-        audio_mask: Tensor,
-        tokens: Tensor,
-        places: Tensor,
-        real: Tensor,
-        targets: Tensor,
-        weights: Tensor,
-        label_smoothing: float = 0.0,
-    ) -> Tensor:
-        """The loss of a `Batch`, summed over its real tokens by their weights."""
-        index = torch.arange(tokens.shape[1], device=tokens.device)
-        token_mask = (index <= index[:, None]) & (index >= (index - places)[..., None])
-        hidden = self.decode(tokens, places, token_mask, self.encode(embeddings, audio_mask), audio_mask)
-        hidden = hidden.flatten(0, 1).index_select(0, real)
-        losses = F.cross_entropy(self.logits(hidden).float(), targets, reduction="none")
-        if label_smoothing:
-            # Smoothing adds the target's logit less the mean logit, which needs no further pass over all the logits.
-            words = self.words
-            losses = losses + label_smoothing * (hidden * (F.embedding(targets, words) - words.mean(0))).sum(1)
-        return (losses * weights).sum()

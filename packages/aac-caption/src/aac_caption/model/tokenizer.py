@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import hf_hub_download
 from petl_methods import InputError
@@ -71,6 +72,25 @@ def build_tokenizer(
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, split_special_tokens=True, **_SPECIAL_TOKENS)
 
 
+def with_words(tokenizer: PreTrainedTokenizerFast, words: Sequence[str]) -> PreTrainedTokenizerFast:
+    """A copy in which each of these clean words is one token. The new ones come before the control tokens."""
+    content = json.loads(tokenizer.backend_tokenizer.to_str())
+    control = [token for token in content["added_tokens"] if token["content"] not in content["model"]["vocab"]]
+    _add_words(content, words)
+    for index, token in enumerate(control, len(content["model"]["vocab"])):
+        token["id"] = index
+    backend = Tokenizer.from_str(json.dumps(content))
+    return PreTrainedTokenizerFast(tokenizer_object=backend, split_special_tokens=True, **_SPECIAL_TOKENS)
+
+
+def _add_words(content: dict[str, Any], words: Sequence[str]) -> None:
+    # Added tokens would match inside longer words and lose the space before them; vocabulary entries do neither.
+    content["model"]["ignore_merges"] = True
+    vocabulary = content["model"]["vocab"]
+    for piece, _ in _PRE_TOKENIZER.pre_tokenize_str(" ".join(words)):
+        vocabulary.setdefault(piece, len(vocabulary))
+
+
 def load_tokenizer(folder: str | Path) -> PreTrainedTokenizerFast:
     """The tokenizer that `save_pretrained` left in `folder`."""
     if not Path(folder, "tokenizer.json").is_file():
@@ -111,8 +131,5 @@ def _bart(pretrained: str | Path, new_words: list[str]) -> Tokenizer:
         # Otherwise cleaning would turn "<s>" into the word "s".
         token["normalized"] = False
     if new_words:
-        # Added tokens would match inside longer words and lose the space before them; vocabulary entries do neither.
-        content["model"]["ignore_merges"] = True
-        for piece, _ in _PRE_TOKENIZER.pre_tokenize_str(" ".join(new_words)):
-            vocabulary.setdefault(piece, len(vocabulary))
+        _add_words(content, new_words)
     return Tokenizer.from_str(json.dumps(content))

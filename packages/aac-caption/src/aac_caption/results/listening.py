@@ -10,6 +10,7 @@ from petl_methods.experiment.files import write_text
 from petl_methods.experiment.reports import render_page
 
 from aac_caption.metrics.scoring import score_captions
+from aac_caption.results.timelines import MARK
 
 # Half a minute of audio takes about 200 KB.
 WORST, BEST = 30, 10
@@ -60,7 +61,8 @@ def write_page(path: Path, title: str, clips: Sequence[ShownClip], notes: Sequen
 
 
 def _scores(clips: Sequence[ShownClip], which: str) -> dict[int, float]:
-    texts = {i: text for i, clip in enumerate(clips) if clip.references and (text := getattr(clip, which)) is not None}
+    shown = {i: getattr(clip, which) for i, clip in enumerate(clips) if clip.references}
+    texts = {i: text.removesuffix(MARK) for i, text in shown.items() if text is not None}
     if len(texts) < 2:
         return {}
     scores = score_captions(list(texts.values()), [clips[index].references for index in texts], "cider_d")

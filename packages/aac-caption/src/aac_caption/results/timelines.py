@@ -4,11 +4,12 @@ import html
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from petl_methods import InputError
 from petl_methods.experiment.files import write_table, write_text
 
+MARK = " [unfamiliar sound]"
 _ONE_RECORDING = {".vtt": "WebVTT", ".txt": "Audacity labels"}
 
 
@@ -20,9 +21,23 @@ class TimedCaption(NamedTuple):
     caption: str
 
 
+def marked(caption: str) -> str:
+    """As plain text, which says so if the sound is unfamiliar. No caption has brackets of its own."""
+    return caption + MARK * getattr(caption, "unfamiliar", False)
+
+
+def write_caption_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]], marks: bool) -> None:
+    """From rows with a `marked` caption. With `marks`, a last column says which are unfamiliar."""
+    at, table = columns.index("caption_predicted"), []
+    for row in rows:
+        mark = ["yes" if row[at].endswith(MARK) else "no"] * marks
+        table.append([*row[:at], row[at].removesuffix(MARK), *row[at + 1 :], *mark])
+    write_table(path, [*columns, *["unfamiliar"] * marks], table)
+
+
 def joined(windows: Iterable[TimedCaption]) -> Iterator[TimedCaption]:
     """Neighbours with the same caption as one."""
-    for _, (first, *rest) in groupby(windows, lambda window: window.caption):
+    for _, (first, *rest) in groupby(windows, lambda window: marked(window.caption)):
         yield first._replace(end=rest[-1].end) if rest else first
 
 
@@ -31,7 +46,7 @@ def check_timeline_file(path: Path, recordings: int) -> None:
         raise InputError(f"{kind} can describe one recording, not {recordings:,}. Give one, or name a .csv as `out`.")
 
 
-def write_timelines(path: Path, timelines: Mapping[str, Sequence[TimedCaption]]) -> None:
+def write_timelines(path: Path, timelines: Mapping[str, Sequence[TimedCaption]], marks: bool) -> None:
     """As WebVTT for .vtt, as Audacity labels for .txt, and otherwise as a CSV, which alone names the recordings."""
     spans = [span for timeline in timelines.values() for span in timeline]
     if path.suffix.lower() == ".vtt":
@@ -45,7 +60,7 @@ def write_timelines(path: Path, timelines: Mapping[str, Sequence[TimedCaption]])
             for name, timeline in timelines.items()
             for start, end, caption in timeline
         ]
-        write_table(path, ("file_name", "start", "end", "caption_predicted"), rows)
+        write_caption_table(path, ("file_name", "start", "end", "caption_predicted"), rows, marks)
 
 
 def clock(seconds: float) -> str:

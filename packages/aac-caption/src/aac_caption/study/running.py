@@ -57,7 +57,7 @@ def run_study(
     if not report_only:
         failures = run_jobs(
             jobs_of(trials, study.seeds, progress),
-            ["aac_caption.training.run", "aac_caption.training.starts"],
+            ["aac_caption.training.run", "aac_caption.training.adapting"],
             (UnreadableFilesError, WeightsError),
         )
     if not any(trial.is_finished and trial.data == str(data) for trial in trials):

@@ -1,4 +1,4 @@
-"""How long a run trains: enough steps on a small corpus, and a note where it ended too soon."""
+"""How long a run trains: enough steps on a small corpus, or until it stops improving. A note if it ended too soon."""
 
 import logging
 import math
@@ -6,23 +6,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from aac_caption.settings import AdaptSettings, FitSettings
+from aac_caption.settings import FitSettings
 
 logger = logging.getLogger(__name__)
 SettingsT = TypeVar("SettingsT", bound=FitSettings)
-# Under a cosine schedule even a converged run gains a little to the end.
-_STILL_FALLING = 0.02
+# Under a cosine schedule even a converged run gains a little to the end. One is a share, the other in nats per token.
+_STILL_FALLING, _WORTH_GAINING = 0.02, 0.02
 _FEW_STEPS = 100
 # What the presets "default" and "small" take at least, however few clips there are.
-_TRAINING_STEPS, _ADAPTING_STEPS = 800, 100
+_TRAINING_STEPS = 800
+_PATIENCE = 4
+_STEPS_BETWEEN_VALIDATIONS = (20, 200)
+# An open-ended run that reaches both of these ends, and says so.
+_MOST_EPOCHS, _MOST_STEPS = 50, 3000
 
 
 def with_enough_steps(settings: SettingsT, steps_per_epoch: int) -> SettingsT:
-    """More epochs if `min_steps` needs them, with as many validations as before."""
-    wanted = settings.min_steps
-    if wanted is None:
-        floor = _ADAPTING_STEPS if isinstance(settings, AdaptSettings) else _TRAINING_STEPS
-        wanted = floor * _has_a_presets_length(settings)
+    """With more epochs if `min_steps` needs them, and as many validations as before; or open-ended, if it has none."""
+    if settings.epochs is None or settings.schedule == "plateau":
+        return _until_no_better(settings, steps_per_epoch)
+    wanted = _TRAINING_STEPS * _has_a_presets_length(settings) if settings.min_steps is None else settings.min_steps
     epochs = math.ceil(wanted / steps_per_epoch)
     if epochs <= settings.epochs:
         return settings
@@ -38,22 +41,39 @@ def with_enough_steps(settings: SettingsT, steps_per_epoch: int) -> SettingsT:
     return replace(settings, epochs=epochs, validate_every=every, min_steps=wanted)
 
 
+def _until_no_better(settings: SettingsT, steps_per_epoch: int) -> SettingsT:
+    fewest, most = _STEPS_BETWEEN_VALIDATIONS
+    logger.info("Training goes on until the validation clips' score stops improving.")
+    return replace(
+        settings,
+        epochs=settings.epochs or max(_MOST_EPOCHS, math.ceil(_MOST_STEPS / steps_per_epoch)),
+        min_steps=0,
+        schedule="plateau",
+        patience=settings.patience or _PATIENCE,
+        validate_every=settings.validate_every or min(max(fewest, steps_per_epoch), most),
+    )
+
+
 def _has_a_presets_length(settings: FitSettings) -> bool:
     presets = (type(settings).from_preset(name) for name in ("default", "small"))
     return any((each.epochs, each.batch_size) == (settings.epochs, settings.batch_size) for each in presets)
 
 
 def ended_too_soon(curves: Sequence[Mapping[str, float]], best: int) -> list[str]:
-    """A note if the last checkpoint is the best and the validation loss fell over the last quarter of the run."""
+    """A note if the run was still getting better at its end."""
     last = curves[-1]
-    if best < len(curves) - 1 and min(row["validation_loss"] for row in curves) < last["validation_loss"]:
+    has_peaked = min(row["validation_loss"] for row in curves) < last["validation_loss"]
+    if best < len(curves) - 1 and has_peaked:
         return []
     earlier = [row for row in curves if row["step"] <= 0.75 * last["step"]]
-    if earlier and last["validation_loss"] < (1 - _STILL_FALLING) * earlier[-1]["validation_loss"]:
+    if earlier and earlier[-1].get("validation_cider_d", 0) > last.get("validation_cider_d", 0):
+        return []
+    loss = earlier[-1]["validation_loss"] if earlier else 0
+    if loss - last["validation_loss"] > max(_STILL_FALLING * loss, _WORTH_GAINING):
         return [
             f"The run was still improving when it ended: after epoch {earlier[-1]['epoch']:.4g}, its validation loss "
-            f"fell from {earlier[-1]['validation_loss']:.3f} to {last['validation_loss']:.3f}. More epochs should help."
+            f"fell from {loss:.3f} to {last['validation_loss']:.3f}. More epochs should help."
         ]
-    if last["step"] < _FEW_STEPS:
+    if last["step"] < _FEW_STEPS and not earlier:
         return [f"The run took only {last['step']:.0f} steps, and may still have been improving. Try more epochs."]
     return []

@@ -2,10 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from audiofeat import EncoderSettings
@@ -15,10 +15,12 @@ from petl_methods.experiment.files import RunFolder
 from aac_caption.corpora import audio_files, read_corpus
 from aac_caption.corpora.domains import load_domain
 from aac_caption.corpora.manifest import CaptionedClip, Manifest
+from aac_caption.corpora.names import some
 from aac_caption.model.examples import Example, audio_notes, domain_token, embedded, unheard, with_files
 from aac_caption.runs import audio_folder_of, is_corpus_of, training_digests
 from aac_caption.settings import FitSettings, trained_part
 
+T = TypeVar("T")
 _SPLITS = ("train", "validation", "test")
 _SHOWN = 3
 # More repeats than this mean coarse embeddings, such as those of tags, which different clips have in common.
@@ -33,6 +35,11 @@ def fingerprint(examples: Sequence[Example]) -> str:
 def clips_in_batch(examples: Sequence[Example], captions: float) -> int:
     """How many of these clips have about that many captions."""
     return max(1, round(captions * len(examples) / sum(len(each.clip.captions) for each in examples)))
+
+
+def drawn(items: Sequence[T], count: int | None, seed: int) -> list[T]:
+    """At most so many, in their order. With one seed, a smaller draw is part of a larger one."""
+    return [items[index] for index in sorted(np.random.default_rng(seed).permutation(len(items))[:count])]
 
 
 def read_usable(data: str | Path, encoder: EncoderSettings, audio: str | None) -> tuple[Manifest, list[str]]:
@@ -116,17 +123,20 @@ class Corpora:
         if self.encoder.folder and repeats > max(_FEW_REPEATS, _FEW_REPEATS_SHARE * len(train)):
             self.knows_copies = False
             self.notes.append(f"{repeats:,} training clips share their embeddings, which so cannot show copied audio.")
-        validation = self._without_copies(validation, test)
+        validation = self._apart(validation, test)
         train, mixed = (
-            self._without_copies([each for each in of if each.clip.split == "train"], validation + test)
-            for of in (train, mixed)
+            self._apart([each for each in of if each.clip.split == "train"], validation + test) for of in (train, mixed)
         )
         train, validation = ([each for each in of if self._is_trained_on(each.clip)] for of in (train, validation))
         if not train or len(validation) < 2:
             raise InputError(f"too few clips are left to train and validate on. {self.notes[-1]} Add other clips.")
         test, notes = unheard(test, (self.base and training_digests(self.base)) or set())
         self.notes += notes
-        return Parts(self._drawn(train) + mixed, self._drawn(validation), test)
+        train, validation = (drawn(of, self.settings.max_clips, self.settings.seed) for of in (train, validation))
+        return Parts(train + mixed, validation, test)
+
+    def _apart(self, examples: list[Example], held_out: list[Example]) -> list[Example]:
+        return self._without_copies(self._without_groups(examples, held_out), held_out)
 
     def _without_copies(self, examples: list[Example], held_out: list[Example]) -> list[Example]:
         known = {each.digest: f"{each.clip.name!r} of {each.clip.split}" for each in held_out if self.knows_copies}
@@ -137,10 +147,25 @@ class Corpora:
             )
         return [each for each in examples if each.digest not in known]
 
-    def _drawn(self, examples: list[Example]) -> list[Example]:
-        """With one seed, a smaller draw is part of a larger one."""
-        order = np.random.default_rng(self.settings.seed).permutation(len(examples))
-        return [examples[index] for index in sorted(order[: self.settings.max_clips])]
+    def _without_groups(self, clips: list[Example], held_out: list[Example]) -> list[Example]:
+        """Clips cut from one recording are so alike that training on one gives away the others."""
+        groups = {each.clip.group for each in held_out} - {None}
+        if shared := [each.clip for each in clips if each.clip.group in groups]:
+            self.notes.append(
+                f"{len(shared):,} of {len(clips):,} {shared[0].split} clips share a group with a held-out clip, and "
+                f"are left out: {some([clip.name for clip in shared])}. Give all of a group's clips the same split."
+            )
+        return [each for each in clips if each.clip.group not in groups]
+
+    def keep_only(self, counts: Mapping[str, int]) -> None:
+        """Drops all but a draw of so many of each split's clips to train or validate on, before any is embedded."""
+        chosen: set[CaptionedClip] = set()
+        for split, count in counts.items():
+            own = [clip for clip in self.main if clip.split == split and self._is_trained_on(clip)]
+            mixed = [clip for corpus in self.manifests[1:] for clip in corpus if clip.split == split == "train"]
+            chosen.update(drawn(own + mixed, count, self.settings.seed))
+        main, *others = (corpus.where(chosen.__contains__) for corpus in self.manifests)
+        self.manifests = [main, *filter(None, others)]
 
     def _token_of(self, corpus: Manifest) -> Callable[[CaptionedClip], str | None]:
         if self.settings.token == "domain":

@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from audiofeat import find_audio, is_audio
 from petl_methods import InputError
 from petl_methods.experiment.files import Journal, RunFolder, claim, differences
 from petl_methods.experiment.hardware import Hardware
@@ -14,7 +16,7 @@ from aac_caption.corpora import audio_files, read_corpus, tables_of
 from aac_caption.corpora.manifest import Manifest
 from aac_caption.inference.user_files import named_files
 from aac_caption.results.timelines import check_timeline_file
-from aac_caption.runs import reads_embeddings, run_folder, tuned_run
+from aac_caption.runs import PRETRAINED, base_of, is_model, name_of, opened, reads_embeddings
 from aac_caption.settings import WINDOW_SECONDS, check_decoding, check_n_best
 
 logger = logging.getLogger(__name__)
@@ -22,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 def caption(
     run: str,
-    paths: Sequence[str],
+    paths: Sequence[str] = (),
     *,
     out: str | None = None,
     window_seconds: float | None = None,
@@ -36,12 +38,12 @@ def caption(
     overwrite: bool = False,
     hardware: Hardware | None = None,
 ) -> Iterator[str]:
-    """Caption audio files of any length.
+    """Caption audio files of any length, with your run or a pretrained captioner.
 
     It yields the lines to show as they come, so nothing is done until they are read.
 
     Args:
-        run: The folder of a finished run.
+        run: The folder of a finished run, or a Whisper captioner's hub name or folder. Leave it out for the default.
         paths: Files, or folders of them. A run on precomputed embeddings reads .npy files.
         out: Write a DCASE CSV, with file_name and caption_predicted, in place of the terminal. Repeat an
             interrupted command to go on. With times, a .vtt is WebVTT and a .txt is Audacity labels.
@@ -56,7 +58,11 @@ def caption(
         decoding: Changes to the run's beam search, such as its beams or draws.
         overwrite: Replace those files if they exist.
     """
-    folder = run_folder(tuned_run(run, tuning))
+    if _is_recordings(run):
+        run, paths = PRETRAINED, [run, *paths]
+    folder = opened(run, tuning)
+    if not paths:
+        raise InputError(f"name the recordings that {run} should caption, as files or folders.")
     check_decoding(decoding or {})
     if n_best is not None:
         check_n_best(n_best)
@@ -75,7 +81,7 @@ def caption(
     inputs = [
         *files.values(),
         *folder.files(),
-        *run_folder(run).files(),
+        *opened(run).files(),
         *(tables_of(references) if references else ()),
     ]
     if out:
@@ -97,6 +103,10 @@ def caption(
         from aac_caption.inference.captioner import Captioner
 
         captioner = Captioner(run, tuning=tuning, token=token, encoder=encoder, decoding=decoding, hardware=hardware)
+        if window_seconds and window_seconds > captioner._most_seconds:
+            raise InputError(f"Whisper hears at most {int(captioner._most_seconds)} s at once. Lower `window_seconds`.")
+        if not captioner.marks_unfamiliar:
+            logger.info("This model has no summary of its training audio, so it cannot mark unfamiliar sounds.")
         timed = set(files) if window_seconds or is_webvtt else set()
         if not timed and window_seconds is None and not (references or n_best):
             timed = {name for name, file in files.items() if captioner._is_long(file)}
@@ -113,12 +123,24 @@ def caption(
             for name, result in job.results(list(files)):
                 results[name] = result
                 yield from job.lines(name, result)
+        if unfamiliar := job.unfamiliar(results):
+            logger.info("%d file(s) hold sound unlike the training audio. Treat those captions as guesses.", unfamiliar)
         if page:
             before = Captioner(base, encoder=encoder, decoding=decoding, hardware=hardware) if base else None
             job.write_page(Path(page), results, corpus, before)
-            yield f"Open {page} to listen."
+            yield f"Next, open {page} to hear each clip beside its caption."
+        elif results:
+            logger.info("Next, check the captions by ear: `page` writes a web page that plays each beside its audio.")
     if len(results) < len(files):
         raise InputError(f"{len(files) - len(results):,} of {len(files):,} files could not be read.")
+
+
+def _is_recordings(first: str) -> bool:
+    """Whether the run was left out. A run with a slip in its name must not pass for audio."""
+    path = Path(first).expanduser()
+    if is_model(first):
+        return False
+    return bool(find_audio(path)) if path.is_dir() else is_audio(path)
 
 
 def _check_windows(seconds: float, n_best: int | None, run: RunFolder) -> None:
@@ -136,10 +158,11 @@ def _references(path: str) -> Manifest:
     return replace(corpus, clips=tuple(replace(clip, audio=audio.get(clip.key)) for clip in corpus if clip.captions))
 
 
-def _adapted_run(run: RunFolder) -> Path | None:
-    """The run that this one continues, if it is still there with the same weights."""
-    card, config = run.read_json("model.json"), run.config()
-    if "run" not in config:
+def _adapted_run(run: RunFolder) -> str | None:
+    """The model that this run continues, if it is still there with the same weights."""
+    if "run" not in (config := run.config()):
         return None
-    base = run_folder(run.path / card["base"] if "base" in card else config["run"])
-    return base.path if base.is_finished and not differences(run.record()["inputs"], {"run": base}) else None
+    with suppress(InputError):
+        base = base_of(run) or opened(config["run"])
+        return None if differences(run.record()["inputs"], {"run": base}) else name_of(base)
+    return None

@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
 from audiofeat import EncoderSettings
 from petl_methods import InputError
@@ -44,6 +45,9 @@ def demo(*, out: str | Path = "runs/caption-demo", encoder: str = "facebook/dino
         epochs=6,
         batch_size=24,
         learning_rate=2e-3,
+        weight_decay=0.1,
+        mixup=0.0,
+        masking=0.0,
     )
     if not generic.is_finished:
         logger.info("Training a generic captioner on synthetic scenes of animals and vehicles.")
@@ -52,8 +56,14 @@ def demo(*, out: str | Path = "runs/caption-demo", encoder: str = "facebook/dino
         raise InputError(f"{out} holds a demo with other options. Choose another `out`.")
     if not tuning.is_finished:
         logger.info("Adapting it to the animals with LoRA.")
-        changes = {"domain": DOMAIN, "method": "lora:targets=all", "epochs": 8, "batch_size": 24, "learning_rate": 3e-3}
-        adapt(generic.path, data, tuning.path, AdaptSettings.from_preset("small", **changes), progress=True)
+        changes: dict[str, Any] = {
+            "domain": DOMAIN,
+            "method": "lora:targets=all",
+            "epochs": 8,
+            "batch_size": 24,
+            "learning_rate": 3e-3,
+        }
+        adapt(generic.path, data, tuning.path, AdaptSettings(**changes), progress=True)
 
     from aac_caption.inference.captioner import Captioner
 
@@ -67,11 +77,11 @@ def demo(*, out: str | Path = "runs/caption-demo", encoder: str = "facebook/dino
     }
     return "\n\n".join(
         [
-            "SYNTHETIC scenes with template captions: these scores say nothing about real recordings.",
-            f"The generic model. {results_text(generic.metrics())}",
-            f"Its tuning, of {tuning.metrics()['trainable_parameters']:,} parameters. {results_text(tuning.metrics())}",
+            f"SYNTHETIC demo: a captioner was trained on {scenes:,} made-up scenes, and then adapted to the animals. "
+            "Its scores say nothing about real recordings.",
+            results_text(tuning.metrics()),
             tabulate(columns, "keys"),
-            f"Listen to both, worst first: {tuning.path / PAGE}",
-            f"Try: aac-caption caption {quoted(generic.path)} {quoted(files[0])} --tuning {DOMAIN}",
+            f"Open {tuning.path / PAGE} to hear both captioners, worst first.\n"
+            f"Next, caption a file: aac-caption caption {quoted(generic.path)} {quoted(files[0])} --tuning {DOMAIN}",
         ]
     )

@@ -15,7 +15,7 @@ from aac_caption.corpora.names import some
 from aac_caption.metrics.scorecard import Scorecard, scored_system
 from aac_caption.metrics.scoring import metric_names
 from aac_caption.results.scores import write_captions
-from aac_caption.runs import run_folder, tuned_run
+from aac_caption.runs import opened
 from aac_caption.settings import check_decoding
 
 logger = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ def evaluate(
     """Caption one split of a corpus with a run, and score the clips that it has not trained on.
 
     Args:
-        run: The folder of a finished run.
+        run: The folder of a finished run, a Whisper captioner's hub name or folder, or "pretrained" for the default.
         data: A folder of Clotho or AudioCaps, or a CSV with file_name and caption.
         split: train, validation or test (Clotho's evaluation).
         audio: The folder of the audio, if it is neither beside the captions nor where the run had it.
@@ -56,10 +56,10 @@ def evaluate(
         decoding: Changes to the run's beam search, such as its beams or draws.
         overwrite: Replace that CSV if it exists.
     """
-    folder = run_folder(tuned_run(run, tuning))
+    folder = opened(run, tuning)
     metric_names(metrics)
     check_decoding(decoding or {})
-    with claim(out, overwrite=overwrite, inputs=[*tables_of(data), *folder.files(), *run_folder(run).files(), domain]):
+    with claim(out, overwrite=overwrite, inputs=[*tables_of(data), *folder.files(), *opened(run).files(), domain]):
         from aac_caption.inference.captioner import Captioner
 
         captioner = Captioner(run, tuning=tuning, token=token, encoder=encoder, decoding=decoding, hardware=hardware)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from petl_methods import InputError
 
-from aac_caption.runs import Request, run_folder
+from aac_caption.runs import Request, name_of, opened, run_folder
 from aac_caption.settings import AdaptSettings, TrainSettings
 
 if TYPE_CHECKING:
@@ -62,7 +62,8 @@ def adapt(
     """Continue a run on a domain or another corpus, and score it before and after.
 
     Args:
-        run: The folder of a finished run. It stays as it is.
+        run: The folder of a finished run, a Whisper captioner's hub name or folder, or "pretrained" for the default
+            one. It stays as it is.
         data: A folder of Clotho or AudioCaps, or a CSV with file_name and caption.
         out: The new run's folder.
         settings: How to adapt. "full" and "freeze" write a whole model. Other methods write only their own weights.
@@ -75,11 +76,13 @@ def adapt(
     Returns:
         The contents of the new run's metrics.json, whose `before` has the test scores of `run` itself.
     """
-    base = run_folder(run)
+    base = opened(run)
     if base.path.resolve().is_relative_to(run_folder(out).path.resolve()):
         raise InputError(f"{out} would replace the run that is being adapted. Choose another `out`.")
-    request = Request.checked(out, settings or AdaptSettings(), {"run": run, "data": data}, overwrite, progress)
+    request = Request.checked(
+        out, settings or AdaptSettings(), {"run": name_of(base), "data": data}, overwrite, progress
+    )
+    from aac_caption.training.adapting import adapting_task
     from aac_caption.training.run import complete
-    from aac_caption.training.starts import adapting_task
 
     return complete(request, *adapting_task(base, data, request.settings, request.progress), test, logger, callbacks)

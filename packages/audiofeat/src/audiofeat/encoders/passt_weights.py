@@ -22,6 +22,9 @@ URLS = {
     "passt": f"{_RELEASES}/v0.0.1-audioset/passt-s-f128-p16-s10-ap.476-swa.pt",
     "passt-30s": f"{_RELEASES}/v0.0.5/passt-s-f128-30sec-p16-s10-ap.473-swa.pt",
 }
+# The authors' releases state no hash. This is the one that several independent projects have published for the file.
+# None is known for the 30 s model.
+SHA256 = {"passt": "302903fa8c4aee817b11dc982da0b29aaf8d11a3e722420476d0a12c9db70c2c"}
 _FREQUENCY_PATCHES = 12
 _RENAMES = {
     r"^blocks\.": "layers.",
@@ -37,7 +40,7 @@ def load_passt(name_or_path: str) -> tuple["SpectrogramBackbone", nn.Sequential]
     """The transformer and its AudioSet head. Every tensor must be there, and none but `head_dist` left over."""
     try:
         if name_or_path in URLS:
-            checkpoint = _fetched(URLS[name_or_path])
+            checkpoint = _fetched(URLS[name_or_path], SHA256.get(name_or_path))
         elif (path := Path(name_or_path).expanduser()).is_file():
             checkpoint = _read(path)
         else:
@@ -63,7 +66,7 @@ def _read(path: Path) -> dict[str, Tensor]:
     return weights
 
 
-def _fetched(url: str) -> dict[str, Tensor]:
+def _fetched(url: str, sha256: str | None) -> dict[str, Tensor]:
     path = cache_folder() / "weights" / url.rpartition("/")[2]
     if path.exists():
         try:
@@ -71,11 +74,15 @@ def _fetched(url: str) -> dict[str, Tensor]:
         except AudioError as error:
             logger.warning("%s. Downloading it again.", error)
     logger.info("Downloading %s to %s", url, path)
+    if sha256 is None:
+        logger.warning("No hash of this file has been published, so the download cannot be checked against one.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        torch.hub.download_url_to_file(url, str(path), progress=False)
+        torch.hub.download_url_to_file(url, str(path), hash_prefix=sha256, progress=False)
     except (OSError, HTTPException) as error:
         raise AudioError(f"downloading {url} failed ({first_line(error)})") from error
+    except RuntimeError as error:  # torch's word for another hash. It keeps nothing of such a file.
+        raise AudioError(f"what {url} sent is not the published file ({first_line(error)})") from error
     return _read(path)
 
 

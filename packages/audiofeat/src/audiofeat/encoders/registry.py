@@ -6,6 +6,7 @@ from audiofeat.encoders.any_backbone import BackboneEncoder
 from audiofeat.encoders.encoder import Encoder
 from audiofeat.encoders.passt import PasstEncoder
 from audiofeat.encoders.precomputed import PrecomputedEncoder
+from audiofeat.encoders.whisper_mel import WhisperMelEncoder
 from audiofeat.errors import AudioError, first_line
 from audiofeat.settings import EncoderSettings
 
@@ -13,6 +14,7 @@ from audiofeat.settings import EncoderSettings
 ENCODERS: tuple[type[Encoder], ...] = (
     PrecomputedEncoder,
     PasstEncoder,
+    WhisperMelEncoder,
     BackboneEncoder,
 )
 

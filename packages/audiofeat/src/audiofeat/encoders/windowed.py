@@ -80,9 +80,13 @@ class WindowedEncoder(Encoder):
         else:
             blocks = iter([self._mono(audio, sample_rate)])
         start = 0
-        for samples in touching_windows(blocks, round(seconds * rate)):
-            yield start / rate, (start + len(samples)) / rate, self._embed_centred(samples)
-            start += len(samples)
+        for window in touching_windows(blocks, round(seconds * rate)):
+            for samples in self._pieces(window):
+                yield start / rate, (start + len(samples)) / rate, self._embed_centred(samples)
+                start += len(samples)
+
+    def _pieces(self, window: Samples) -> list[Samples]:
+        return [window]
 
     def _blocks(self, path: StrPath) -> Iterator[Samples]:
         return stream_samples(Clip(os.fspath(path)), self.sample_rate, self.settings.channel, self.settings.source_rate)
