@@ -58,7 +58,10 @@ def new_sounds(esc10: Path, out: Path, backbone: str, seeds: int, **changes: Any
         if not run_folder(adapted).is_finished:
             adapt(first, new, adapted, AdaptSettings(seed=seed, **changes), test=False)
         rows.append([cider_d(adapted, new), cider_d(first, old), cider_d(adapted, old)])
-        print("seed {}: new classes {:.2f}; old classes {:.2f} before and {:.2f} after".format(seed, *rows[-1]))
+        print(
+            "seed {}: new classes {:.2f}; old classes {:.2f} before and {:.2f} after".format(seed, *rows[-1]),
+            flush=True,
+        )
     print("mean: new classes {:.2f}; old classes {:.2f} before and {:.2f} after".format(*map(fmean, zip(*rows))))  # noqa: B905
 
 

@@ -147,7 +147,7 @@ class FitSettings(WithPresets):
         weight_decay: AdamW's, on matrices alone. By default 2 from scratch, and otherwise 0.01. The preset small
             takes 1, with mixup 0.4 and masking 0.3, on under 1,000 clips, and 0.1 with neither on more.
         schedule: "cosine" warms up over 5% of the steps and then decays to zero. "plateau", which any run without
-            epochs gets, halves the rate at each validation that brings no improvement.
+            epochs gets, halves the rate at each validation that brings no lower loss.
         clip_norm: The largest gradient norm.
         label_smoothing: The share of each target that is spread over the vocabulary.
         dropout: The model's.

@@ -116,12 +116,13 @@ class CaptionModel:
         network = self.network
         inputs = [network.heard(each) for each in embeddings] if isinstance(network, WhisperNetwork) else embeddings
         ranked = self.ranked_captions(inputs, tokens)
-        if self.familiarity is not None:
-            distances = self.familiarity(torch.stack(list(map(self.summary, inputs, map(len, embeddings)))))
-            for of_clip, distance in zip(ranked, distances.tolist(), strict=True):
-                for each in of_clip:
-                    each.caption.unfamiliar = distance > 1
-        return ranked
+        if self.familiarity is None:
+            return ranked
+        distances = self.familiarity(torch.stack(list(map(self.summary, inputs, map(len, embeddings))))).tolist()
+        return [
+            [ScoredCaption(Caption.of(text, distance > 1), score) for text, score in of_clip]
+            for of_clip, distance in zip(ranked, distances, strict=True)
+        ]
 
     def ranked_captions(self, embeddings: Sequence[Tensor], tokens: Sequence[str | None]) -> list[list[ScoredCaption]]:
         """For each clip, the distinct captions that its beams ended in, best first."""
