@@ -80,7 +80,9 @@ def is_hub_name(name: str | Path) -> bool:
 def is_model(name: str | Path) -> bool:
     """Whether this names a run or a pretrained captioner."""
     folder = run_folder(name)
-    return folder.is_started or (folder.path / "config.json").is_file() or name == PRETRAINED or is_hub_name(name)
+    config = folder.path / "config.json"  # A recorder may leave a file of this name too.
+    has_model = config.is_file() and b'"model_type"' in config.read_bytes()
+    return folder.is_started or has_model or name == PRETRAINED or is_hub_name(name)
 
 
 def opened(run: str | Path, tuning: str | Path | None = None) -> RunFolder:

@@ -91,7 +91,10 @@ def test_the_loss_of_a_clips_captions_in_one_row_is_transformers_loss_of_each(ti
 def test_a_first_caption_needs_no_run_and_shows_the_licence(tiny, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(tiny.model, DEFAULT_CAPTIONER)  # A folder with a hub model's name is opened in its place.
-    command("caption", tiny.wav, "--decoding.max_tokens", 8)
+    Path("site").mkdir()
+    shutil.copy(tiny.wav, "site")
+    Path("site/config.json").write_text('{"gain": 2}')
+    command("caption", "site", "--decoding.max_tokens", 8)
     printed = capsys.readouterr()
     assert printed.out == f"6.wav: {Captioner(decoding=SHORT)(tiny.wav)}\n"
     assert "cc-by-nc-4.0, which forbids commercial use" in printed.err

@@ -33,6 +33,17 @@ def test_the_speed_benchmark_times_every_contender_in_training_and_search(script
     assert [text.count(f"| {name} ") for name in ("thesis", "transformers", "ours", "limit")] == [2] * 4
 
 
+def test_the_trial_of_new_sounds_scores_old_and_new_classes(script, tmp_path):
+    for label in range(10):
+        (tmp_path / f"esc10/{label}").mkdir(parents=True)
+        for fold in (1, 4, 5):
+            samples = np.random.default_rng([label, fold]).normal(0, 0.1, 4000)
+            soundfile.write(tmp_path / f"esc10/{label}/{fold}-{label}{fold}-A.wav", samples, 16000)
+    options = ["--seeds", 1, "--epochs", 1, "--model", write_tiny_backbone(tmp_path / "backbone")]
+    text = script("esc10_adapting.py", tmp_path / "esc10", tmp_path / "out", "new-sounds", *options)
+    assert text.splitlines()[-1].startswith("mean: new classes 0.")
+
+
 def test_each_split_of_the_esc10_pairs_is_made_of_its_own_folds(script, tmp_path):
     for label in range(10):
         (tmp_path / f"esc10/{label}").mkdir(parents=True)

@@ -88,7 +88,8 @@ def with_replay(new: list[Example], old: list[Example]) -> list[Example]:
 
 def write_sample(run: RunFolder, model: CaptionModel, parts: Parts, earlier: Sample, seed: int) -> None:
     """Of the run's own clips and, up to half, of those that it was given by the run that it adapts."""
-    tensors, records = {}, []
+    tensors: dict[str, Tensor] = {}
+    records: list[dict[str, Any]] = []
     for split, count in _CLIPS.items():
         old, new = getattr(earlier, split), getattr(parts, split)
         old = drawn(old, max(count // 2, count - len(new)), seed)
@@ -128,7 +129,8 @@ def _read(run: RunFolder, model: CaptionModel) -> Sample:
             if facts["format_version"] > FORMAT_VERSION:
                 raise InputError(f"{run.path / FILE} was written by a newer version. Upgrade.")
             rows = [file.get_tensor(str(row)) for row in range(len(facts["clips"]))]
-        store, examples = _KeptRows(rows, model.network.embedding_width, model.encoder_identity), []
+        store = _KeptRows(rows, model.network.embedding_width, model.encoder_identity)
+        examples: list[Example] = []
         for row, each in enumerate(facts["clips"]):
             clip = CaptionedClip(**each["clip"] | {"captions": tuple(each["clip"]["captions"])})
             examples.append(_Kept(clip, store, row, each["token"], known_as=tuple(each["digests"])))
