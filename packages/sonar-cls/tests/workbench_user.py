@@ -24,7 +24,7 @@ _CURRENT = """() => {
 
 
 class User:
-    def __init__(self, tab, patience=90):
+    def __init__(self, tab, patience=60):
         self.tab, self.patience = tab, patience
 
     def until(self, function, argument=None):

@@ -132,12 +132,12 @@ def test_on_a_phone_one_finger_draws_and_two_zoom(browser, client):
                 points = [] if end is None else [{"x": e[end][0], "y": e[end][1], "id": n} for n, e in enumerate(paths)]
                 screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
 
-        swipe([user.point(20, 500), user.point(10, 500)], [user.point(40, 500), user.point(50, 500)])
-        assert (user.view()["start"], user.view()["span"]) == pytest.approx((15, 30), abs=0.5)
-        swipe([user.point(20, 600), user.point(30, 300)])
+        swipe([user.point(10, 500), user.point(5, 500)], [user.point(20, 500), user.point(25, 500)])
+        assert (user.view()["start"], user.view()["span"]) == pytest.approx((7.5, 15), abs=0.3)
+        swipe([user.point(10, 600), user.point(20, 300)])
         tab.locator("dialog input").fill("grunt")
         tab.locator("dialog .new").tap()
-        assert boxes(client, user) == [pytest.approx([20, 30, 300, 600], rel=0.02)]
+        assert boxes(client, user) == [pytest.approx([10, 20, 300, 600], rel=0.02)]
         assert min(each.bounding_box()["height"] for each in tab.locator("main button:visible").all()) >= 44
         for name in ("Listen", "Model", "Counts", "Recordings"):
             user.go(name)
@@ -157,3 +157,16 @@ def test_a_lost_server_is_shown_and_the_waiting_mark_is_saved_when_it_is_back(br
             tab.bring_to_front()
             assert [round(each[0]) for each in boxes(client, user)] == [10, 30]
             assert tab.locator("#problem").is_hidden()
+
+
+def test_a_second_tab_sees_the_first_ones_boxes_and_a_vanished_recording_is_said(browser, client, tmp_path):
+    with chromium_tab(browser) as tab:
+        user, other = listening(tab, client), listening(tab.context.new_page(), client)
+        other.box(sonar_cls.Event(10, 15, "", 200, 400), "grunt")
+        tab.bring_to_front()
+        user.until("() => document.querySelector('.panel .group:not([hidden])') !== null")
+        tab.keyboard.press("n")
+        user.sees("grunt box", ".panel")
+        next((tmp_path / "audio").glob("*0501*")).unlink()
+        tab.keyboard.press("+")
+        user.sees("Its marks are kept.", ".remark")

@@ -1,6 +1,8 @@
 import itertools
+import os
 import shutil
 import sqlite3
+import sys
 import threading
 import time
 from contextlib import closing, suppress
@@ -164,6 +166,14 @@ def test_a_damaged_or_vanished_recording_is_named_and_its_marks_come_back_with_i
     with served(marked / "project") as client:
         assert starts_by_name(client) == {FIRST: [1], SECOND: [2]}
         assert client.ask("overview")["unreadable"] == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a file system that takes any bytes as a name")
+def test_a_recording_whose_name_is_not_text_keeps_its_marks(truth, tmp_path):
+    odd = (tmp_path / "audio" / FIRST).rename(tmp_path / "audio" / os.fsdecode(b"caf\xe9.wav"))
+    with served(tmp_path / "audio", tmp_path / "project") as client:
+        client.mark(client.ids()["caf\\xe9.wav"], 1)
+    assert [event.path for event in read_annotations(tmp_path / "project/marks.sqlite")] == [str(odd)]
 
 
 def test_a_file_that_is_not_a_workbenchs_is_left_alone(calls, tmp_path):

@@ -29,4 +29,4 @@ def serve(workbench: Workbench) -> None:
     print(f"The workbench has stopped. To go on later: sonar-cls open {quoted(str(workbench.project))}")
 
 
-open_workbench = Command("sonar_cls:open_workbench", serve, main=("out", "port", "channel"), reads_tables=False)
+open_workbench = Command("sonar_cls:open_workbench", serve, main=("out", "port", "channel"))

@@ -25,12 +25,12 @@ _EXAMPLES_PER_CLASS = 200
 
 
 class Bench:
-    """`model` is the one in use, or 0. `hits` has the latest search's, by the class and the call that it was for."""
+    """`model` is the one in use, or 0."""
 
     def __init__(self, project: Project, recordings: Mapping[int, Recording]) -> None:
         self.project, self.recordings = project, recordings
         self.marks, self.work = Marks(project, recordings), Work()
-        self.hits: dict[tuple[str, str], list[tuple[int, Event]]] = {}
+        self._hits: dict[tuple[str, str, int], list[tuple[int, Event]]] = {}
         self.finds_of = lru_cache(2)(lambda model: Finds(project, model, recordings))
         self.revision_of = lru_cache(None)(lambda model: learnt_by(project, model)[1])
         self._judged = lru_cache(1)(lambda model, revision: judge(self.finds_of(model).detections, self.verdicts()))
@@ -88,11 +88,17 @@ class Bench:
         if not (examples := [e for own in by_class.values() for e in own[:: -(-len(own) // _EXAMPLES_PER_CLASS)]]):
             raise InputError("There is no such call to look for. Draw a box around one on the Listen screen.")
 
+        key = label, like, self.marks.last_box()
+
         def keep(hits: list[list[Any]]) -> None:
-            self.hits = {key: own for key, own in self.hits.items() if not key[1]}
-            self.hits[label, like] = [(id_, Event(*fields)) for id_, *fields in hits]
+            self._hits = {other: own for other, own in self._hits.items() if other[2] == key[2]}
+            self._hits[key] = [(id_, Event(*fields)) for id_, *fields in hits]
 
         self.work.start("like", lambda: self._request(examples=examples), keep)
+
+    def hits(self, label: str, like: str) -> list[tuple[int, Event]] | None:
+        """Of the latest such search, each with its recording. None if there was none, or a box has changed since."""
+        return self._hits.get((label, like, self.marks.last_box()))
 
     def pack(self, job: str) -> None:
         _ = self.finds

@@ -13,7 +13,7 @@ from typing import Any
 
 import audiofeat
 from petl_methods import InputError
-from petl_methods.experiment.files import write_json
+from petl_methods.experiment.files import write_text
 from tqdm import tqdm
 
 from sonar_cls.data.annotations import database
@@ -80,7 +80,7 @@ def _listing(project: Project, files: Mapping[str, Path], progress: bool) -> dic
             clock = origins[file].clock
             listed[name] |= {"clock": clock and clock.isoformat(), "recorder": portable(origins[file].recorder)}
         with suppress(OSError):  # It only saves time.
-            write_json(project.folder / _LISTING, {"asked": asked, "files": listed})
+            write_text(project.folder / _LISTING, json.dumps({"asked": asked, "files": listed}))
     return listed
 
 

@@ -60,6 +60,11 @@ class Marks:
             self.revision = mark.row or 0
             return mark, before if before and before.row != seen else None
 
+    def last_box(self) -> int:
+        """The row in which a box was last drawn, changed or deleted."""
+        with self._lock:
+            return max((mark.row or 0 for mark in self._latest.values() if mark.kind == "box"), default=0)
+
     def marked(self) -> list[int]:
         """The recordings of which anything has been said."""
         with self._lock:

@@ -1,8 +1,9 @@
 """What to judge next. A new queue is one function, and one line here and in the page's review.js."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice, zip_longest
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,11 @@ def _new(bench: Bench, finds: Iterator[tuple[int, Event]]) -> Iterator[Card]:
 
 
 def _like(bench: Bench, asked: Asked) -> Iterator[Card]:
-    return _new(bench, iter(bench.hits.get((asked.label, asked.like), ())))
+    by_class = defaultdict(list)
+    for hit in bench.hits(asked.label, asked.like) or ():
+        by_class[hit[1].label].append(hit)
+    # Classes take turns, or the one that is easiest to find would get every verdict.
+    return filter(None, chain.from_iterable(zip_longest(*(_new(bench, iter(own)) for own in by_class.values()))))
 
 
 def _doubtful(bench: Bench, asked: Asked) -> Iterator[Card]:

@@ -19,8 +19,10 @@ from sonar_cls.workbench.catalogue import Recording
 COLUMNS, ROWS = 256, 400
 # A byte of 0 is no signal, and one of `NOISE` is the noise.
 NOISE, STEPS_PER_DB = 24, 3
-# A tile with more of a file's samples than this is drawn from so many spots of it: at first, and then in the end.
-_WHOLE_SAMPLES, _SPOTS = {True: 1_000_000, False: 20_000_000}, {True: 16, False: COLUMNS}
+# A tile with more of a file's samples than this is drawn from some spots of it: at first, and then in the end.
+_WHOLE_SAMPLES = {True: 1_000_000, False: 20_000_000}
+_SPOTS = {"spectrogram": {True: 16, False: 256}, "lofar": {True: 16, False: 128}, "demon": {True: 2, False: 32}}
+_SAMPLES_PER_SPOT = 20_000
 _NOISE_SPOTS, _FRAMES_PER_SPOT, _NOISE_BINS = 16, 8, 11
 _SHORTEST, _LONGEST, _LOWEST_RATE = 16, 2**14, 250
 _VALUES_AT_ONCE = 2**21
@@ -54,11 +56,12 @@ class Tile:
 def drawn(recording: Recording, channel: int | None, tile: Tile) -> tuple[bytes, bool]:
     """(ROWS, COLUMNS) bytes, the highest frequency first; and whether only some spots of its time were looked at."""
     picture, middles, step = np.zeros((COLUMNS, ROWS), np.uint8), tile.middles(recording.seconds), 2.0**tile.level
-    is_sampled = len(middles) * step * recording.sample_rate > _WHOLE_SAMPLES[tile.is_quick]
+    most = _WHOLE_SAMPLES[tile.is_quick] / (4 if tile.kind == "demon" else 1)
+    is_sampled = len(middles) * step * recording.sample_rate > most
     if len(middles):
         columns_of = (_spectra if tile.kind == "spectrogram" else _lines)(recording, channel, tile)
         if is_sampled:
-            width = COLUMNS // _SPOTS[tile.is_quick]
+            width = COLUMNS // _SPOTS[tile.kind][tile.is_quick]
             spots = [
                 columns_of(middles[first : first + width].mean()[None], 0) for first in range(0, len(middles), width)
             ]
@@ -97,23 +100,28 @@ def _spectra(recording: Recording, channel: int | None, tile: Tile, is_even: boo
     if not (tile.is_even if is_even is None else is_even):
         noise = np.full_like(noise, np.median(noise[int(edges[0]) : int(edges[-1]) + 1]))
 
+    per_spot = int(np.clip(_SAMPLES_PER_SPOT / window * rate / recording.sample_rate, 1, _FRAMES_PER_SPOT))
+    bins = slice(int(edges[0]), int(edges[-1]) + 2)
+
     def columns_of(middles: np.ndarray, step: float) -> np.ndarray:
-        frames = max(1, math.ceil(2 * step * rate / window)) if step else _FRAMES_PER_SPOT
+        frames = max(1, math.ceil(2 * step * rate / window)) if step else per_spot
         offsets = ((np.arange(frames) + 0.5) / frames - 0.5) * (step or frames * window / 2 / rate)
-        powers = _powers(recording.path, recording.seconds, channel, rate, window, middles[:, None] + offsets)
+        powers = _powers(recording.path, recording.seconds, channel, rate, window, middles[:, None] + offsets)[:, bins]
         # The loudest of what a cell covers, so that no brief call is lost; less what noise alone gains by that.
         cells = frames * max(1.0, (edges[1] - edges[0]) / 3)
         gain = math.log(1 - 0.5 ** (1 / cells)) / math.log(0.5)
-        return _in_rows(10 * np.log10(np.where(powers > 0, powers, np.nan) / (noise * gain)), edges)
+        return _in_rows(10 * np.log10(np.where(powers > 0, powers, np.nan) / (noise[bins] * gain)), edges - bins.start)
 
     return columns_of
 
 
 def _powers(path: Path, seconds: float, channel: int | None, rate: int, window: int, times: np.ndarray) -> np.ndarray:
     """(columns, window + 1): for each row of `times`, the most of the power spectra that are centred on them."""
-    reach = window / rate
+    reach = 0.6 * window / rate
     start = max(0.0, min(math.floor((times.min() - reach) * rate) / rate, seconds - 2 * reach))
-    samples = audiofeat.read_audio(path, rate, channel=channel, start=start, end=max(times.max(), 0) + 2 * reach)
+    samples = audiofeat.read_audio(
+        path, rate, channel=channel, start=start, end=max(times.max(), start + reach) + reach
+    )
     frames = sliding_window_view(np.pad(samples, (0, max(0, window - len(samples)))), window)
     # No window hangs over an end, where the cut would be drawn as a click.
     firsts = ((times - start) * rate - window / 2).round().astype(int).clip(0, len(frames) - 1)
@@ -129,7 +137,7 @@ def _powers(path: Path, seconds: float, channel: int | None, rate: int, window: 
 @lru_cache(64)
 def _noise(path: Path, seconds: float, channel: int | None, rate: int, window: int) -> np.ndarray:
     """The usual power at each frequency, from all over the file. It is smooth, so that steady tones still show."""
-    spots, offsets = [], np.arange(_FRAMES_PER_SPOT)[:, None] * window / rate
+    spots, offsets = [], np.arange(_FRAMES_PER_SPOT)[:, None] * window / rate / 2
     for start in (np.arange(_NOISE_SPOTS) + 0.5) / _NOISE_SPOTS * max(0, seconds - offsets.max()):
         try:
             spots.append(_powers(path, seconds, channel, rate, window, start + offsets))
@@ -153,15 +161,18 @@ def _lines(recording: Recording, channel: int | None, tile: Tile) -> _Columns:
 
     def columns_of(middles: np.ndarray, step: float) -> np.ndarray:
         margin = reach + step / 2
-        start = max(0.0, min(math.floor((middles[0] - margin) / reach) * reach, recording.seconds - 2 * reach))
-        end = max(middles[-1] + margin + reach, start + 2 * reach)
+        # On one grid for all tiles, so that their rows agree where they meet.
+        first = math.floor((middles[0] - margin) / reach) * reach
+        start = max(0.0, min(first, recording.seconds - 2 * reach))
+        end = max(middles[-1] + margin + reach if step else 0, start + 2 * reach + 0.01)
         samples = audiofeat.read_audio(recording.path, channel=channel, start=start, end=end)
         gram = gram_of(samples, recording.sample_rate, tile.high)
         # Each column is the mean of the rows in it, or else the nearest row.
         borders = start + gram.seconds[:-1] + np.diff(gram.seconds) / 2
         firsts, lasts = (np.searchsorted(borders, middles + side * step / 2) for side in (-1, 1))
         decibels = np.stack([gram.db[a : max(b, a + 1)].mean(axis=0) for a, b in zip(firsts, lasts, strict=True)])
-        return _in_rows(decibels, np.linspace(tile.low, tile.high, ROWS + 1) / gram.hz[1])
+        edges = np.linspace(tile.low, tile.high, ROWS + 1)
+        return np.where(edges[:-1] < gram.hz[-1], _in_rows(decibels, edges / gram.hz[1]), np.nan)
 
     return columns_of
 

@@ -108,3 +108,20 @@ def test_false_alarms_are_timed_over_the_heard_stretches_alone(calls, detecting,
     validation = train(calls, tmp_path / "run", replace(detecting, annotations=str(path)))["validation"]
     assert validation["hours"] == pytest.approx(72 / 3600, rel=0.01)
     assert validation["events"] == 12
+
+
+def test_a_detector_that_learns_from_excerpts_validates_on_every_mark_at_its_own_time(
+    calls, detecting, tmp_path, monkeypatch
+):
+    marks = [
+        Mark(f"{name} {e}", recording, "box", e.start, e.end, e.label, e.low, e.high)
+        for recording, name in enumerate((FIRST, SECOND), 1)
+        for e in read_annotations(next(calls.glob(name.replace("wav", "*.txt"))))
+        if e.label == "upsweep"
+    ]
+    monkeypatch.setattr(excerpts, "_UNHEARD_TOKENS", 400)
+    monkeypatch.setattr(excerpts, "_LEAST_REACH_TOKENS", 1)
+    path = written(tmp_path / "marks.sqlite", calls, *marks)
+    metrics = train(calls, tmp_path / "run", replace(detecting, annotations=str(path)))
+    assert metrics["split"]["segments"]["train"] < 500
+    assert (metrics["validation"]["events"], metrics["validation"]["hits"]) == (6, 6)

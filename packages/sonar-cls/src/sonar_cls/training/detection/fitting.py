@@ -21,6 +21,8 @@ _CONTEXT_PENALTY_SHARE = 0.25
 _EXAMPLES, _CONTEXT_EXAMPLES = 128, 1024
 # Beyond these many, moments are drawn at random and weighted. Background is always thinned by half.
 _MARKED_ROWS, _BACKGROUND_ROWS, _LENGTH_ROWS, _SAMPLED_TOKENS = 12_000, 16_000, 1500, 20_000
+# Audio that nobody went through is fitted twice, and while a person waits to judge the next finds.
+_UNHEARD_ROWS = 8500
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,7 @@ _Chosen = tuple[np.ndarray, np.ndarray, np.ndarray]
 def _centre_rows(takes: Sequence[Take], folds: np.ndarray, labels: Sequence[str], length: float, step: int) -> _Rows:
     random, total = np.random.default_rng(0), sum(take.is_live.sum() for take in takes) / step
     marked = sum(np.maximum(np.diff(take.marks("present", *labels)), length).sum() for take in takes) / step
-    shares = min(0.5, _BACKGROUND_ROWS / total), min(1.0, _MARKED_ROWS / max(marked, 1))
+    marked_share = min(1.0, _MARKED_ROWS / max(marked, 1))
 
     def chosen(take: Take) -> _Chosen:
         at = np.arange(0, len(take.rows) + 1, step)
@@ -114,7 +116,8 @@ def _centre_rows(takes: Sequence[Take], folds: np.ndarray, labels: Sequence[str]
         is_near = targets[:, 0].max(axis=1) > 0.1
         is_judged = is_near | take.touches(at, 0, "absent", *labels)
         is_known = is_near | ~take.touches(at, length / 2, "unknown", "", *labels)
-        share = np.where(is_judged, shares[1], shares[0])
+        background = _BACKGROUND_ROWS if take.entry.is_reviewed else _UNHEARD_ROWS
+        share = np.where(is_judged, marked_share, min(0.5, background / total))
         is_heard = np.r_[take.is_live, False][at] | np.r_[False, take.is_live][at]
         kept = is_known & is_heard & (random.random(len(at)) < share)
         return at[kept], targets[kept], 1 / share[kept]

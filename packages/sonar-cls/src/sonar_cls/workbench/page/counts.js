@@ -28,10 +28,10 @@ function downloads(values, offered) {
   return [element("h2", {}, "Downloads"), div("card downloads", ...rows)];
 }
 
-const calls = ({ estimate, low, high }) => element("span", {}, element("strong", {}, estimate === null ? "" : `${number(estimate)} `), estimate !== null && low === high ? "exactly" : `(${number(low)} to ${number(high)})`);
+const calls = ({ estimate, low, high }) => element("span", {}, element("strong", {}, estimate === null ? "" : `${number(estimate)} `), estimate !== null && low === high ? "exactly" : estimate === null ? `${number(low)} to ${number(high)}` : `(${number(low)} to ${number(high)})`);
 const place = (row) => (row.recorder === "all" ? "All recorders" : recorderName(row.recorder));
-const judged = (row) => [number(row.detections), number(row.confirmed), number(row.rejected), calls(row)];
-const JUDGED = ["Detections", "Accepted", "Rejected", "Calls (95% interval)"];
+const judged = (row) => [calls(row), number(row.detections), number(row.confirmed), number(row.rejected)];
+const JUDGED = ["Calls (95% interval)", "Detections", "Accepted", "Rejected"];
 
 function misses(rows) {
   if (!rows.length) return muted("To estimate how many calls the model misses, mark every call in some recordings that it has not learnt from, and press Heard whole.");
@@ -58,7 +58,8 @@ export async function showCounts(section, asked, signal) {
   await allSaved().catch(() => {});
   const values = { per: PERIODS.includes(asked.per) ? asked.per : "day", confirm: asked.confirm ?? 1 }, page = Number(asked.page) || 0;
   const counts = await get("counts", { ...values, page }, signal), change = (more) => { location.hash = address("counts", { ...values, ...more }); };
-  const { sampled, is_exact } = counts, halving = (row) => (row.verdicts_to_halve ? number(row.verdicts_to_halve) : "");
+  const isOnePlace = new Set(counts.totals.map(place)).size <= 2, totals = counts.totals.filter((row) => !isOnePlace || row.recorder !== "all");
+  const { is_exact } = counts, sampled = totals.some((row) => row.detections && row.estimate !== null) ? counts.sampled : 0, halving = (row) => (row.verdicts_to_halve ? number(row.verdicts_to_halve) : "");
   const advice = is_exact
     ? "Every detection has a verdict, so no sample is needed."
     : sampled ? `The interval rests on a random sample of ${counted(sampled, "verdict")}. Judge more to narrow it.` : "To turn detections into a count with an interval, judge a random sample of them.";
@@ -66,7 +67,7 @@ export async function showCounts(section, asked, signal) {
   section.append(
     div("card next", element("h1", { className: "result" }, counts.summary), div("row", muted(`These are the detections of model ${state.status.model}, so calls that it missed are not counted. ${advice}`), sample)),
     ...counts.warnings.map(warning),
-    table(["Recorder", "Class", ...JUDGED, "More verdicts to halve it"], counts.totals.map((row) => [place(row), row.label, ...judged(row), halving(row)]), 2),
+    table(["Recorder", "Class", ...JUDGED, "More verdicts to halve the interval"], totals.map((row) => [place(row), row.label, ...judged(row), halving(row)]), 2),
     counts.undetected ? muted(`The count leaves out ${counted(counts.undetected, "call")} that you marked and this model does not detect.`) : "",
     misses(counts.missed),
     div(

@@ -58,7 +58,7 @@ export async function showModel(section, values, signal) {
   if (!model) return section.append(muted("The model learns what your calls sound like, and then searches every recording. The first time, it must listen to them all. After that it is much quicker."));
   const { models, thresholds, against, compared, notes } = await get("models", { against: values.against }, signal);
   const own = models.find((each) => each.model === model), others = models.filter((each) => each !== own).map((each) => [each.model, `Model ${each.model}`]);
-  const least = Object.entries(thresholds).map(([label, value]) => `${value.toFixed(2)} for ${label}`).join(", ");
+  const least = Object.entries(thresholds).map(([label, value]) => `${value.toPrecision(2)} for ${label}`).join(", ");
   section.append(
     div("row heading", element("h1", {}, `Model ${model} made ${counted(own.detections, "detection")}`), link("Judge the doubtful", "review", { queue: "doubtful" }, "button"), link("Count", "counts", {}, "button")),
     muted(`A detection is a sound whose score reaches the threshold, which is ${least}. To improve the model, judge the doubtful and learn again.`),

@@ -9,7 +9,9 @@ export const link = (text, screen, values, className = "") => element("a", { hre
 export const div = (className, ...children) => element("div", { className }, ...children.filter(Boolean));
 export const muted = (...children) => element("p", { className: "muted" }, ...children);
 export const warning = (text) => element("p", { className: "warning" }, text);
-export const number = (value, digits = 0) => value.toLocaleString("en", { maximumFractionDigits: digits });
+// Made once, since a calendar spells thousands of numbers.
+const FORMATS = [0, 1, 2, 3].map((maximumFractionDigits) => new Intl.NumberFormat("en", { maximumFractionDigits }));
+export const number = (value, digits = 0) => FORMATS[digits].format(value);
 export const recorderName = (name) => name || "Unnamed recorder";
 
 // Opens the Listen screen on a sound.

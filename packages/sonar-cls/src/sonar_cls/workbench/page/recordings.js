@@ -3,9 +3,9 @@ import { action, address, choice, counted, div, duration, element, link, muted, 
 import { get, state } from "./server.js";
 import { nextStep } from "./steps.js";
 
-const CELLS_AT_ONCE = 4000, DAY = 86_400_000;
-const spelt = (day, parts) => new Date(day).toLocaleDateString("en-GB", { ...parts, timeZone: "UTC" });
-const dayName = (day) => (day ? spelt(day, { day: "numeric", month: "long", year: "numeric" }) : "no known date");
+const CELLS_AT_ONCE = 1200, DAY = 86_400_000;
+const [DAYS, MONTHS] = [{ dateStyle: "long" }, { month: "short", year: "numeric" }].map((parts) => new Intl.DateTimeFormat("en-GB", { ...parts, timeZone: "UTC" }));
+const dayName = (day) => (day ? DAYS.format(new Date(day)) : "no known date");
 const brief = (count) => (count < 1000 ? String(count) : `${number(count / 1000, count < 10_000 ? 1 : 0)}k`);
 
 function cellOf(cell, most, values) {
@@ -28,7 +28,7 @@ function calendar(cells, values) {
   const gaps = days.map((day, index) => (index && new Date(day) - new Date(days[index - 1]) !== DAY ? "gap" : ""));
   const heading = (day, index) => {
     const isNewMonth = day.slice(0, 7) !== days[index - 1]?.slice(0, 7);
-    const month = element("small", {}, day && isNewMonth ? spelt(day, { month: "short", year: "numeric" }) : "");
+    const month = element("small", {}, day && isNewMonth ? MONTHS.format(new Date(day)) : "");
     return element("th", { scope: "col", className: gaps[index] }, month, day ? String(Number(day.slice(8))) : "No date");
   };
   const rows = [...recorders].map(([recorder, own]) => {
@@ -41,11 +41,12 @@ function calendar(cells, values) {
   return [div("scroll calendar", grid), pager(page, Math.ceil(every.length / size), turn, ["Earlier days", "Later days"])];
 }
 
-function timeFinder(cells) {
+function timeFinder(cells, listed) {
   const timed = cells.filter((cell) => cell.day), recorders = [...new Set(timed.map((cell) => cell.recorder))];
   if (!timed.length) return "";
-  const recorder = choice("Go to", recorders.map((name) => [name, recorderName(name)]), recorders[0], () => {});
-  const time = element("input", { type: "datetime-local", step: 1, ariaLabel: "Time", value: `${timed[0].day}T00:00:00` });
+  const first = listed.find((each) => each.clock);
+  const recorder = choice("Go to", recorders.map((name) => [name, recorderName(name)]), (first ?? timed[0]).recorder, () => {});
+  const time = element("input", { type: "datetime-local", step: 1, ariaLabel: "Time", value: first?.clock.slice(0, 19) ?? `${timed[0].day}T00:00:00` });
   const go = action("Open", async () => {
     location.hash = address("listen", await get("moment", { recorder: recorder.control.value, time: time.value }));
   });
@@ -88,7 +89,7 @@ export async function showRecordings(section, values, signal) {
     muted(`Each square is one recorder's day, with ${model ? `the detections of model ${model} and ` : ""}its effort. A dot shows marked calls, and a green line what was heard whole.${unread}`),
     ...calendar(overview.cells, values),
     ...overview.notes.map((note) => muted(note)),
-    div("row heading", element("h2", {}, day === undefined ? "All recordings" : `${recorderName(recorder)}, ${dayName(day)}`), finder, timeFinder(overview.cells)),
+    div("row heading", element("h2", {}, day === undefined ? "All recordings" : `${recorderName(recorder)}, ${dayName(day)}`), finder, timeFinder(overview.cells, first.recordings)),
     list,
   );
   return () => section.querySelector(".cell[aria-current]")?.focus();

@@ -21,9 +21,9 @@ async function findLike(values) {
 
 // Why a queue cannot be judged yet, if it cannot.
 function obstacle(queue, answer, values) {
-  if (queue === "judged") return null;
+  if (queue === "judged" || (queue !== "like" && state.status.model)) return null;
   if (!total("accepted")) return empty("No calls are marked yet", "Drag a box around a few calls, and the workbench will find more like them.", link("Start listening", "listen", {}, "button primary"));
-  if (queue !== "like") return state.status.model ? null : empty("There is no model yet", "This queue holds a model's detections. Press Learn to make one from your marks.", learnButton());
+  if (queue !== "like") return empty("There is no model yet", "This queue holds a model's detections. Press Learn to make one from your marks.", learnButton());
   if (answer.is_searched) return null;
   if (isWorking()) return empty("Working", "The first search listens to every recording, and later ones are much quicker. You can use the other screens meanwhile.");
   return empty("Find more like your calls", "The workbench looks through every recording for sounds like those that you marked.", action("Find more like them", () => findLike(values), "primary"));
@@ -66,7 +66,7 @@ export async function showReview(section, asked, signal) {
     onVerdict: (item, { decision, label }) => save(verdictOn(item, decision, label)),
     keys: queue === "judged" ? {} : { m: ["more cards", () => more.click()] },
   });
-  const more = action("More cards", async () => {
+  const more = action("More", async () => {
     while (deck.saving.waiting.length && !deck.saving.problem) await new Promise((resolve) => setTimeout(resolve, 20));
     await allSaved();
     const id = ({ recording, start, original }) => `${recording} ${start} ${original}`, shown = new Set(deck.items.map(id));

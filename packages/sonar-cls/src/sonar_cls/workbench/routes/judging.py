@@ -69,4 +69,4 @@ def cards(
 ) -> dict[str, Any]:
     """`more` is how many of the first cards the page has already."""
     own = queues.cards_of(bench, queue, queues.Asked(label, like, confirm, queues.CARDS + more))
-    return {"cards": own, "is_searched": (label, like) in bench.hits}
+    return {"cards": own, "is_searched": bench.hits(label, like) is not None}

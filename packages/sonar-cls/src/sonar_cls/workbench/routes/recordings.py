@@ -19,6 +19,7 @@ router = APIRouter()
 @router.get("/status")
 def status(bench: TheBench) -> dict[str, Any]:
     marks, root, reviewer, is_behind = bench.marks, bench.project.root, "reviewer", True
+    work = bench.work.state  # Before the rest, which is then never older than work that is said to be done.
     with suppress(OSError, KeyError):  # A container's user may have no name.
         reviewer = getpass.getuser()
     with suppress(InputError):  # The Model screen says what is wrong with it, and Learn mends that.
@@ -36,7 +37,7 @@ def status(bench: TheBench) -> dict[str, Any]:
         "verdicts": sum(mark.kind == "verdict" for id_ in marks.marked() for _, mark in marks.decided(id_)),
         "model": bench.model,
         "is_model_behind": is_behind,
-        "work": bench.work.state,
+        "work": work,
     }
 
 

@@ -74,7 +74,7 @@ export function drawAxes(context, theme, view, heard) {
 }
 
 // `trace` has the highest score in each of some equal columns from its `start` to its `end`, if it could be had.
-export function drawScores(context, theme, view, trace, detections, threshold) {
+export function drawScores(context, theme, view, trace, detections, label, threshold) {
   const bottom = view.height + AXIS + TRACE - 2, tall = TRACE - 6;
   write(context, theme.muted, "right", "score", LEFT - 8, bottom - tall / 2);
   context.save();
@@ -83,7 +83,8 @@ export function drawScores(context, theme, view, trace, detections, threshold) {
   const step = trace ? (trace.end - trace.start) / trace.scores.length : 0;
   const bars = step && trace.scores.length ? trace.scores.map((score, index) => ({ start: trace.start + index * step, end: trace.start + (index + 1) * step, score })) : detections;
   for (const { start, end, score } of bars) fill(context, theme.accent, view.x(start), bottom, Math.max(1, view.x(end) - view.x(start) + 0.5), -Math.max(1, score * tall));
-  for (let x = 0; threshold !== undefined && x < view.width; x += 8) fill(context, theme.muted, LEFT + x, bottom - threshold * tall, 4, 1);
+  for (let x = 0; x < view.width; x += 8) fill(context, theme.muted, LEFT + x, bottom - threshold * tall, 4, 1);
+  write(context, theme.muted, "left", label, LEFT + 4, bottom - tall + 8);
   context.restore();
 }
 

@@ -34,7 +34,7 @@ function selection(item, stage, does) {
     item.kind !== "box" && div("verdicts", ...verdicts),
     button("Relabel", does.relabel),
     item.key && button(isJudged ? "Take back" : "Delete", does.remove),
-    isCall && state.status.model > 0 && link("Find more like this one", "review", like, "button"),
+    isCall && state.status.model > 0 && link("More like this", "review", like, "button"),
   ];
 }
 

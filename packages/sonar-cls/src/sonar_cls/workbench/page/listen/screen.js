@@ -1,7 +1,7 @@
 // One recording: to look at, to listen to, and to mark.
 import { Relabeller } from "../deck/relabel.js";
 import { allSaved, outbox } from "../outbox.js";
-import { address, div, empty, link } from "../parts.js";
+import { address, counted, div, empty, link, notify } from "../parts.js";
 import { refresh, state } from "../server.js";
 import { attachGestures } from "./gestures.js";
 import { attachKeys, helpDialog } from "./keys.js";
@@ -12,7 +12,7 @@ import { Stage } from "./stage.js";
 import { KINDS, toolbar } from "./toolbar.js";
 import { View } from "./view.js";
 
-const LOOKS = { range: 32, sharpness: 0, is_even: true, has_detections: true, speed: "audible" };
+const LOOKS = { range: 29, sharpness: 0, is_even: true, has_detections: true, speed: "audible" };
 const ADDRESS_DELAY_MILLISECONDS = 150;
 // They last from one recording to the next, and across visits to other screens.
 let lastValues = null, lastLabel = "";
@@ -41,7 +41,6 @@ function actionsOn(stage, playing, { relabeller, help, redraw }) {
     relabel: (_, item = inSight()) => item && ask("Which class is it?", (label) => giveLabel(item, label)),
     remove: () => inSight() && sounds.remove(inSight()),
     judge: (decision) => inSight() && inSight().kind !== "box" && sounds.judge(inSight(), decision),
-    hear: () => view.recording.is_tabled || sounds.setHeard(view.start, view.end, !sounds.isHeard(view.start, view.end)),
     nextKind: () => view.setKind(KINDS[(KINDS.findIndex(([kind]) => kind === view.kind) + 1) % KINDS.length][0]),
     box({ of, start, end, low, high }) {
       stage.draft = null;
@@ -53,6 +52,15 @@ function actionsOn(stage, playing, { relabeller, help, redraw }) {
           sounds.addBox({ start, end, low, high }, label);
         });
       }
+    },
+    hear() {
+      const isHeard = sounds.isHeard(view.start, view.end);
+      // A call that has only a detection on it looks marked, and would be learnt as background.
+      const open = isHeard ? [] : stage.shown.filter((item) => item.kind === "detection" && item.end > view.start && item.start < view.end);
+      if (view.recording.is_tabled) return;
+      if (!open.length) return sounds.setHeard(view.start, view.end, !isHeard);
+      notify(`Accept or reject ${counted(open.length, "detection")} in view first. Whatever has no box or verdict is then learnt as background.`);
+      sounds.select(open[0]);
     },
     chooseClass(index) {
       if (!classes()[index]) return;

@@ -15,7 +15,7 @@ export class Stage {
   cursor = null;
   playhead = null;
   pointer = null;
-  // The class whose scores are traced.
+  // The class of new boxes. Its scores are traced, unless a sound of another is selected.
   label = "";
   #trace = null;
   #traced = "";
@@ -79,8 +79,8 @@ export class Stage {
 
   #drawScores(context, theme) {
     const { view } = this, { id, thresholds, detections } = this.sounds.recording;
-    const label = Object.hasOwn(thresholds, this.label) ? this.label : Object.keys(thresholds)[0];
-    drawScores(context, theme, view, this.#trace, detections.filter((each) => each.label === label), thresholds[label]);
+    const label = [this.sounds.selected?.original, this.label, ...Object.keys(thresholds)].find((each) => Object.hasOwn(thresholds, each));
+    drawScores(context, theme, view, this.#trace?.label === label ? this.#trace : null, detections.filter((each) => each.label === label), label, thresholds[label]);
     const asked = { start: view.start, end: view.end, label }, key = JSON.stringify([asked, state.status.model]);
     if (key === this.#traced) return;
     this.#traced = key;
@@ -88,7 +88,7 @@ export class Stage {
       // Without it, the detections' own scores are drawn.
       const trace = key === this.#traced && (await get(`recordings/${id}/scores`, asked, this.signal).catch(() => null));
       if (key !== this.#traced) return;
-      this.#trace = trace;
+      this.#trace = trace && { ...trace, label };
       this.redraw();
     }, TRACE_DELAY_MILLISECONDS);
   }

@@ -90,7 +90,7 @@ export class Tiles {
   }
 
   #coloured(tile) {
-    const range = this.looks.range * (this.view.kind === "spectrogram" ? 1 : 0.5);
+    const range = this.looks.range * (this.view.kind === "spectrogram" ? 1 : 0.75);
     if (tile.range === range) return tile.canvas;
     const colours = palette(range), image = new ImageData(COLUMNS, ROWS), pixels = new Uint32Array(image.data.buffer);
     for (let index = 0; index < pixels.length; index++) pixels[index] = colours[tile.bytes[index]];

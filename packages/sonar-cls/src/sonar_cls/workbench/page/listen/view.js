@@ -16,7 +16,7 @@ export class View {
     const rate = recording.sample_rate;
     Object.assign(this, { recording, onChange: () => {}, kind: Object.hasOwn(BANDS, values.view) ? values.view : "spectrogram" });
     this.setBand(given("low", 0), given("high", BANDS[this.kind][0]));
-    this.setTime(given("start", 0), given("span", rate > 100_000 ? 1 : clamp(120_000 / rate, 10, 60)));
+    this.setTime(given("start", 0), given("span", (rate > 100_000 ? 1 : clamp(120_000 / rate, 10, 60)) / (innerWidth < 700 ? 2 : 1)));
     if (values.from) this.reveal({ start: given("from", 0), end: given("to", 0) }, true);
     this.onChange = onChange;
   }
