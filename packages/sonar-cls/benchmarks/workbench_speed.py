@@ -121,10 +121,8 @@ def main() -> None:
                 **place, kind="verdict", verdict="accepted" if len(seconds) % 4 else "rejected"
             ).raise_for_status()
             seconds.append(1000 * (time.perf_counter() - began))
-        slow = statistics.quantiles(seconds, n=100)[-1]
-        print(
-            f"Saving {len(seconds):,} verdicts: median {statistics.median(seconds):.1f} ms, 99 in 100 within {slow:.0f} ms."
-        )
+        usual, slow = statistics.median(seconds), statistics.quantiles(seconds, n=100)[-1]
+        print(f"Saving {len(seconds):,} verdicts: median {usual:.1f} ms, and 99 in 100 within {slow:.0f} ms.")
         screens()
         print(
             f"The server holds {server.memory_info().rss / 1e6:,.0f} MB, and its idle worker "

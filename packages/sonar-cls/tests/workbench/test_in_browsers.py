@@ -21,6 +21,13 @@ def browser():
         yield browser
 
 
+@pytest.fixture
+def client(calls, tmp_path):
+    bare_copy(calls, tmp_path / "audio")
+    with served(tmp_path / "audio", tmp_path / "project") as client:
+        yield client
+
+
 @contextmanager
 def chromium_tab(browser, **device):
     """A script error, a breach of the page's policy or a request to anywhere else fails."""
@@ -131,6 +138,7 @@ def test_on_a_phone_one_finger_draws_and_two_zoom(browser, client):
             for kind, end in (("touchStart", 0), ("touchMove", 1), ("touchEnd", None)):
                 points = [] if end is None else [{"x": e[end][0], "y": e[end][1], "id": n} for n, e in enumerate(paths)]
                 screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+                tab.wait_for_timeout(200)  # After a flick, Chromium takes the next tap as a stop.
 
         swipe([user.point(10, 500), user.point(5, 500)], [user.point(20, 500), user.point(25, 500)])
         assert (user.view()["start"], user.view()["span"]) == pytest.approx((7.5, 15), abs=0.3)
@@ -144,7 +152,8 @@ def test_on_a_phone_one_finger_draws_and_two_zoom(browser, client):
             assert fits_the_screen(tab), name
 
 
-def test_a_lost_server_is_shown_and_the_waiting_mark_is_saved_when_it_is_back(browser, truth, tmp_path):
+def test_a_lost_server_is_shown_and_the_waiting_mark_is_saved_when_it_is_back(browser, calls, tmp_path):
+    bare_copy(calls, tmp_path / "audio")
     with chromium_tab(browser) as tab:
         with served(tmp_path / "audio", tmp_path / "project") as client:
             user = listening(tab, client)

@@ -11,10 +11,21 @@ import httpx
 import psutil
 import pytest
 from sonar_cls import InputError, open_workbench, read_annotations
-from workbench_client import commanded, served
+from workbench_client import bare_copy, commanded, served
 
 FIRST, SECOND = "SIM_20240501_060000.wav", "SIM_20240502_070000.wav"
 TILE = {"level": -4, "index": 0, "low": 0, "high": 1000}
+
+
+@pytest.fixture
+def truth(calls, tmp_path):
+    return bare_copy(calls, tmp_path / "audio")
+
+
+@pytest.fixture
+def client(truth, tmp_path):
+    with served(tmp_path / "audio", tmp_path / "project") as client:
+        yield client
 
 
 def rows_of(project):
