@@ -3,6 +3,7 @@ so a call looks the same wherever the view is scrolled to.
 """
 
 import math
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -26,6 +27,7 @@ _SAMPLES_PER_SPOT = 20_000
 _NOISE_SPOTS, _FRAMES_PER_SPOT, _NOISE_BINS = 16, 8, 11
 _SHORTEST, _LONGEST, _LOWEST_RATE = 16, 2**14, 250
 _VALUES_AT_ONCE = 2**21
+_measuring = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,8 @@ def _spectra(recording: Recording, channel: int | None, tile: Tile, is_even: boo
     seconds = min(math.sqrt(5 * 2.0**tile.level / row_hertz), 1 / row_hertz) * 2**tile.sharpness
     most = min(_LONGEST, max(_SHORTEST, recording.seconds * rate / 2))
     window = 2 ** round(math.log2(np.clip(seconds * rate, _SHORTEST, most)))
-    noise = _noise(recording.path, recording.seconds, channel, rate, window)
+    with _measuring:  # A view's tiles are asked for together, and each would measure it.
+        noise = _noise(recording.path, recording.seconds, channel, rate, window)
     edges = np.linspace(tile.low, tile.high, ROWS + 1) * 2 * window / rate
     if not (tile.is_even if is_even is None else is_even):
         noise = np.full_like(noise, np.median(noise[int(edges[0]) : int(edges[-1]) + 1]))
