@@ -159,7 +159,7 @@ def test_a_lost_server_is_shown_and_the_waiting_mark_is_saved_when_it_is_back(br
             user = listening(tab, client)
             user.box(sonar_cls.Event(10, 15, "", 200, 400), "call")
         user.drag(user.point(30, 200), user.point(35, 400))
-        user.sees("1 mark not saved. The workbench is not answering.", "#problem")
+        user.sees("are not saved. The workbench is not answering.", "#problem")
         assert user.text("#saved") == "Not saved"
         with served(tmp_path / "project", port=urlsplit(client.url).port) as client:
             tab.context.new_page().goto(client.url)

@@ -3,7 +3,7 @@ import "./header.js";
 import { showCounts } from "./counts.js";
 import { showListen } from "./listen/screen.js";
 import { showModel } from "./model.js";
-import { button, element, empty, muted } from "./parts.js";
+import { button, element, empty, muted, notify } from "./parts.js";
 import { showRecordings } from "./recordings.js";
 import { showReview } from "./review.js";
 import { refresh, state } from "./server.js";
@@ -15,6 +15,7 @@ let ending = new AbortController(), shown = "";
 
 async function route() {
   const [, asked, search] = /^#?\/?([^?]*)\??(.*)$/.exec(location.hash), name = Object.hasOwn(SCREENS, asked) ? asked : "recordings";
+  if (shown !== name) notify();
   ending.abort();
   ending = new AbortController();
   const { signal } = ending, section = element("section", { className: name });
@@ -29,6 +30,7 @@ async function route() {
     onShown = await SCREENS[name](section, Object.fromEntries(new URLSearchParams(search)), signal);
   } catch (error) {
     section.replaceChildren(empty("This cannot be shown", error.message, button("Try again", route)));
+    if (state.problem) state.addEventListener("status", route, { signal });
   }
   clearTimeout(waiting);
   if (signal.aborted) return;

@@ -1,6 +1,6 @@
 // What is true on every screen: the project, whether all is saved, a lost server, and the work under way.
 import { outbox, reviewer, send } from "./outbox.js";
-import { action, button, counted, element, link, notify, number } from "./parts.js";
+import { action, button, element, link, notify, number } from "./parts.js";
 import { post, refresh, state } from "./server.js";
 
 const [project, synthetic, saved, who, problem, strip] = ["project", "synthetic", "saved", "reviewer", "problem", "work"].map((id) => document.getElementById(id));
@@ -35,7 +35,7 @@ function drawWork(work) {
 function draw() {
   const unsaved = outbox.waiting.length, cause = state.problem || (unsaved ? outbox.problem : "");
   problem.hidden = !cause;
-  setText(trouble, unsaved ? `${counted(unsaved, "mark")} not saved. ${cause}` : cause);
+  setText(trouble, unsaved ? `Your latest marks are not saved. ${cause}` : cause);
   saved.dataset.state = unsaved ? (cause ? "failed" : "saving") : "saved";
   setText(saved, unsaved ? (cause ? "Not saved" : "Saving…") : outbox.saved ? "Saved" : "");
   if (!state.status) return;
