@@ -6,6 +6,8 @@ from pathlib import Path
 import audiofeat
 import numpy as np
 import soundfile
+from aac_caption.model.testing import write_tiny_captioner
+from aac_caption.runs import DEFAULT_CAPTIONER
 from audiofeat.encoders.passt_weights import URLS
 from audiofeat.testing import write_tiny_backbone, write_tiny_passt, write_tiny_whisper
 from petl_methods.experiment.files.tables import write_table
@@ -85,6 +87,7 @@ def write_stand_ins():
     write_tiny_backbone(SMALL_BACKBONE, blocks=6)  # The manual cuts it to six.
     write_tiny_passt(audiofeat.cache_folder() / "weights" / URLS["passt"].rpartition("/")[2], blocks=1)
     write_tiny_whisper(AUDIO_BACKBONE)
+    write_tiny_captioner(DEFAULT_CAPTIONER)
     simulate_calls("annotated", seconds=30, loudness=8)
     _write_classes()
     _write_sonar_corpora()

@@ -32,7 +32,6 @@ PROGRAMS = {"sonar-cls": sonar_cli.main, "aac-caption": caption_cli.main}
 # Runs that a page takes the reader to have made already.
 _DETECTOR = "sonar-cls train annotated --task detect --method linear --out runs/calls"
 EARLIER = {
-    "docs/classifying.md": ["sonar-cls train DeepShip --out runs/deepship"],
     "docs/surveys.md": [_DETECTOR],
 }
 # Pages on which the reader judges a sample in a browser.
@@ -148,7 +147,7 @@ def test_the_manuals_csvs_are_read_as_it_says():
 
 @pytest.mark.parametrize(
     ("package", "page", "data", "runs"),
-    [(sonar_cls, "docs/studies.md", "DATA", 3 * 7), (aac_caption, "docs/captioning.md", "CLOTHO", 1 + 3 * 3)],
+    [(sonar_cls, "docs/studies.md", "DATA", 3 * 7), (aac_caption, "docs/caption-reference.md", "CLOTHO", 1 + 3 * 3)],
 )
 def test_the_manuals_study_files_give_the_runs_that_it_describes(package, page, data, runs):
     Path("study.yaml").write_text(blocks(page, "yaml")[0].replace("rain,", "rain,dog,"))

@@ -20,6 +20,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from installed_workbench import check_the_workbench
 from passlib.apache import HtpasswdFile
 
 ROOT = Path(__file__).parents[1]
@@ -132,11 +133,17 @@ def consumer(consumers):
     shutil.rmtree(folder)  # gigabytes, where uv cannot link to its cache
 
 
-def installed(folder, program, *arguments):
+def caches_of(folder):
     """The consumers share bytecode, simulated audio and stored embeddings. `detect` still runs the backbone."""
-    caches = {"PYTHONPYCACHEPREFIX": str(folder.parent / "bytecode"), "AUDIOFEAT_CACHE": str(folder.parent / "cache")}
-    path = folder / ".venv" / ("Scripts" if os.name == "nt" else "bin") / program
-    return call(path, *arguments, cwd=folder, **caches).stdout
+    return {"PYTHONPYCACHEPREFIX": str(folder.parent / "bytecode"), "AUDIOFEAT_CACHE": str(folder.parent / "cache")}
+
+
+def program_in(folder, program):
+    return folder / ".venv" / ("Scripts" if os.name == "nt" else "bin") / program
+
+
+def installed(folder, program, *arguments):
+    return call(program_in(folder, program), *arguments, cwd=folder, **caches_of(folder)).stdout
 
 
 def metrics_of(run):
@@ -155,6 +162,9 @@ def check_install(folder, *, default_jobs=FULL_JOBS):
         assert Path(origin).is_relative_to(folder)
     check_the_main_job(folder)
     check_a_detection(folder)
+    check_the_workbench(
+        program_in(folder, "sonar-cls"), folder.parent / "cache/synthetic-calls", folder, **caches_of(folder)
+    )
     check_caption_scores(folder)
     if default_jobs:
         check_the_default_jobs(folder)
