@@ -68,6 +68,7 @@ def new_sounds(esc10: Path, out: Path, backbone: str, seeds: int, **changes: Any
 def generated(name: str, run: Path, files: list[Path]) -> list[str]:
     """The captions of transformers' own feature extractor and `generate`, with the run's tuning and search."""
     whisper: Any = transformers.WhisperForConditionalGeneration.from_pretrained(name)
+    whisper.generation_config.max_length = None
     petl.load(whisper, run / "tuning")
     processor: Any = transformers.WhisperProcessor.from_pretrained(name)
     text = "<|startoftranscript|><|en|><|transcribe|><|notimestamps|>clotho > caption: "

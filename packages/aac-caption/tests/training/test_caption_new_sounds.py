@@ -136,13 +136,13 @@ def test_new_words_become_one_token_each_and_leave_control_tokens_as_they_were(s
 
 @settings(derandomize=True, max_examples=40)
 @given(*[st.tuples(st.integers(1, 300), st.integers(1, 5))] * 2)
-def test_neither_side_has_under_a_fifth_of_an_epochs_captions(new, old):
+def test_an_epoch_has_from_two_to_four_fifths_of_new_captions(new, old):
     new, old = (
         [Example(CaptionedClip("train", side, ("a",) * each), None, 0)] * clips
         for side, (clips, each) in (("new", new), ("old", old))
     )
     names = [each.clip.name for each in with_replay(new, old) for _ in each.clip.captions]
-    assert 0.2 <= names.count("new") / len(names) <= 0.8
+    assert 0.4 <= names.count("new") / len(names) <= 0.8
 
 
 def test_an_unfamiliar_sound_is_marked_wherever_its_caption_goes(sounds, tmp_path, capsys):

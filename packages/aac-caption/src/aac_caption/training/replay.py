@@ -30,8 +30,8 @@ FILE = "sample.safetensors"
 FORMAT_VERSION = 1
 _CLIPS = {"train": 256, "validation": 128}
 _MOST_BYTES = {"train": 40e6, "validation": 20e6}
-# Neither the new captions nor the old ones are a smaller share of an epoch.
-_SMALLEST_SHARE = 0.2
+# An epoch has at most so many new captions for each old one.
+_MOST_NEW = 4
 
 
 @dataclass(frozen=True)
@@ -78,12 +78,11 @@ class _Kept(Example):
 
 
 def with_replay(new: list[Example], old: list[Example]) -> list[Example]:
-    """An epoch's clips. The side with far fewer captions comes several times."""
+    """An epoch's clips. Few new ones come several times, or a doubtful sound would always get an old caption."""
     if not old:
         return new
     ours, theirs = (sum(len(each.clip.captions) for each in side) for side in (new, old))
-    odds = _SMALLEST_SHARE / (1 - _SMALLEST_SHARE)
-    return new * math.ceil(odds * theirs / ours) + old * math.ceil(odds * ours / theirs)
+    return new * max(1, round(theirs / ours)) + old * math.ceil(ours / (_MOST_NEW * theirs))
 
 
 def write_sample(run: RunFolder, model: CaptionModel, parts: Parts, earlier: Sample, seed: int) -> None:
