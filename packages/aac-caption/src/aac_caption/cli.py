@@ -46,12 +46,12 @@ def _show_lines(lines: Iterable[str]) -> None:
         print(line)
 
 
-def _show_evaluation(scores: dict[str, Any], out: str | None, json: bool = False) -> None:
-    step = (
-        f"Next, see how sure these scores are: aac-caption score {quoted(out)} --references DATA"
-        if out
-        else "Next, add --out captions.csv to keep the captions, or --shuffle to see how much the model listens."
-    )
+def _show_evaluation(scores: dict[str, Any], out: str | None, shuffle: bool, json: bool = False) -> None:
+    step = "Next, add --out captions.csv to keep the captions, or --shuffle to see how much the model listens."
+    if shuffle:
+        step = "Next, compare this with the score without --shuffle. The gap is what the model gains by listening."
+    elif out:
+        step = f"Next, see how sure these scores are: aac-caption score {quoted(out)} --references DATA"
     print(json_format.dumps(scores, indent=2) if json else f"{evaluation_text(scores)}\n\n{step}")
 
 

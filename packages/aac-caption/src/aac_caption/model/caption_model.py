@@ -102,10 +102,10 @@ class CaptionModel:
             )
 
     def summary(self, inputs: Tensor, positions: int) -> Tensor:
-        """What `familiarity` reads of a clip with so many embeddings: their mean, whatever its length."""
+        """What `familiarity` reads of a clip with so many embeddings: their mean and deviation over time."""
         if isinstance(self.network, WhisperNetwork):
             inputs = self.network.heard(inputs)[: (positions + 1) // 2]
-        return inputs.mean(0)
+        return torch.cat([inputs.mean(0), inputs.std(0, correction=0)])
 
     def captions(self, embeddings: Sequence[Tensor], tokens: Sequence[str | None]) -> list[str]:
         """One batch, of (positions, width) for each clip. The network must be in eval mode."""

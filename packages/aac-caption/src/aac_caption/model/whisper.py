@@ -109,8 +109,10 @@ def load_whisper(source: str, dropout: float) -> tuple[WhisperNetwork, Any]:
                 huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(source, "config.json"))
                 whisper, tokenizer = _from_pretrained(source, dropout)
     except Exception as error:  # The hub's HTTP client, the config and the weights' readers each have their own types.
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        cause = f"the hub answered {status}" if status else one_line(error)[:160]
         raise InputError(
-            f"{source} is not a run folder, and cannot be opened as a Whisper captioner ({one_line(error)[:160]}). "
+            f"{source} is not a run folder, and cannot be opened as a Whisper captioner ({cause}). "
             "Check the name and the network, or give a folder that holds the model."
         ) from error
     is_english_only = len(tokenizer) > _MULTILINGUAL_TOKENS - 2000 and whisper.config.vocab_size < _MULTILINGUAL_TOKENS
