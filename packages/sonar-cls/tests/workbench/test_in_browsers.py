@@ -179,3 +179,16 @@ def test_a_second_tab_sees_the_first_ones_boxes_and_a_vanished_recording_is_said
         next((tmp_path / "audio").glob("*0501*")).unlink()
         tab.keyboard.press("+")
         user.sees("Its marks are kept.", ".remark")
+
+
+def test_a_verdict_on_another_reviewers_sound_leaves_theirs_and_shows_the_dispute(browser, client):
+    client.mark(1, 10, 12, kind="verdict", verdict="accepted", reviewer="B")
+    with chromium_tab(browser) as tab:
+        tab.goto(f"{client.url}#/listen?id=1&from=10&to=12")
+        (user := User(tab)).press("Reject")
+        user.sees("B judged the sound at 10.0 s", "#notice")
+        user.sees("but reviewers disagree", ".panel")
+        assert [mark["verdict"] for mark in client.standing(1)] == ["accepted", "rejected"]
+        user.press("Take back")
+        user.sees("Saved", "#saved")
+        assert [mark["reviewer"] for mark in client.standing(1)] == ["B"]

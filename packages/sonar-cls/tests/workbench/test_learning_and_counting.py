@@ -6,6 +6,7 @@ import zipfile
 
 import pytest
 import sonar_cls
+from sonar_cls.data.annotations.recordings import read_recordings
 from sonar_cls.data.annotations.synthetic_calls import simulate_calls
 from workbench_client import bare_copy, served
 
@@ -99,6 +100,20 @@ def test_the_sample_and_the_count_are_those_of_the_commands(client):
         assert own == {name: "" if cell is None else str(cell) for name, cell in row.items()}
     assert not [each for each in client.ask("counts")["warnings"] if "another table" in each]
     assert counts.summary() in client.get("downloads/record.html").text
+
+
+def test_reviewers_who_disagree_are_told_and_the_call_is_unsure_in_counts_and_in_training(client):
+    call, (before,) = client.like[0], client.ask("status")["classes"]
+    place = {name: call[name] for name in ("recording", "start", "end")}
+    said = client.mark(**place, kind="verdict", verdict="rejected", reviewer="B").json()
+    assert said["warning"].startswith("A judged the sound")
+    counts, commanded = client.ask("counts"), sonar_cls.count(client.project / "surveys/model-2.csv", client.project)
+    assert counts["totals"][0]["unsure"] == commanded.totals()[0]["unsure"] == len(commanded.disagreements) == 1
+    assert any("disagree" in each for each in counts["warnings"])
+    assert client.ask("status")["classes"] == [before | {"accepted": before["accepted"] - 1}]
+    entries = read_recordings(client.project.parent / "audio", annotations=client.project).entries
+    assert sum(len(entry.labels) for entry in entries) == before["accepted"] - 1
+    assert [card["start"] for card in client.ask("queue", queue="judged", reviewer="B")["cards"]] == [call["start"]]
 
 
 def test_the_downloads_hold_raven_tables_of_the_marks_and_of_the_detections(client, tmp_path):

@@ -87,11 +87,12 @@ def test_a_full_disk_is_said_and_the_same_mark_is_saved_once_there_is_room(truth
 def test_two_tabs_that_differ_are_told_and_both_verdicts_are_kept(client, tmp_path):
     first = client.mark(1, 3, kind="verdict", verdict="rejected").json()
     assert "warning" not in first
-    second = client.mark(1, 3, kind="verdict", verdict="accepted", reviewer="B").json()
+    second = client.mark(1, 3, kind="verdict", verdict="accepted").json()
     assert "was rejected by A in another tab" in second["warning"]
-    assert "warning" not in client.mark(1, 3, kind="verdict", verdict="unsure", reviewer="B", seen=second["row"]).json()
-    assert [row[1:] for row in rows_of(tmp_path / "project")] == [("rejected", "A"), ("accepted", "B"), ("unsure", "B")]
+    assert "warning" not in client.mark(1, 3, kind="verdict", verdict="unsure", seen=second["row"]).json()
+    assert [row[1:] for row in rows_of(tmp_path / "project")] == [("rejected", "A"), ("accepted", "A"), ("unsure", "A")]
     assert [mark["verdict"] for mark in client.standing(1)] == ["unsure"]
+    assert "only they can change it" in client.mark(1, 3, kind="verdict", reviewer="B").text
 
 
 def test_a_mark_that_is_sent_again_is_saved_once(client, tmp_path):

@@ -22,8 +22,11 @@ ALWAYS_LEARNT, ONE_IN = 10, 5
 def write_lessons(project: Project, model: int, recordings: Mapping[int, Recording], marks: Marks) -> None:
     """In the format of the marks themselves, for `train`. One that is held back is unsure, and so is not learnt."""
     usable = [each for each in marks.marked() if not recordings[each].error and recordings[each].path.exists()]
-    made = {(each, event): mark.row or 0 for each in usable for event, mark in marks.decided(each)}
-    every = sorted(((each, event) for each in usable for event in marks.events(each)), key=lambda e: made.get(e, 0))
+    made = {(each, event.start): mark.row or 0 for each in usable for event, mark in marks.decided(each)}
+    every = sorted(
+        ((each, event) for each in usable for event in marks.events(each)),
+        key=lambda pair: made.get((pair[0], pair[1].start), 0),
+    )
     if not any(event.status == "present" for _, event in every):
         raise InputError("There is nothing to learn from yet. Draw a box around a few calls on the Listen screen.")
     lessons, seen = list[Mark](), Counter[tuple[str, str]]()

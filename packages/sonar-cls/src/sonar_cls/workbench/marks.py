@@ -12,6 +12,7 @@ from sonar_cls.data.annotations import database
 from sonar_cls.data.annotations.database import Mark
 from sonar_cls.data.annotations.joining import joined_events
 from sonar_cls.data.annotations.reviews import corrected, saved_at
+from sonar_cls.data.annotations.same_sounds import same_sounds
 from sonar_cls.data.annotations.sources import read_sources
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.wording import counted, some
@@ -49,6 +50,8 @@ class Marks:
         with self._lock:
             if (before := self._latest.get(mark.key)) and before.recording != mark.recording:
                 raise InputError("That mark belongs to another recording.")
+            if before and mark.kind == "verdict" and before.reviewer != mark.reviewer:
+                raise InputError(f"That verdict is {before.reviewer}'s, and only they can change it.")
             if before and replace(before, time="", row=None) == mark:  # It was sent again, since its answer was lost.
                 return before, None
             with database.connected(self._project.marks) as connection:
@@ -82,12 +85,21 @@ class Marks:
             return self._decided[recording]
 
     def events(self, recording: int) -> list[Event]:
-        """All that is known: the tables' events as the marks have corrected them."""
+        """All that is known: the tables' events as the marks have corrected them. Disputed ones are unknown."""
         with self._lock:
             if recording not in self._events:
-                own = [event for event, _ in self.decided(recording)]
-                self._events[recording] = corrected(self.tabled[recording], [own]) if recording in self.tabled else own
+                own = [database.as_verdict(event, mark, None) for event, mark in self.decided(recording)]
+                self._events[recording] = corrected(self.tabled.get(recording, ()), [own])
             return self._events[recording]
+
+    def dissent_from(self, mark: Mark) -> Mark | None:
+        """Another reviewer's mark that says otherwise of the same sound."""
+        others = [pair for pair in self.decided(mark.recording) if pair[1].reviewer != mark.reviewer]
+        for event, same in same_sounds([] if mark.is_removed else mark.events(), [event for event, _ in others]):
+            for theirs, other in map(others.__getitem__, same):
+                if theirs.label == event.label and theirs.status != event.status:
+                    return other
+        return None
 
     def heard(self, recording: int) -> list[tuple[float, float]]:
         if self.is_tabled(recording):

@@ -26,6 +26,7 @@ class Asked:
 
     label: str
     like: str
+    reviewer: str
     confirm: int
     size: int
 
@@ -91,9 +92,9 @@ def _sample(bench: Bench, asked: Asked) -> Iterator[Card]:
 
 def _judged(bench: Bench, asked: Asked) -> Iterator[Card]:
     marks = {mark for id_ in bench.marks.marked() for _, mark in bench.marks.decided(id_) if mark.kind == "verdict"}
-    for mark in sorted(marks, key=lambda mark: -(mark.row or 0)):
+    for mark in sorted((mark for mark in marks if mark.reviewer == asked.reviewer), key=lambda mark: -(mark.row or 0)):
         card = _card(bench, mark.recording, replace(mark.events()[0], label=mark.original_label or mark.label))
-        said = {"label": mark.label, "decision": mark.verdict, "note": f"Judged by {mark.reviewer}."}
+        said = {"label": mark.label, "decision": mark.verdict, "reviewer": mark.reviewer}
         yield card | said | {"key": mark.key, "row": mark.row}
 
 

@@ -144,13 +144,14 @@ def folder_of(path: Path, about: Mapping[str, str]) -> Path:
 
 
 def decided(marks: Iterable[Mark]) -> list[tuple[Event, Mark]]:
-    """What one recording's marks say. On one sound and class, a box overrules any verdict, and a later verdict too."""
+    """What one recording's marks say. On one sound and class, a reviewer's box or latest verdict is their answer."""
     pairs = [(event, mark) for mark in marks if not mark.is_removed for event in mark.events()]
     events, ranks = [event for event, _ in pairs], [(mark.kind == "box", mark.row or 0) for _, mark in pairs]
+    whose = [(event.label, mark.reviewer.casefold()) for event, mark in pairs]
     return [
-        pair
-        for pair, rank, (event, same) in zip(pairs, ranks, same_sounds(events, events), strict=True)
-        if rank[0] or not any(events[other].label == event.label and ranks[other] > rank for other in same)
+        pairs[index]
+        for index, (_, same) in enumerate(same_sounds(events, events))
+        if ranks[index][0] or not any(whose[other] == whose[index] and ranks[other] > ranks[index] for other in same)
     ]
 
 

@@ -56,14 +56,16 @@ export async function send() {
   announce("change");
 }
 
-// The same detection has the same key in every tab.
-export const verdictKey = ({ recording, start, original }) => `${recording} ${start.toFixed(3)} ${original}`;
+export const isOwn = (mark) => (mark.reviewer ?? reviewer()) === reviewer();
+
+// The same in every tab, and another for each reviewer, so that nobody's verdict replaces another's.
+const verdictKey = (item) => (item.key && isOwn(item) ? item.key : `${item.recording} ${item.start.toFixed(3)} ${item.original} ${reviewer()}`);
 
 // An empty decision takes the verdict back.
 export function verdictOn(item, decision, label) {
   const { recording, start, end, low, high, score, original } = item;
   const verdict = { verdict: decision || "unsure", is_removed: !decision, label, original_label: original };
-  return { key: item.key ?? verdictKey(item), kind: "verdict", recording, start, end, low, high, score, ...verdict };
+  return { key: verdictKey(item), kind: "verdict", recording, start, end, low, high, score, ...verdict };
 }
 
 state.addEventListener("status", send);

@@ -1,6 +1,6 @@
 // A queue of cards to judge.
 import { Deck } from "./deck/deck.js";
-import { allSaved, noteRow, outbox, save, saveQuietly, verdictOn } from "./outbox.js";
+import { allSaved, noteRow, outbox, reviewer, save, saveQuietly, verdictOn } from "./outbox.js";
 import { action, address, choice, counted, div, element, empty, link, muted, soundLink } from "./parts.js";
 import { announce, get, isWorking, post, startWork, state } from "./server.js";
 import { learnButton, total } from "./steps.js";
@@ -11,7 +11,7 @@ const QUEUES = {
   doubtful: ["Doubtful", "The model is least sure of these, so your verdicts on them teach it most. Judge a page or two, and then press Learn."],
   daily: ["Best of each day", "This is the best detection of each recorder's day on which no call is confirmed yet. One accepted call confirms presence."],
   sample: ["Random sample", "Your verdicts on these give the count its interval. Judge them in order and skip none; you can stop at any time. A new model needs a new sample."],
-  judged: ["Your verdicts", "These are the latest verdicts, for a second look."],
+  judged: ["Your verdicts", "These are your latest verdicts, for a second look."],
 };
 
 async function findLike(values) {
@@ -37,7 +37,7 @@ function itemOf(card, signal) {
 
 export async function showReview(section, asked, signal) {
   const { model, classes, work } = state.status, queue = Object.hasOwn(QUEUES, asked.queue) ? asked.queue : model ? "doubtful" : "like";
-  const values = { ...asked, queue }, load = () => get("queue", values, signal);
+  const values = { ...asked, queue, reviewer: reviewer() }, load = () => get("queue", values, signal);
   await allSaved().catch(() => {});
   const answer = await load();
   // To come here is to ask for the search, unless the last one failed or was stopped.
@@ -59,7 +59,7 @@ export async function showReview(section, asked, signal) {
   const again = queue === "like" && action(`Search again with ${values.like ? "this call" : counted(total("accepted"), "call")}`, () => findLike(values));
   state.addEventListener("done", ({ detail }) => detail.job === queue && announce("again"), { signal });
   section.append(div("row heading", muted(values.like ? "These sound most like the one call that you chose." : QUEUES[queue][1]), again));
-  if (!answer.cards.length) return section.append(empty("Nothing is left in this queue", queue === "judged" ? "No verdict has been given yet." : "Everything in it has a verdict.", onward()));
+  if (!answer.cards.length) return section.append(empty("Nothing is left in this queue", queue === "judged" ? "You have given no verdict yet." : "Everything in it has a verdict.", onward()));
 
   const deck = new Deck(section, {
     classes: classes.map(({ label }) => label),

@@ -18,7 +18,7 @@ Words = Annotated[Name, AfterValidator(tidy)]
 class NewMark(BaseModel):
     """As `Mark` has them. `seen` is the last row with this key that the sender knows of."""
 
-    key: Annotated[str, Field(min_length=1, max_length=300)]
+    key: Annotated[str, Field(min_length=1, max_length=500)]
     recording: int
     kind: Literal["box", "verdict", "heard"]
     start: Measure
@@ -44,11 +44,15 @@ def save(bench: TheBench, new: NewMark) -> dict[str, Any]:
     if new.kind != "heard" and not new.label:
         raise HTTPException(400, "It needs a class.")
     mark, overruled = bench.marks.add(Mark(**new.model_dump(exclude={"seen"})), new.seen)
+    where = f"at {moment(mark.start)} of {recording.title}"
+    if other := bench.marks.dissent_from(mark):
+        dispute = f"{other.reviewer} judged the sound {where} differently. While you disagree, it counts as unsure."
+        return {"row": mark.row, "warning": dispute}
     if not overruled or (mark.kind == "verdict" and (overruled.is_removed or _is_same_verdict(mark, overruled))):
         return {"row": mark.row}
     what = "deleted" if overruled.is_removed else overruled.verdict if overruled.kind == "verdict" else "changed"
     warning = (
-        f"The mark at {moment(mark.start)} of {recording.title} was {what} by {overruled.reviewer} in another tab. "
+        f"The mark {where} was {what} by {overruled.reviewer} in another tab. "
         "Yours is later, so it stands. Both are kept in the project's history."
     )
     return {"row": mark.row, "warning": warning}
@@ -64,9 +68,10 @@ def cards(
     queue: Literal["like", "doubtful", "daily", "sample", "judged"],
     label: Name = "",
     like: Name = "",
+    reviewer: Words = "",
     confirm: CallsToConfirm = 1,
     more: Annotated[int, Query(ge=0, le=1000)] = 0,
 ) -> dict[str, Any]:
     """`more` is how many of the first cards the page has already."""
-    own = queues.cards_of(bench, queue, queues.Asked(label, like, confirm, queues.CARDS + more))
+    own = queues.cards_of(bench, queue, queues.Asked(label, like, reviewer, confirm, queues.CARDS + more))
     return {"cards": own, "is_searched": bench.hits(label, like) is not None}

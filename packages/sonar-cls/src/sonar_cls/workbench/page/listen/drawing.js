@@ -8,7 +8,7 @@ const SIGNS = { accepted: "✓ ", rejected: "✕ ", unsure: "? " };
 const TIME_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200, 86_400];
 export const HANDLE = 7;
 
-export const colourOf = (item) => COLOURS[item.kind === "verdict" ? item.verdict : item.kind];
+export const colourOf = (item) => COLOURS[item.isDisputed ? "unsure" : item.kind === "verdict" ? item.verdict : item.kind];
 
 // Sized to its place on the screen, and cleared. Returns its context and the page's colours.
 export function prepared(canvas) {

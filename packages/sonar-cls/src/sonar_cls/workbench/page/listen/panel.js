@@ -1,6 +1,7 @@
 // Below the spectrogram: the selected sound with its measures, or else what to do next.
 import { VERDICTS } from "../deck/card.js";
 import { SoundExcerpt } from "../deck/player.js";
+import { isOwn } from "../outbox.js";
 import { button, counted, div, duration, element, link, muted, number } from "../parts.js";
 import { get, state } from "../server.js";
 import { total, WANTED_BOXES } from "../steps.js";
@@ -27,13 +28,13 @@ function measures(item, stage) {
 
 function selection(item, stage, does) {
   const isCall = item.kind !== "detection" && (item.verdict ?? "accepted") === "accepted", isJudged = item.kind === "verdict";
-  const verdicts = Object.entries(VERDICTS).map(([value, text]) => Object.assign(button(text, () => does.judge(value)), { value, ariaPressed: isJudged && item.verdict === value }));
+  const verdicts = Object.entries(VERDICTS).map(([value, text]) => Object.assign(button(text, () => does.judge(value)), { value, ariaPressed: isJudged && isOwn(item) && item.verdict === value }));
   const like = { queue: "like", label: item.label, like: `${stage.sounds.id} ${Math.trunc(item.start * 1000)}` };
   return [
-    div("about", element("strong", {}, item.label || "no class"), ` ${isJudged ? item.verdict : SOURCES[item.kind]}${item.reviewer ? ` by ${item.reviewer}` : ""} `, measures(item, stage)),
+    div("about", element("strong", {}, item.label || "no class"), ` ${isJudged ? item.verdict : SOURCES[item.kind]}${item.reviewer ? ` by ${item.reviewer}` : ""}${item.isDisputed ? ", but reviewers disagree" : ""} `, measures(item, stage)),
     item.kind !== "box" && div("verdicts", ...verdicts),
     button("Relabel", does.relabel),
-    item.key && button(isJudged ? "Take back" : "Delete", does.remove),
+    item.key && (!isJudged || isOwn(item)) && button(isJudged ? "Take back" : "Delete", does.remove),
     isCall && state.status.model > 0 && link("More like this", "review", like, "button"),
   ];
 }

@@ -1,5 +1,5 @@
 // What is marked and detected in one recording, and every change to that.
-import { isWaiting, noteRow, saveQuietly, verdictOn } from "../outbox.js";
+import { isOwn, isWaiting, noteRow, saveQuietly, verdictOn } from "../outbox.js";
 import { get } from "../server.js";
 
 // As in same_sounds.py.
@@ -51,7 +51,7 @@ export class Sounds {
 
   remove(item) {
     if (item.kind === "box") this.edit(item, { is_removed: true });
-    else if (item.kind === "verdict") this.judge(item, "");
+    else if (item.kind === "verdict" && isOwn(item)) this.judge(item, "");
   }
 
   isHeard(start, end) {
@@ -93,15 +93,20 @@ export class Sounds {
     this.#arrange();
   }
 
-  // A sound is shown once for each class: as its box, or else its latest verdict, or a table's mark, or a detection.
+  // A sound is shown once for each class: as its box, or else a verdict (one's own first), or a table's mark, or a detection.
   #arrange() {
     const { tabled, detections, is_tabled, seconds } = this.recording, marks = [...this.#marks.values()].filter((mark) => !mark.is_removed);
     const of = (kind) => marks.filter((mark) => mark.kind === kind).map((mark) => ({ ...mark, original: mark.original_label || mark.label }));
-    const items = of("box"), isNew = (item, others) => !others.some((other) => isSameSound(item, other) && [other.label, other.original].includes(item.label));
-    for (const verdict of of("verdict").reverse()) if (isNew(verdict, items)) items.push(verdict);
+    const items = of("box"), twinOf = (item) => items.find((other) => isSameSound(item, other) && [other.label, other.original].includes(item.original));
+    const said = (mark) => `${mark.verdict ?? "accepted"} ${mark.label}`, isNew = (item) => !twinOf(item);
+    for (const verdict of of("verdict").reverse().sort((one, other) => isOwn(other) - isOwn(one))) {
+      const twin = twinOf(verdict);
+      if (!twin) items.push(verdict);
+      else if (!(isOwn(twin) && isOwn(verdict)) && twin.reviewer !== verdict.reviewer && said(twin) !== said(verdict)) twin.isDisputed = true;
+    }
     const bare = (kind) => (event) => ({ ...event, kind, original: event.label });
-    items.push(...tabled.map(bare("tabled")).filter((item) => isNew(item, items)));
-    this.items = [...items, ...detections.map(bare("detection")).filter((item) => isNew(item, items))].sort((one, other) => one.start - other.start);
+    items.push(...tabled.map(bare("tabled")).filter(isNew));
+    this.items = [...items, ...detections.map(bare("detection")).filter(isNew)].sort((one, other) => one.start - other.start);
     this.heard = is_tabled ? [{ start: 0, end: seconds }] : marks.filter((mark) => mark.kind === "heard").sort((one, other) => one.start - other.start);
     const was = this.selected;
     this.select(was && this.items.find((item) => (was.key ? item.key === was.key : item.start === was.start && item.label === was.label)));
