@@ -16,6 +16,7 @@ from .audio.windows import stream_segments as stream_segments
 from .audio.windows import stream_windows as stream_windows
 from .audio.writing import write_wav as write_wav
 from .backbones.backbone import Backbone as Backbone
+from .backbones.hub import quiet_loading as quiet_loading
 from .backbones.loading import load_backbone as load_backbone
 from .backbones.names import absolute_backbones as absolute_backbones
 from .backbones.names import backbone_names as backbone_names

@@ -2,12 +2,13 @@
 
 import logging
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import audiofeat
 import huggingface_hub
 import torch
 import torch.nn.functional as F
@@ -99,7 +100,7 @@ class WhisperNetwork(AudioToText):
 def load_whisper(source: str, dropout: float) -> tuple[WhisperNetwork, Any]:
     """The network and the tokenizer, from a folder or the hub. The hub is asked only for what is not here yet."""
     try:
-        with _quietly(), torch.random.fork_rng(devices=[]):
+        with audiofeat.quiet_loading(), torch.random.fork_rng(devices=[]):
             try:
                 whisper, tokenizer = _from_pretrained(_downloaded(source), dropout)
             except (OSError, ValueError):
@@ -148,7 +149,7 @@ def _from_pretrained(source: str, dropout: float) -> tuple[Any, Any]:
 
 def save_whisper(network: WhisperNetwork, tokenizer: Any, folder: Path) -> None:
     """As transformers keeps a model."""
-    with _quietly(), TemporaryDirectory() as saved:
+    with audiofeat.quiet_loading(), TemporaryDirectory() as saved:
         network.whisper.save_pretrained(saved)
         tokenizer.save_pretrained(saved)
         transformers.WhisperFeatureExtractor(feature_size=network.embedding_width).save_pretrained(saved)
@@ -159,7 +160,7 @@ def save_whisper(network: WhisperNetwork, tokenizer: Any, folder: Path) -> None:
 
 def licence_of(source: str) -> str | None:
     """The one that the model's card states."""
-    with suppress(Exception), _quietly():  # A card that cannot be had or read states none.
+    with suppress(Exception), audiofeat.quiet_loading():  # A card that cannot be had or read states none.
         card = Path(_downloaded(source), "README.md")
         if not (card.is_file() or Path(source).is_dir() or huggingface_hub.try_to_load_from_cache(source, card.name)):
             huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(source, card.name))
@@ -174,17 +175,3 @@ def introduce(source: str) -> None:
     terms = f"Its licence is {licence}" if licence else "Its licence could not be read, so look it up"
     limit = ", which forbids commercial use" if "-nc" in (licence or "").lower() else ""
     logger.info("Using the pretrained model %s. %s%s.", source, terms, limit)
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """Without transformers' loading bars and reports, whose content is checked here. A download keeps its bar."""
-    output: Any = transformers.utils.logging
-    verbosity = output.get_verbosity()
-    output.set_verbosity_error()
-    hook = output.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
-    try:
-        yield
-    finally:
-        output.set_verbosity(verbosity)
-        output.set_tqdm_hook(hook)

@@ -95,15 +95,18 @@ def pretrained(source: str, unused: tuple[str, ...]) -> Any:
 def _from_pretrained(source: str, **how: Any) -> Any:
     import transformers
 
-    with _quietly(transformers.utils.logging), torch.random.fork_rng(devices=[]):
+    with quiet_loading(), torch.random.fork_rng(devices=[]):
         return transformers.AutoModel.from_pretrained(
             source, dtype=torch.float32, output_loading_info=True, ignore_mismatched_sizes=True, **how
         )
 
 
 @contextmanager
-def _quietly(output: Any) -> Iterator[None]:
+def quiet_loading() -> Iterator[None]:
     """Without transformers' bars and reports, whose content is checked here. A download keeps its bar."""
+    import transformers
+
+    output: Any = transformers.utils.logging
     verbosity = output.get_verbosity()
     output.set_verbosity_error()
     hook = output.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))

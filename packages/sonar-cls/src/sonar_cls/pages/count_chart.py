@@ -1,5 +1,7 @@
 """Counts as a picture: each period's estimate and interval, over its raw detections."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
@@ -61,8 +63,8 @@ def _draw(axes: Axes, counts: Counts, rows: np.ndarray) -> None:
     for own, colour, fill in ((~is_confirmed, _POSSIBLE, "white"), (is_confirmed, _CONFIRMED, _CONFIRMED)):
         shown = own & (is_confirmed | (rows["detections"] > 0))
         axes.vlines(places[shown], rows["low"][shown], rows["high"][shown], colour, linewidth=1.5 if is_few else 0.6)
-        dots = {"color": colour, "markerfacecolor": fill, "markersize": 5 if is_few else 2, "clip_on": False}
-        axes.plot(places[shown], rows["estimate"][shown].round(), "o", zorder=3, in_layout=False, **dots)
+        dots: dict[str, Any] = {"color": colour, "markerfacecolor": fill, "markersize": 5 if is_few else 2}
+        axes.plot(places[shown], rows["estimate"][shown].round(), "o", zorder=3, in_layout=False, clip_on=False, **dots)
     for place in places[:-1][steps > _LONGEST_GAP][:_MOST_PANELS]:
         axes.text(place + 1.5, top / 2, "gap, shortened", rotation=90, ha="center", va="center", color="#666")
     # Only periods with a row are named, since the others may have been cut.

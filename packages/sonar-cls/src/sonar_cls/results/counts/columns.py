@@ -106,10 +106,11 @@ def _streamed(path: Path) -> Columns:
     values[:, :2] = values[:, :2].round(6)
     values[(values[:, 3:] == 0).all(axis=1) | (values[:, 3:] < 0).any(axis=1), 3:] = math.nan
     tidied = [each.label for each in with_unknowns([Event(0, 0, tidy(label)) for label in labels])]
-    return Columns([*paths], tidied, *np.frombuffer(indices, np.int64).reshape(-1, 2).T, values, firsts)
+    of_path, of_label = np.frombuffer(indices, np.int64).reshape(-1, 2).T
+    return Columns([*paths], tidied, of_path, of_label, values, firsts)
 
 
-def _getters(header: Sequence[str]) -> tuple[itemgetter, itemgetter, list[int]]:  # type: ignore[type-arg]
+def _getters(header: Sequence[str]) -> tuple[itemgetter, itemgetter, list[int]]:
     """For the recording and the class, and for `NUMBERS`; and the place of a column `site`. Only for known headers."""
     start, end = times = unread_time_columns(header)
     (file,), band = file_columns(header), band_columns(header)

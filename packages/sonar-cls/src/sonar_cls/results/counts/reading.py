@@ -74,11 +74,13 @@ def _with_names(path: Path, table: Columns, is_one_of_many: bool = False) -> Col
 
 def read_verdicts(decisions: Given | None) -> list[Verdict]:
     """From files of decisions and the folders that hold them, or from rows."""
-    given = [] if decisions is None else [decisions] if isinstance(decisions, str | Path) else list(decisions)
+    given: list[Any] = (
+        [] if decisions is None else [decisions] if isinstance(decisions, str | Path) else list(decisions)
+    )
     if all(isinstance(each, Event) for each in given):
         return [*map(Verdict.of, given)]
     if not all(isinstance(each, str | Path) for each in given):
-        tables = {(name := Path("the list of decisions")): plain.read_held(name, given, None)}
+        tables = {(title := Path("the list of decisions")): plain.read_held(title, given, None)}
     else:
         tables = {}
         for path in (Path(each).expanduser().absolute() for each in given):

@@ -33,10 +33,10 @@ class Sidecars(NamedTuple):
             by_recorder[recorder].append((hour, places[label], hours))
         efforts = {}
         for recorder, rows in by_recorder.items():
-            hour, label, hours = map(np.array, zip(*rows, strict=True))
-            distinct, hour = np.unique(hour, return_inverse=True)
+            times, labels, amounts = map(np.array, zip(*rows, strict=True))
+            distinct, at = np.unique(times, return_inverse=True)
             efforts[recorder] = Effort(distinct, np.zeros((len(distinct), len(classes))))
-            efforts[recorder].recorded[hour, label] = hours
+            efforts[recorder].recorded[at, labels] = amounts
         return efforts or None
 
 

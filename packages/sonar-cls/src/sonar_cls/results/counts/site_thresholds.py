@@ -56,7 +56,7 @@ def thresholds_by_site(
         own = own[np.argsort(-d.score[own], kind="stable")]
         weight, is_true = weights[own], judged.status[own] == ACCEPTED
         cuts = np.r_[d.score[own[:-1]], scores[0]]
-        kept = len(scores) - np.searchsorted(scores, cuts)
+        kept = np.asarray(len(scores) - np.searchsorted(scores, cuts))
         false, undrawn = (weight * ~is_true).cumsum(), (weight - 1).cumsum() / np.arange(1, len(own) + 1)
         cautious = (false + undrawn) / weight.cumsum()
         if false_alarms_per_hour is None:
@@ -65,9 +65,9 @@ def thresholds_by_site(
             fits = cautious * kept <= false_alarms_per_hour * hours[recorder, label] + 1e-9
         row: dict[str, Any] = {"recorder": d.recorders[recorder], "label": d.classes[label]}
         if len(places := np.flatnonzero(fits & np.r_[np.diff(d.score[own]) < 0, True])):
-            share = float(false[at := places[-1]] / weight[: at + 1].sum())
+            share = float(false[at := int(places[-1])] / weight[: at + 1].sum())
             rate = round(share * kept[at] / hours[recorder, label], 2) if hours[recorder, label] else None
-            figures = (float(cuts[at]), int(kept[at]), round(1 - share, 3), rate, "")
+            figures: tuple[object, ...] = (float(cuts[at]), int(kept[at]), round(1 - share, 3), rate, "")
         elif is_true.any():
             figures = (None, None, None, None, "The sample supports no threshold. Judge more, or ask for less.")
         else:
