@@ -14,6 +14,8 @@ nox.options.parallel = min(os.cpu_count() or 1, 4)  # Each session computes on o
 
 # Each after those that it depends on.
 PACKAGES = ["histlayer", "audiofeat", "petl-methods", "sonar-cls", "aac-caption"]
+# So that no core waits for the last session.
+SLOWEST_FIRST = ["sonar-cls", "aac-caption", "petl-methods", "histlayer", "audiofeat"]
 INDEX = "internal"
 BIOME = "@biomejs/biome@2.6.12"
 # Tests start many interpreters, and each would compile torch again if bytecode could not be written.
@@ -33,7 +35,7 @@ def install(session: nox.Session) -> None:
 
 
 @nox.session(allow_parallel=True)
-@nox.parametrize("folder", PACKAGES, ids=PACKAGES)
+@nox.parametrize("folder", SLOWEST_FIRST, ids=SLOWEST_FIRST)
 def package(session: nox.Session, folder: str) -> None:
     """One package's tests, in an environment that holds only what it declares."""
     root = Path("packages", folder)

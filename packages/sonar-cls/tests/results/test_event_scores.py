@@ -233,7 +233,8 @@ def poisson(count, hours):
 
 def text_of(stretches, **more):
     return results_text(
-        {"task": "detect", "synthetic": False, "notes": [], "split": {"description": ""}, "test": report(stretches)}
+        {"task": "detect", "synthetic": False, "notes": [], "leaks": [], "split": {"description": ""}}
+        | {"test": report(stretches)}
         | more
     )
 

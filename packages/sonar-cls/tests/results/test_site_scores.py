@@ -31,7 +31,7 @@ def report(stretches):
 
 
 def text_of(stretches):
-    metrics = {"task": "detect", "synthetic": False, "notes": [], "split": {"description": ""}}
+    metrics = {"task": "detect", "synthetic": False, "notes": [], "leaks": [], "split": {"description": ""}}
     return [" ".join(line.split()) for line in results_text(metrics | {"test": report(stretches)}).splitlines()]
 
 

@@ -110,13 +110,14 @@ def test_a_mistyped_method_in_a_plan_is_refused_before_any_heavy_import(tmp_path
 
 
 @pytest.mark.parametrize("path", sorted(SHIPPED.glob("*.yaml")), ids=lambda path: path.stem)
-def test_each_shipped_study_has_the_adapter_both_as_published_and_working(path, tmp_path):
+def test_each_shipped_study_with_adapters_has_them_both_as_published_and_working(path, tmp_path):
     adapters = [
         trial.settings.method
         for trial in trials_of(read_plan(path), tmp_path, {})
         if "adapter" in trial.settings.method
     ]
-    assert 0 < sum("start=zero" in method for method in adapters) == len(adapters) / 2
+    assert sum("start=zero" in method for method in adapters) == len(adapters) / 2
+    assert bool(adapters) == (path.stem != "shift")
 
 
 def test_a_fault_that_every_run_would_meet_ends_the_study_at_the_first(backbone, tmp_path):
