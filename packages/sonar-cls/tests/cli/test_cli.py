@@ -139,3 +139,11 @@ def test_the_version_is_the_packages(capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["--version"])
     assert capsys.readouterr().out == f"sonar-cls {version('sonar-cls')}\n"
+
+
+def test_evaluate_says_what_it_scored_and_names_the_table_that_it_wrote(run, tones, tmp_path, capsys):
+    main(["evaluate", str(run), str(tones), "--out", str(tmp_path)])
+    printed = capsys.readouterr().out
+    assert f"The scores are for what the run had not heard in {tones}." in printed
+    assert printed.endswith(f"open {tmp_path / 'test_predictions.csv'}.\n")
+    assert (tmp_path / "test_predictions.csv").exists()

@@ -141,9 +141,27 @@ def test_a_detectors_report_opens_with_its_counts_and_says_how_many_mistakes_it_
 
 def test_a_classifiers_opening_says_how_much_it_would_call_unknown(run):
     metrics = metrics_of(run) | {"unknown": {"expected": 0.05, "test": 0.25}}
-    assert "for 25% of these segments, against about 5%" in classifier_opening(metrics)[1][-1]
+    assert "for 25% of these segments. About 5% is usual" in classifier_opening(metrics)[1][-1]
     del metrics["unknown"]
     assert "unknown" not in " ".join(classifier_opening(metrics)[1])
+
+
+@pytest.mark.parametrize(
+    ("confusion", "interval", "is_told"),
+    [
+        ([[1, 3], [1, 9]], (0.08, 1), True),
+        ([[1, 3], [1, 9]], None, True),
+        ([[2, 2], [1, 9]], (0.1, 1), False),
+        ([[0, 0], [0, 10]], None, False),
+        ([[2, 0], [2, 8]], (0.6, 1), False),
+    ],
+)
+def test_a_classifier_that_is_no_better_than_guessing_is_said_to_be(confusion, interval, is_told):
+    test = {"confusion": confusion, "per_recording": {"recordings": 4, "items": 0}}
+    test["intervals"] = {"balanced_accuracy": interval}
+    sentences = " ".join(classifier_opening({"test": test, "classes": ["ferry", "tanker"], "leaks": []})[1])
+    assert "would get 10 right" in sentences
+    assert ("no better than always guessing" in sentences) == is_told
 
 
 def test_ships_are_told_by_their_corpus_or_their_names():

@@ -4,6 +4,7 @@ import soundfile
 from audiofeat import FeatureSettings
 from PIL import Image
 from sonar_cls import Timeline
+from sonar_cls.data.corpora.event import Event
 from sonar_cls.pages.spectrogram import spectral_density, write_spectrogram
 
 
@@ -45,6 +46,17 @@ def test_the_picture_of_white_noise_has_no_lines(tmp_path, front_end):
     )
     rows = np.asarray(Image.open(tmp_path / "a.png").convert("L"))[45:310, 150:1100].mean(axis=1)
     assert np.ptp(rows) < 12  # Of 255.
+
+
+@pytest.mark.parametrize(("label", "colour"), [("a", (31, 119, 180)), ("b", (255, 127, 14))])
+def test_a_passage_is_a_bar_in_its_classs_colour_whichever_class_leads(tmp_path, label, colour):
+    soundfile.write(tmp_path / "a.wav", noise(4, 16000), 16000)
+    timeline = timeline_of(tmp_path / "a.wav", [[0.9, 0.1] if label == "a" else [0.1, 0.9]] * 4)
+    write_spectrogram(tmp_path / "a.png", timeline, FeatureSettings(), [Event(2, 4, label)])
+    picture = np.asarray(Image.open(tmp_path / "a.png").convert("RGB"))
+    is_thick = (picture == colour).all(axis=2).sum(axis=0) > 12  # A line is a few pixels thick.
+    assert not is_thick[:650].any()
+    assert is_thick[750:1200].all()
 
 
 @pytest.mark.parametrize("samples", [1, 100, 16000])

@@ -60,6 +60,8 @@ def test_a_passage_over_two_files_and_midnight_is_one_row_with_clock_times(froze
     printed = capsys.readouterr()
     assert printed.out.startswith("Found 1 passage in 1.0 min of audio: 1 middle. 65% of the sound is unknown.")
     assert "Most of the sound is unlike the training audio (65% at pier)" in printed.err
+    assert "235930.wav: middle from 20 to 30 s\n" in printed.out  # As a whole, each file is unknown.
+    assert "000000.wav: middle from 0 to 11 s\n" in printed.out
     (row,) = rows_of(tmp_path / "p_passages.csv")
     assert row["path"].endswith("000000.wav")
     assert [float(row[name]) for name in ("start", "end", "seconds")] == [0, 11, 21]

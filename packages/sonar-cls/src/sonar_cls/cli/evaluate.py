@@ -10,6 +10,7 @@ from petl_methods.experiment.study import folder_name
 from sonar_cls.cli.terminal import results_text
 from sonar_cls.results.tables import Metrics
 from sonar_cls.wording import counted
+from sonar_cls.workflows.tasks import TASKS
 
 
 def show_scores(metrics: Metrics, out: str | None, json: bool = False) -> None:
@@ -20,7 +21,9 @@ def show_scores(metrics: Metrics, out: str | None, json: bool = False) -> None:
         out: Where each answer was written.
         json: Print the scores as JSON.
     """
-    step = f"To see each mistake, open the table in {out}." if out else "To list each mistake, add --out FOLDER."
+    step = "To list each mistake, add --out FOLDER."
+    if out:
+        step = f"To see each mistake, open {Path(out, TASKS[metrics['task']].answers)}."
     print(dumps(metrics, indent=2) if json else f"{results_text(metrics)}\n\n{step}")
 
 

@@ -16,7 +16,7 @@ def show_lines(result: Lines, out: str) -> None:
         propellers = sum(any(main_propeller(tracks)) for tracks in result.tracks.values())
         print(
             f"Found {counted(tonals, 'tonal')} in {counted(len(measured), 'recording')}, "
-            f"and a propeller in {propellers or 'none'}."
+            f"and a beat like a propeller's in {propellers or 'none'}."
         )
     else:
         print("No recording could be measured.")

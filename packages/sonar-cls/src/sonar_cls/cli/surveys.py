@@ -6,6 +6,7 @@ from pathlib import Path
 from petl_methods import InputError
 from petl_methods.experiment.commands import quoted
 
+from sonar_cls.results.passages import heard_in
 from sonar_cls.results.timelines import Timelines
 from sonar_cls.surveys.outputs import beside
 from sonar_cls.wording import counted, some
@@ -17,19 +18,22 @@ _ANSWERS_SHOWN, _HITS_SHOWN = 20, 10
 def show_timelines(result: Timelines, out: str, raven: bool, audacity: bool, spectrogram: bool) -> None:
     print(f"{result.as_text()}\n")
     for each in result.timelines[:_ANSWERS_SHOWN]:
-        print(f"{some([str(each.path)])}: {some([each.answer])}")
-    passages = beside(out, "passages.csv")
-    also = f", with annotations in {beside(out, 'annotations')}" * (raven or audacity or spectrogram)
-    print(
-        f"\nPassages are in {passages}. The answer for each segment is in {out}, and for each of "
-        f"{counted(len(result.timelines), 'file')} in {beside(out, 'files.csv')}{also}."
-    )
+        print(f"{some([str(each.path)])}: {heard_in(each, result._passages.parts[each.path])}")
+    if (others := len(result.timelines) - _ANSWERS_SHOWN) > 0:
+        print(f"and {counted(others, 'more file')}")
+    passages, files = beside(out, "passages.csv"), beside(out, "files.csv")
+    print(f"\nPassages are in {passages}. Each segment's answer is in {out}, and each file's in {files}.")
+    asked = {"Raven tables": raven, "Audacity labels": audacity, "spectrograms": spectrogram}
+    if written := [name for name, is_asked in asked.items() if is_asked]:
+        print(f"The {' and '.join(written)} are in {beside(out, 'annotations')}.")
     if any(result.hours()):
         print(
             f"Presence is in {beside(out, 'hours.csv')}, {beside(out, 'days.csv')} and {beside(out, 'presence.png')}."
         )
     if any(result.passages()):
         print(f"To listen to the passages: sonar-cls review {quoted(str(passages))}")
+    elif spectrogram:
+        print("To see what the recordings hold, open their spectrograms.")
     else:
         print("To see what the recordings hold, repeat the command with --spectrogram.")
     fail_for(result.failures, out)

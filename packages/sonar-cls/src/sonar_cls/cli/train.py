@@ -38,5 +38,5 @@ def show(metrics: Mapping[str, Any], data: Paths, out: str) -> None:
         print(f"To use it on other audio: {command} RECORDINGS")
 
 
-_MAIN = ("out", "task", "method", "backbone", "budget_minutes", "group_by", "annotations", "all_heard", "overwrite")
+_MAIN = ("out", "task", "method", "backbone", "subfolders", "group_by", "annotations", "all_heard", "overwrite")
 train = Command("sonar_cls:train", show, main=_MAIN, defaults={"data": simulated, "out": run_name})

@@ -34,9 +34,16 @@ def classifier_opening(metrics: Metrics) -> tuple[str, list[str]]:
     counts, whole = np.array(test["confusion"]), test["per_recording"]
     right, total = int(counts.trace()), int(counts.sum())
     result = f"Named the right class for {right:,} of {counted(total, 'segment')}, and was wrong on {total - right:,}."
+    guessed, tested = int(counts.sum(axis=1).max()), np.count_nonzero(counts.sum(axis=1))
+    # A model that surely finds a rare class is of use, even if guessing the common one gets more right.
+    least, _ = test["intervals"]["balanced_accuracy"] or (0, 1)
+    is_no_better = right <= guessed < total and least <= 1 / tested
     more = [
         f"The segments were cut from {counted(whole['recordings'], 'recording')}{_held_out(metrics)}",
-        f"Always guessing the commonest class would get {counts.sum(axis=1).max():,} right.",
+        f"That is no better than always guessing the commonest class, which would get {guessed:,} right. "
+        "Do not rely on this model until a test with more recordings shows that it works."
+        if is_no_better
+        else f"Always guessing the commonest class would get {guessed:,} right.",
     ]
     if whole["items"] == whole["recordings"] < total:
         pooled = int(np.trace(whole["confusion"]))
@@ -50,9 +57,9 @@ def classifier_opening(metrics: Metrics) -> tuple[str, list[str]]:
         )
     if (unknown := metrics.get("unknown") or {}).get("test") is not None:
         more.append(
-            'In use, it answers "unknown" for sound that is unlike its training audio. It would do so for '
-            f"{unknown['test']:.0%} of these segments, against about {unknown['expected']:.0%} of familiar ones. "
-            "The scores are for its best guess."
+            f'The scores are for its best guess. In use, it would answer "unknown" for {unknown["test"]:.0%} of these '
+            f"segments. About {unknown['expected']:.0%} is usual, and much more means that they are unlike its "
+            "training audio."
         )
     return result, more
 

@@ -1,6 +1,7 @@
 """A picture of a file's spectrogram above the classifier's timeline."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from petl_methods.experiment.files import replacing
 from petl_methods.experiment.reports import drawing
 
+from sonar_cls.data.corpora.event import Event
 from sonar_cls.data.corpora.manifest import portable
 from sonar_cls.models.timeline import NO_SIGNAL, UNKNOWN, Timeline
+from sonar_cls.results.passages import heard_in
 from sonar_cls.spans import runs
 
 _COLUMNS, _FEWEST_ROWS = 1200, 256
@@ -21,7 +24,9 @@ _LEAST_DECIBELS, _MOST_DECIBELS = 40, 80
 _SILENCE = -200
 
 
-def write_spectrogram(path: Path, timeline: Timeline, settings: audiofeat.FeatureSettings) -> None:
+def write_spectrogram(
+    path: Path, timeline: Timeline, settings: audiofeat.FeatureSettings, passages: Sequence[Event] = ()
+) -> None:
     """Of the band and the channel that the model hears."""
     decibels, hertz, seconds = spectral_density(timeline.path, settings.frequency_range[1], settings.channel)
     quiet, loud = np.percentile(decibels[decibels > _SILENCE] if decibels.max() > _SILENCE else _SILENCE, [5, 99.9])
@@ -34,19 +39,25 @@ def write_spectrogram(path: Path, timeline: Timeline, settings: audiofeat.Featur
         image = above.imshow(decibels, "magma", aspect="auto", origin="lower", extent=extent, vmin=low, vmax=high)
         bar = above.inset_axes((1.015, 0, 0.015, 1))
         chart.figure.colorbar(image, bar, ticks=range(low, high + 1, 10), label="dB re full scale²/Hz")
-        above.set(title=f"{portable(timeline.path.name)}: {timeline.answer}", ylabel="Hz", ylim=(0, hertz[-1]))
+        title = f"{portable(timeline.path.name)}: {heard_in(timeline, passages)}"
+        above.set(title=title, ylabel="Hz", ylim=(0, hertz[-1]))
 
-        shown = np.argsort(-np.nan_to_num(timeline.probabilities).max(axis=0))[:_CLASSES_SHOWN]
+        # In the run's order, so that a class has the same colour in every picture.
+        shown = np.sort(np.argsort(-np.nan_to_num(timeline.probabilities).max(axis=0))[:_CLASSES_SHOWN])
         middles, marker = (timeline.starts + timeline.ends) / 2, "o" if len(timeline.starts) < 200 else ""
         drawn: list[Any] = [*below.plot(middles, timeline.probabilities[:, shown], marker=marker, markersize=3)]
         names = [timeline.classes[index] for index in shown]
+        for name, line in zip(names, drawn, strict=True):
+            spans = [(each.start, each.end - each.start) for each in passages if each.label == name]
+            below.broken_barh(spans, (1.05, 0.07), color=line.get_color(), lw=0)
         for name, mask, colour in ((NO_SIGNAL, ~timeline.has_signal, "0.6"), (UNKNOWN, is_unknown, "0.88")):
             if spans := [(timeline.starts[a], timeline.ends[b - 1] - timeline.starts[a]) for a, b in runs(mask)]:
                 # Over the lines, so that a best guess is seen only faintly.
                 drawn.append(below.broken_barh(spans, (-0.02, 1.04), color=colour, alpha=0.8, lw=0, zorder=3))
                 names.append(name)
         below.legend(drawn, names, loc="upper left", bbox_to_anchor=(1, 1))
-        below.set(xlabel="seconds", ylabel="probability", ylim=(-0.02, 1.02))
+        below.set(xlabel="seconds", ylabel="probability", ylim=(-0.02, 1.12))
+        below.set_yticks([0, 0.25, 0.5, 0.75, 1, 1.085], ["0", "", "0.5", "", "1", "passages"])
         for axes in chart.panels:
             axes.set_xlim(0, seconds)
     with replacing(path) as temporary:

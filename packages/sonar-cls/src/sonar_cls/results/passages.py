@@ -15,6 +15,7 @@ from sonar_cls.models.timeline import UNKNOWN, Timeline
 from sonar_cls.results.findings import Findings
 from sonar_cls.results.presence import by_recorder, presence_of
 from sonar_cls.results.repeats import CLOCK_STEP
+from sonar_cls.wording import some
 
 PASSAGE_COLUMNS = (
     *("path", "start", "end", "label", "score", "clock_time", "end_time", "seconds"),
@@ -67,6 +68,13 @@ class Passages:
                     packed[index].append((start, end, passage.score, passage.label, None, None, None, False))
         for file, own in zip(files, packed, strict=True):
             file.packed = np.array(own, file.packed.dtype)
+
+
+def heard_in(timeline: Timeline, parts: Sequence[Event]) -> str:
+    """A file's answer or, where that would hide a vessel, its passages."""
+    if [part.label for part in parts] in ([], [timeline.verdict]):
+        return some([timeline.answer])
+    return some(f"{part.label} from {part.start:,.0f} to {part.end:,.0f} s" for part in parts)
 
 
 def _chains(recordings: Sequence[Findings]) -> Iterator[list[Findings]]:

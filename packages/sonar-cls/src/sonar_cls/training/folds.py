@@ -95,3 +95,8 @@ def fair_sample(segments: Segments, rows: np.ndarray, size: int) -> tuple[np.nda
         picked |= dict.fromkeys(taken, len(members) / len(taken))
         left -= len(taken)
     return np.array(sorted(picked)), np.array([picked[position] for position in sorted(picked)])
+
+
+def validation_note(folds: int, unit: str, in_turn: bool) -> str:
+    held = "each is held out in turn. The final model learns from them all" if in_turn else "one is held out"
+    return f"To check the model, the {unit} are dealt into {folds} sets, and {held}."

@@ -28,7 +28,7 @@ from sonar_cls.settings import (
     is_pooled,
 )
 from sonar_cls.training.dead_segments import dead_segments
-from sonar_cls.training.folds import cross_validation, validation_fold
+from sonar_cls.training.folds import cross_validation, validation_fold, validation_note
 from sonar_cls.training.labelling import Inputs, Labelling
 from sonar_cls.training.readout_fit import fit_readout
 from sonar_cls.training.resolving import recipe_of, resolved, with_backbones
@@ -175,7 +175,7 @@ def _hold_out_a_fold(segments: Segments, rows: dict[str, np.ndarray], seed: int)
     folds, unit = cross_validation(segments, learning, seed)
     held = validation_fold(segments.targets[learning].numpy() > 0, folds)
     rows["train"], rows["validation"] = learning[~held], learning[held]
-    return (f"Validation is one of {folds.max() + 1} folds of the {unit}.",)
+    return (validation_note(folds.max() + 1, unit, in_turn=False),)
 
 
 def _pooled_start(network: PooledNetwork, data: _Data) -> _Start:
@@ -194,7 +194,7 @@ def _pooled_start(network: PooledNetwork, data: _Data) -> _Start:
     notes: tuple[str, ...]
     if settings.refit or (is_fitted and not data.holds_out and not len(rows["validation"])):
         rows["validation"], validation = learning, None
-        notes = (f"Validation is {folds.max() + 1}-fold cross-validation over {unit}; the model learns from them all.",)
+        notes = (validation_note(folds.max() + 1, unit, in_turn=True),)
     else:
         notes = _hold_out_a_fold(segments, rows, settings.split.seed)
         validation = np.isin(learning, rows["validation"])

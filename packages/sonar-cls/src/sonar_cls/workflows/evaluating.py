@@ -101,22 +101,20 @@ def evaluate(
                 f"`rename` names {some(unknown)}, but the data's classes are {some(manifest.classes, 20)}."
             )
         named, leaks = some(map(str, paths_of(data))), list[str]()
-        description = f"All of {named}."
+        description = f"The scores are for all of {named}."
         if test_only and split is None and own and own.holds_any(manifest):
-            manifest, description = own.test_part(manifest), f"The run's own test part of {named}."
+            manifest, description = own.test_part(manifest), f"The scores are for the run's own test part of {named}."
         elif test_only or split is not None:
             manifest, parts = task.divide(manifest, reading.split)
             tested = tuple(entry for entry, part in zip(manifest.entries, parts.parts, strict=True) if part == "test")
             if not tested:
                 raise InputError(f"{named} has no test part. {parts.description}")
-            manifest, description = replace(manifest, entries=tested), f"The test part of {named}. {parts.description}"
+            manifest = replace(manifest, entries=tested)
+            description = f"The scores are for the test part of {named}. {parts.description}"
         if own:
             whole, (manifest, leaks) = len(manifest.entries), own.without_learnt(manifest)
-            description = (
-                description.replace("All of", "What is new to the run in")
-                if len(manifest.entries) < whole
-                else description
-            )
+            if len(manifest.entries) < whole:
+                description = description.replace("are for all of", "are for what the run had not heard in", 1)
         labelled = Labelled(manifest, description, rename or {}, skip_unreadable, leaks)
         if model:
             job = Job(model, prediction_settings(model.settings, model.settings.hop_seconds, None), scheduler, progress)

@@ -40,13 +40,14 @@ class Export:
 
     def as_text(self) -> str:
         """What the command prints."""
-        run = f"python {self.runner} RECORDINGS --out events.csv" if self.runner else "open it with onnxruntime."
+        step = 'To use it, open it with onnxruntime, as the manual\'s "Exporting a model" describes.'
+        if self.runner:
+            step = f"To run it without torch: python {self.runner} RECORDINGS --out events.csv"
         return (
-            f"Wrote {self.path} ({self.megabytes:.1f} MB, {self.precision}).\n"
-            f"Compared with the run on {counted(self.segments, 'segment')} of {self.audio}.\n"
-            f"Probabilities change by {self.mean_change:.2g} on average and {self.largest_change:.2g} at most, "
-            f"and the decision changes on {counted(self.changed_decisions, 'segment')}.\n"
-            f"To run it without torch: {run}"
+            f"Wrote {self.path} ({self.megabytes:.1f} MB, {self.precision}). It agrees with the run on "
+            f"{self.segments - self.changed_decisions:,} of {counted(self.segments, 'segment')} of {self.audio}.\n"
+            f"Its probabilities differ from the run's by {self.mean_change:.2g} on average, and by "
+            f"{self.largest_change:.2g} at most.\n{step}"
         )
 
 

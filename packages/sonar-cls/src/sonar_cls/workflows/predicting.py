@@ -57,7 +57,7 @@ def predict(
         out: The CSV of each segment's answer. The passages, presence and each file's answer and notes go beside it.
         raven: Write a Raven selection table of each file's passages, in OUT_annotations.
         audacity: Write Audacity labels per file, in OUT_annotations.
-        spectrogram: Draw each file's spectrogram and timeline, in OUT_annotations.
+        spectrogram: Draw each file's spectrogram above its answers and passages, in OUT_annotations.
         hop_seconds: From one segment's start to the next. By default segments do not overlap.
         time_pattern: How the files' names give their time, in strftime's codes. By default as recorders write it.
         group_by: A regular expression. Its match in a file's name is the file's recorder.
@@ -97,7 +97,9 @@ def predict(
 
 def _warn(result: Timelines, top: float) -> None:
     if dead := [each.path.name for each in result.timelines if NO_SIGNAL in each.best_guesses]:
-        logger.warning("Some or all of %s has no signal, and so no class: %s.", counted(len(dead), "file"), some(dead))
+        logger.warning(
+            "Time with no signal gets no class. It was found in %s: %s.", counted(len(dead), "file"), some(dead)
+        )
     if narrow := [each.path.name for each in result._recordings if 0 < each.sample_rate / 2 < top]:
         logger.warning(
             "Part of the model's band, which reaches %s Hz, is missing from %s sampled too slowly: %s. "
@@ -106,9 +108,9 @@ def _warn(result: Timelines, top: float) -> None:
         )
     if strange := result.mostly_unknown():
         logger.warning(
-            "Most of the sound is unlike the training audio (%s). That is right where it is background. But a new "
-            "recorder or site can make known sounds unknown too, and then they make no passages: listen to some, "
-            "and if so, train with clips from there.",
+            "Most of the sound is unlike the training audio (%s). That is right for an empty sea. But a vessel that "
+            "is heard by a new recorder or at a new site can be unknown too, and then it makes no passage. Listen to "
+            "some of the sound. If it holds vessels, add clips from there and train again.",
             some(f"{share:.0%}{f' at {name}' * bool(name)}" for name, share in strange.items()),
         )
 
@@ -139,7 +141,7 @@ def _writers(
     def draw(path: Path) -> None:
         from sonar_cls.pages.spectrogram import write_spectrogram  # matplotlib is slow to import.
 
-        write_spectrogram(path, timeline, shape)
+        write_spectrogram(path, timeline, shape, passages)
 
     raven = partial(raven_tables.write, events=passages, audio=timeline.path, nyquist=top, channel=shape.channel)
     return {

@@ -75,7 +75,7 @@ def choose(
         f"{sample.folds.max() + 1}-fold cross-validation over {sample.held_out}, on {len(sample.segments):,} of "
         f"{counted(len(planned), 'segment')} of {windowing.seconds:g} s"
     )
-    logger.info("Trying models on the training audio. The lowest loss is best: it weighs sure mistakes most.")
+    logger.info("Trying models on the training audio. Loss measures their mistakes, and a lower loss is better.")
     plain = replace(settings, augment=Augmentation())
     try:
         trials = FrozenSearch(sample, candidates, plain, budget, progress).run(windowing.rates)
@@ -133,7 +133,7 @@ def _best_frozen(trials: list[Trial], sample: TrialSegments, sources: int) -> tu
 def _with_tuning(frozen: Trial, reason: str, tuning: Trial, margin: float) -> tuple[Trial, str]:
     if margin > CLEAR_LEAD:
         return tuning, "It did clearly better than any model that was not tuned."
-    return frozen, f"{reason} No tuning was clearly better on validation."
+    return frozen, f"{reason} Tuning did not clearly help."
 
 
 def _candidates(settings: TrainSettings, device: str, budget: Budget) -> Backbones:

@@ -17,7 +17,7 @@ _LEVELS = {
 def described(settings: TrainSettings, speed: float) -> str:
     """As in "whisper-tiny (2 layers), hearing the sound 4 times as fast, with steady noise removed"."""
     names = [
-        "no backbone"
+        "the plain spectrum, with no backbone"
         if name == NO_BACKBONE
         else PurePath(name).name + (f" ({counted(depth, 'layer')})" if depth else "")
         for name, depth in audiofeat.backbone_names(str(settings.backbone))

@@ -48,14 +48,14 @@ def best_tuning(
     if not budget.affords((len(_FIRST) + 1) * cost, "tunings"):
         return None
     budget.left -= cost
-    logger.info("Trying whether tuning makes that choice better:")
+    logger.info("Checking whether tuning helps, on the validation part alone. The first line has no tuning.")
     try:
         untuned, units = _trial(manifest, split, replace(frozen, settings=settings), budget, progress)
     except TooFewEventsError:
         budget.skipped.append("tunings need more clips, to be validated on some and trained on the rest")
         return None
     if untuned.score >= PERFECT:
-        budget.skipped.append("tunings could not do better than a frozen model that makes no mistake on validation")
+        budget.skipped.append("tunings, since the untuned model makes no mistake on the validation part")
         return None
     trials: list[Trial] = []
 

@@ -23,7 +23,7 @@ from sonar_cls.training.detection.scale import checked, hearing_of, rules_of
 from sonar_cls.training.detection.scoring import run_scores
 from sonar_cls.training.detection.takes import Take, events_by_stretch, folds_of, takes_of
 from sonar_cls.training.detection.tuning import Tuning
-from sonar_cls.training.folds import STRETCHES, validation_fold
+from sonar_cls.training.folds import STRETCHES, validation_fold, validation_note
 from sonar_cls.training.resolving import recipe_of
 from sonar_cls.training.scoring import RunScores
 from sonar_cls.training.segments import require_headers
@@ -147,7 +147,7 @@ def cross_validated(
 ) -> tuple[Calibrated, list[str]]:
     """A head that has learnt from all the takes, and sentences on how it was validated."""
     folds, unit = folds_of(takes, classes, settings.split.seed)
-    notes = [f"Validation is {folds.max() + 1}-fold cross-validation over {unit}; the model learns from them all."]
+    notes = [validation_note(folds.max() + 1, unit, in_turn=True)]
     holds = events_by_stretch(takes, classes) > 0
     # With every event in one fold, the head that scores them would have heard none.
     confined = [label for index, label in enumerate(classes) if len(np.unique(folds[holds[..., index]])) == 1]
@@ -181,7 +181,7 @@ def _held_out(
     if not held.any():
         folds, unit = folds_of(takes, classes, seed)
         held = validation_fold(events_by_stretch(takes, classes).reshape(len(held), -1) > 0, folds.ravel())
-        notes.append(f"Validation is one of {folds.max() + 1} folds of the {unit}.")
+        notes.append(validation_note(folds.max() + 1, unit, in_turn=False))
     return held.reshape(-1, STRETCHES).astype(int) - 1
 
 
