@@ -151,6 +151,17 @@ def test_a_slip_in_a_path_is_not_sent_to_the_hub(tmp_path, monkeypatch):
     assert [name for name in names if is_hub_name(name)] == [DEFAULT_CAPTIONER]
 
 
+def test_a_default_that_cannot_be_had_is_not_blamed_on_a_name_that_was_never_typed(tmp_path, monkeypatch):
+    def unreachable(*_, **__):
+        raise OSError("no network")
+
+    monkeypatch.chdir(tmp_path)
+    for name in ("snapshot_download", "get_hf_file_metadata"):
+        monkeypatch.setattr(f"huggingface_hub.{name}", unreachable)
+    with pytest.raises(InputError, match=r"the default captioner, .* could not be downloaded \(no network\)"):
+        Captioner()
+
+
 def test_what_is_no_whisper_captioner_or_cannot_work_with_one_is_one_clear_line(tiny, tmp_path):
     with pytest.raises(InputError, match="it is a audio-spectrogram-transformer model"):
         Captioner(write_tiny_backbone(tmp_path / "ast"))

@@ -20,6 +20,7 @@ from torch import Tensor, nn
 from transformers import Cache
 
 from aac_caption.model.network import AudioToText
+from aac_caption.runs import DEFAULT_CAPTIONER
 
 logger = logging.getLogger(__name__)
 SECONDS = 30
@@ -112,6 +113,11 @@ def load_whisper(source: str, dropout: float) -> tuple[WhisperNetwork, Any]:
     except Exception as error:  # The hub's HTTP client, the config and the weights' readers each have their own types.
         status = getattr(getattr(error, "response", None), "status_code", None)
         cause = f"the hub answered {status}" if status else one_line(error)[:160]
+        if source == DEFAULT_CAPTIONER:
+            raise InputError(
+                f"the default captioner, {source}, could not be downloaded ({cause}). Check the network, or fetch its "
+                "folder from Hugging Face on another computer and name that folder."
+            ) from error
         raise InputError(
             f"{source} is not a run folder, and cannot be opened as a Whisper captioner ({cause}). "
             "Check the name and the network, or give a folder that holds the model."

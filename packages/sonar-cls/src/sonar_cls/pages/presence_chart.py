@@ -21,7 +21,7 @@ _LONGEST_GAP = 30
 _GREY, _BLUE = "#d4d4d4", "#2563a8"
 
 
-def presence_chart(presences: Sequence[Presence], classes: Sequence[str]) -> bytes:
+def presence_chart(presences: Sequence[Presence], classes: Sequence[str], noun: str = "detection") -> bytes:
     """A PNG with a panel for each recorder and class, or for those with the most events."""
     pairs = [(presence, index) for presence in presences for index in range(len(classes))]
     pairs = [pair for pair in pairs if pair[0].recorded[:, pair[1]].any()]
@@ -35,7 +35,7 @@ def presence_chart(presences: Sequence[Presence], classes: Sequence[str]) -> byt
             is_brief = presence.hours[-1] // 24 - presence.hours[0] // 24 < _FEW_DAYS
             (_hour_by_hour if is_brief else _day_by_hour)(axes, presence, rates)
             name = " at ".join(some([each])[:40] for each in (classes[index], presence.recorder) if each)
-            events = counted(int(presence.events.sum()), "detection")
+            events = counted(int(presence.events.sum()), noun)
             axes.set_title(f"{name}: {events} in {duration(presence.recorded.sum() / 3600)}", loc="left")
         title = f"The {len(shown)} busiest of {len(pairs)} recorders and classes" if len(shown) < len(pairs) else None
         chart.figure.legend(
@@ -56,7 +56,7 @@ def _hour_by_hour(axes: Axes, presence: Presence, rates: np.ndarray) -> None:
     axes.set_facecolor(_GREY)
     axes.bar(presence.hours, 1, 1, align="edge", color="white", transform=axes.get_xaxis_transform(), linewidth=0)
     axes.bar(presence.hours + 0.5, rates, 0.8, color=_BLUE)
-    axes.set(xlim=(first, last), ylim=(0, max(1.0, 1.08 * rates.max())), ylabel="detections per hour recorded")
+    axes.set(xlim=(first, last), ylim=(0, max(1.0, 1.08 * rates.max())), ylabel="per hour recorded")
     axes.set_xlabel(_clock_name(presence))
     axes.xaxis.set_major_locator(MultipleLocator(3 if last - first == 24 else 6))
     axes.xaxis.set_major_formatter(
@@ -78,7 +78,7 @@ def _day_by_hour(axes: Axes, presence: Presence, rates: np.ndarray) -> None:
     extent = (-0.5, places[-1] + 0.5, 0, 24)
     image = axes.imshow(grid, colours, vmin=1e-9, vmax=top, aspect="auto", origin="lower", extent=extent)
     image.set_interpolation("nearest")
-    axes.figure.colorbar(image, ax=axes, label="detections per hour recorded", pad=0.015)
+    axes.figure.colorbar(image, ax=axes, label="per hour recorded", pad=0.015)
     for place in places[:-1][is_cut]:
         axes.text(place + narrow / 2, 12, "gap, shortened", rotation=90, ha="center", va="center", color="#666")
     # Only recorded days are named, since the others may have been cut.

@@ -131,7 +131,7 @@ def _write(outputs: Outputs, result: Timelines, shape: audiofeat.FeatureSettings
 
             outputs.write("hours.csv", partial(write_table, columns=HOUR_COLUMNS, rows=result.hours()))
             outputs.write("days.csv", partial(write_table, columns=DAY_COLUMNS, rows=result.days()))
-            chart = presence_chart(passages.presences, result._classes)
+            chart = presence_chart(passages.presences, result._classes, "passage")
             outputs.write("presence.png", lambda path: path.write_bytes(chart))
 
 
