@@ -4,8 +4,10 @@ import re
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
+import numpy as np
 import pytest
 import sonar_cls
+import soundfile
 from browsing import chromium, fits_the_screen
 from firefox import firefox_tab
 from sonar_cls.data.annotations.synthetic_calls import simulate_calls
@@ -128,6 +130,22 @@ def test_the_keyboard_alone_zooms_boxes_plays_and_marks_a_stretch_as_heard(brows
         assert "token" not in tab.url
         tab.reload()
         assert [user.view()[name] for name in ("start", "span", "high")] == [30, 15, 666.67]
+
+
+def test_calls_far_above_the_noise_keep_their_shades(browser, tmp_path):
+    time, random = np.arange(120_000) / 2000, np.random.default_rng(0)
+    louder = np.select([(time > 10) & (time < 14), (time > 30) & (time < 34)], [10 ** (40 / 20), 10 ** (55 / 20)], 1)
+    (tmp_path / "audio").mkdir()
+    soundfile.write(tmp_path / "audio/loud.wav", random.normal(0, 3e-4, len(time)) * louder, 2000)
+    green = """([x, y]) => {
+      const canvas = document.querySelector(".stage canvas"), box = canvas.getBoundingClientRect();
+      const { data } = canvas.getContext("2d").getImageData(x - box.x, y - box.y, 30, 100);
+      return data.filter((_, index) => index % 4 === 1).reduce((sum, part) => sum + part) / 3000;
+    }"""
+    with served(tmp_path / "audio", tmp_path / "project") as client, chromium_tab(browser) as tab:
+        user = listening(tab, client)
+        noise, loud, loudest = (tab.evaluate(green, user.point(seconds, 700)) for seconds in (20, 11, 31))
+    assert noise + 50 < loud < loudest - 30
 
 
 def test_on_a_phone_one_finger_draws_and_two_zoom(browser, client):

@@ -8,14 +8,33 @@ const KEPT = 150, AT_ONCE = 3;
 // The cards' own, quiet to loud.
 const COLOURS = [[6, 8, 24], [40, 22, 84], [112, 32, 118], [190, 58, 104], [244, 120, 78], [253, 196, 110], [253, 252, 210]];
 
-function palette(range) {
+// This share of the colours is for quiet sounds, which so look the same in every view. The rest stretch to the loudest.
+const QUIET = 0.45;
+// So few of the points in view may be louder than the top colour, which moves in steps of so many dB.
+const CLIPPED = 0.002, TOP_STEP = 6;
+
+function palette(range, top) {
+  const knee = QUIET * range, share = (decibels) => (decibels < knee ? decibels / range : QUIET + ((1 - QUIET) * (decibels - knee)) / (top - knee));
   const bytes = new Uint8ClampedArray(4 * 256).fill(255);
   for (let level = 1; level < 256; level++) {
-    const place = Math.min(0.999, Math.max(0, ((level - NOISE) / STEPS_PER_DB + 1) / range)) * (COLOURS.length - 1), below = Math.floor(place);
+    const place = Math.min(0.999, Math.max(0, share((level - NOISE) / STEPS_PER_DB + 1))) * (COLOURS.length - 1), below = Math.floor(place);
     bytes.set(COLOURS[below].map((part, index) => part + (COLOURS[below + 1][index] - part) * (place - below)), 4 * level);
   }
   bytes.set([70, 76, 86]); // No signal.
   return new Uint32Array(bytes.buffer);
+}
+
+function levelCounts(bytes) {
+  const counts = new Uint32Array(256);
+  for (const level of bytes) counts[level] += 1;
+  return counts;
+}
+
+// In dB above the noise.
+function loudest(tiles) {
+  let level = 255, left = CLIPPED * ROWS * COLUMNS * tiles.length;
+  while (level > NOISE && (left -= tiles.reduce((sum, tile) => sum + (tile.counts?.[level] ?? 0), 0)) >= 0) level -= 1;
+  return TOP_STEP * Math.round((level - NOISE) / STEPS_PER_DB / TOP_STEP);
 }
 
 export class Tiles {
@@ -24,6 +43,7 @@ export class Tiles {
   // The last tiles that filled the view. They stand in, stretched, until the next have come.
   #whole = [];
   #loading = 0;
+  #loudest = 0;
 
   // `looks` has the `range` of the colours in dB, the `sharpness`, and whether the noise `is_even`.
   constructor(view, looks, signal, onChange) {
@@ -51,7 +71,7 @@ export class Tiles {
     const { view } = this, level = Math.round(Math.log2(view.span / view.width)), seconds = COLUMNS * 2 ** level;
     const first = Math.floor(view.start / seconds), last = Math.ceil(view.end / seconds - 1e-9) - 1;
     this.#wanted = Array.from({ length: last - first + 1 }, (_, offset) => this.#tile(level, first + offset));
-    if (this.isReady) this.#whole = this.#wanted;
+    if (this.isReady) [this.#whole, this.#loudest] = [this.#wanted, loudest(this.#wanted)];
     for (const tile of new Set([...this.#whole.filter((each) => each.asked.kind === view.kind), ...this.#wanted])) {
       if (!tile.bytes) continue;
       const [left, right] = [tile.start, tile.end].map((time) => Math.round(view.x(time))), top = view.y(tile.asked.high);
@@ -80,7 +100,7 @@ export class Tiles {
     try {
       const response = await request(`recordings/${this.view.recording.id}/tile`, { ...tile.asked, is_quick }, { signal: this.signal });
       const bytes = new Uint8Array(await response.arrayBuffer()), isSampled = response.headers.has("X-Sampled");
-      Object.assign(tile, { bytes, isSampled, isFinal: !(is_quick && isSampled), range: null });
+      Object.assign(tile, { bytes, counts: levelCounts(bytes), isSampled, isFinal: !(is_quick && isSampled), range: null });
     } catch (error) {
       tile.problem = error.message;
     }
@@ -90,11 +110,11 @@ export class Tiles {
   }
 
   #coloured(tile) {
-    const range = this.looks.range * (this.view.kind === "spectrogram" ? 1 : 0.75);
-    if (tile.range === range) return tile.canvas;
-    const colours = palette(range), image = new ImageData(COLUMNS, ROWS), pixels = new Uint32Array(image.data.buffer);
+    const range = this.looks.range * (this.view.kind === "spectrogram" ? 1 : 0.75), top = Math.max(range, this.#loudest);
+    if (tile.range === range && tile.top === top) return tile.canvas;
+    const colours = palette(range, top), image = new ImageData(COLUMNS, ROWS), pixels = new Uint32Array(image.data.buffer);
     for (let index = 0; index < pixels.length; index++) pixels[index] = colours[tile.bytes[index]];
-    Object.assign(tile, { range, canvas: tile.canvas ?? new OffscreenCanvas(COLUMNS, ROWS) });
+    Object.assign(tile, { range, top, canvas: tile.canvas ?? new OffscreenCanvas(COLUMNS, ROWS) });
     tile.canvas.getContext("2d").putImageData(image, 0, 0);
     return tile.canvas;
   }
