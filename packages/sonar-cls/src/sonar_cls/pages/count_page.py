@@ -9,7 +9,7 @@ from petl_methods.experiment.reports import ReportTable, render_page
 from sonar_cls.pages.count_chart import count_chart
 from sonar_cls.results.counts.counts import Counts, interval_cells
 from sonar_cls.results.counts.detections import ALL
-from sonar_cls.results.counts.record import methods_paragraph, record_of
+from sonar_cls.results.counts.record import methods_paragraph, misses_of, record_of
 from sonar_cls.results.counts.tallies import WHOLE
 from sonar_cls.wording import duration
 
@@ -17,8 +17,10 @@ MOST_ROWS = 500
 Row = dict[str, Any]
 
 
-def count_page(counts: Counts, thresholds: Sequence[Row] = ()) -> str:
-    """The HTML. `thresholds` are rows of `Counts.thresholds`, to show too."""
+def count_page(
+    counts: Counts, thresholds: Sequence[Row] = (), title: str = "", warnings: Sequence[str] | None = None
+) -> str:
+    """The HTML. `thresholds` are rows of `Counts.thresholds`, to show too. By default the `warnings` are its own."""
     periods = counts.rows[(counts.rows["period"] != WHOLE) & (counts.rows["recorder"] != WHOLE)]
     by_period = [
         [*_names(row), row[counts.per], *_figures(row), row["presence"], _effort(row)]
@@ -37,8 +39,10 @@ def count_page(counts: Counts, thresholds: Sequence[Row] = ()) -> str:
     return render_page(
         __package__,
         "count_page.html",
-        title=f"Counts of {counts.judged.detections.record.get('table', 'a survey')}",
+        title=title or f"Counts of {counts.judged.detections.record.get('table', 'a survey')}",
         counts=counts,
+        warnings=counts.warnings if warnings is None else warnings,
+        misses=" ".join(misses_of(counts)),
         most_rows=MOST_ROWS,
         sites=counts.table(),
         chart=count_chart(counts),

@@ -25,7 +25,7 @@ def contents(finds: Sequence[Find]) -> list[str]:
     passages = ["Each card is at its passage's closest approach, or its middle if that is not known."]
     passages *= any(find.closest is not None for find in finds)
     return [
-        f"The page has {counted(len(finds), 'event')} from {counted(len(files), 'recording')}.",
+        f"The page has {counted(len(finds), 'card')} from {counted(len(files), 'recording')}.",
         *passages,
         *synthetic,
     ]

@@ -53,7 +53,7 @@ def random_sample(judged: Judged, size: int) -> tuple[list[Find], list[str]]:
         advice = "Count them" + ", or ask for a larger `sample`" * (len(drawn) < len(judged.detections))
         raise InputError(f"The sample of {counted(len(drawn), 'detection')} is judged already. {advice}.")
     facts = [
-        f"They are from a random sample of {len(drawn):,} of the {counted(len(judged.detections), 'detection')}.",
+        f"The cards are from a random sample of {len(drawn):,} of the {counted(len(judged.detections), 'detection')}.",
         f"The other {len(drawn) - len(waiting):,} have a verdict already." * (len(drawn) > len(waiting)),
         _more(len(waiting)),
         "Judge them in order and skip none. You can stop at any point.",

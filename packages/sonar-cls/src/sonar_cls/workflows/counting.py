@@ -74,6 +74,8 @@ def count(
     """
     check_wanted(precision, false_alarms_per_hour)
     table = Path(events).expanduser() if isinstance(events, str | Path) else None
+    if table and not table.exists():
+        raise InputError(f"{table} does not exist. Give a table of detections, or a folder of them.")
     given = decisions if isinstance(decisions, list | tuple) else [decisions]
     inputs = [each for each in (table, annotations, *given) if isinstance(each, str | Path)]
     with _held(Path(out).expanduser(), table, inputs, overwrite) if out else nullcontext() as write:
@@ -102,7 +104,7 @@ def _held(
     out: Path, table: Path | None, inputs: Sequence[str | Path], overwrite: bool
 ) -> Iterator[Callable[[Counts, list[dict[str, Any]]], None]]:
     """Counting the same table again replaces the outputs unasked, as long as they are as they were written."""
-    if out.suffix.lower() in (".html", ".htm") or not out.name:
+    if out.suffix.lower() in (".html", ".htm", ".xlsx", ".xls", ".ods", ".pdf") or not out.name:
         raise InputError(
             f"`out` names the table of counts, such as counts.csv, and not {out}. The page goes beside it."
         )

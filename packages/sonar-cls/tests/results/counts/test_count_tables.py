@@ -200,3 +200,25 @@ def test_a_bad_option_gets_one_line_and_writes_nothing(table, tmp_path, monkeypa
         main(["count", "events.csv", "--decisions", "reviews", *options])
     assert cause in (capsys.readouterr().err + str(stop.value))
     assert sorted(path.name for path in tmp_path.iterdir()) == ["events.csv", "reviews"]
+
+
+@pytest.mark.usefixtures("no_chart")
+def test_a_slip_is_named_and_leaves_the_last_counts_alone(table, tmp_path):
+    count(table, None, out := tmp_path / "counts.csv")
+    before = out.read_bytes()
+    with pytest.raises(InputError, match=r"evnets\.csv does not exist"):
+        count(tmp_path / "evnets.csv", None, out)
+    with pytest.raises(InputError, match=r"is 50, but the scores run from 0\."):
+        count(table, None, out, threshold=50)
+    with pytest.raises(InputError, match=r"such as counts\.csv"):
+        count(table, None, tmp_path / "counts.xlsx")
+    assert out.read_bytes() == before
+
+
+@pytest.mark.usefixtures("no_chart")
+def test_the_page_opens_with_its_limits_and_claims_no_sample_or_dates_that_it_lacks(table, tmp_path):
+    count(table, None, tmp_path / "counts.csv")
+    page = (tmp_path / "counts.html").read_text(encoding="utf-8")
+    assert page.index("missed are not counted") < page.index("By recorder") < page.index("Nobody has judged")
+    for words in ("A person judged", "at random", "was recorded"):
+        assert words not in page

@@ -37,6 +37,8 @@ def counts_of(
         raise InputError(f"`calls_to_confirm` must be 1 or more, not {calls_to_confirm}.")
     if threshold is not None and (math.isnan(threshold) or np.isnan(judged.detections.score).any()):
         raise InputError("`threshold` must be a number, and needs a score for every detection.")
+    if threshold is not None and len(scores := judged.detections.score) and threshold > max(1, scores.max()):
+        raise InputError(f"`threshold` is {threshold:g}, but the scores run from {scores.min():g} to {scores.max():g}.")
     return Counts(judged, per, calls_to_confirm, threshold, heard)
 
 

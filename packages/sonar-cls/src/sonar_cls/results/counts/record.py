@@ -8,6 +8,7 @@ import numpy as np
 
 from sonar_cls.results.counts.counts import Counts
 from sonar_cls.results.counts.detections import ALL
+from sonar_cls.results.counts.periods import period_name
 from sonar_cls.results.counts.sampling import DESIGN_VERSION
 from sonar_cls.results.counts.verdicts import ACCEPTED, REJECTED, UNJUDGED, UNSURE
 from sonar_cls.wording import counted, duration, some
@@ -29,15 +30,18 @@ def record_of(counts: Counts) -> list[tuple[str, str]]:
         "Detector": f"The run in the folder {survey['run']} ({survey['digest']})." if "run" in survey else "",
         "Thresholds": _thresholds(counts),
         "Effort": _effort(counts) and f"{_effort(counts)}.",
+        "Dates": _dates(counts) and f"Recorded {_dates(counts)}.",
         "New recorders": _new_recorders(survey),
         "Sample": (
-            f"{counted(counts.sample_size, 'verdict')}, in the random order of design {DESIGN_VERSION}. It is spread "
-            "over classes, recorders and days, and draws the weakest scores less often."
+            f"{counted(counts.sample_size, 'verdict')}, on detections drawn at random across classes, recorders and "
+            f"days, with the weakest scores drawn less often (version {DESIGN_VERSION} of the sampling method)."
+            if counts.sample_size
+            else "None."
         ),
         "Verdicts": " ".join(reviewers) or "None.",
         "Disagreements": f"On {counted(len(rows), 'detection')}." if (rows := counts.disagreements) else "None.",
         "Presence": f"Confirmed by {counted(counts.calls_to_confirm, 'accepted call')} in the {counts.per}.",
-        "Missed calls": " ".join(_misses(counts)),
+        "Missed calls": " ".join(misses_of(counts)),
         "Counted with": f"sonar-cls {version('sonar-cls')} and NumPy {np.__version__}.",
     }
     return [(name, text or _NOT_STATED) for name, text in facts.items()]
@@ -53,6 +57,7 @@ def _methods(counts: Counts) -> Iterator[str]:
     tool = f"A detector ({survey['digest']}), run with {survey['made_by']}," if "run" in survey else "A detector"
     audio = _effort(counts) or f"recordings from {counted(len(d.recorders), 'recorder')}"
     yield f"{tool} made {counted(len(d), 'detection')} of {_listed(d.classes) or 'any class'} in {audio}."
+    yield _dates(counts) and f"The audio was recorded {_dates(counts)}."
     yield "The audio was synthetic." * bool(survey.get("is_synthetic"))
     yield _thresholds(counts)
     if not (judged := len(d) - tally[UNJUDGED]):
@@ -88,7 +93,7 @@ def _methods(counts: Counts) -> Iterator[str]:
         f"Presence in {'an' if counts.per == 'hour' else 'a'} {counts.per} was confirmed by at least "
         f"{counted(counts.calls_to_confirm, 'accepted call')}."
     )
-    yield from _misses(counts)
+    yield from misses_of(counts)
     yield f"Counts were made with sonar-cls {version('sonar-cls')}."
 
 
@@ -115,6 +120,15 @@ def _effort(counts: Counts) -> str:
     return f"{duration(hours)} of audio ({counted(len(searched), 'recording')} from {recorders}){left_out}"
 
 
+def _dates(counts: Counts) -> str:
+    """Only from the effort: the first and last detections do not show when recording began and ended."""
+    hours = np.concatenate([[], *(e.hours[e.recorded.any(axis=1)] for e in counts.judged.detections.efforts.values())])
+    if not len(hours):
+        return ""
+    first, last = (period_name(int(hour), "day") for hour in (hours.min(), hours.max()))
+    return f"on {first}" if first == last else f"between {first} and {last}"
+
+
 def _thresholds(counts: Counts) -> str:
     d, sentences = counts.judged.detections, []
     if usual := d.record.get("thresholds"):
@@ -137,7 +151,7 @@ def _new_recorders(survey: Mapping[str, Any]) -> str:
     return f"The detector had not learnt from {names}." if names else "None: the detector had learnt from each."
 
 
-def _misses(counts: Counts) -> Iterator[str]:
+def misses_of(counts: Counts) -> Iterator[str]:
     below = [row for row in counts.below_threshold() if row["recorder"] == ALL and row["estimate"] is not None]
     if below:
         found = (f"{r['estimate']:,} of {r['label']} (95% interval {r['low']:,} to {r['high']:,})" for r in below)
