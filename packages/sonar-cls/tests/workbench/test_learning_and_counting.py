@@ -36,6 +36,7 @@ def client(tmp_path_factory):
         client.like = client.ask("queue", queue="like")["cards"]
         judge(client, client.like)
         client.work("learn")
+        client.first_notes = client.ask("models")["notes"], client.ask("counts")["warnings"]
         judge(client, client.ask("queue", queue="doubtful")["cards"][:12])
         client.work("learn")
         yield client
@@ -45,6 +46,10 @@ def test_the_like_of_five_boxes_are_calls_and_never_those_boxes(client):
     boxes = next(iter(client.truth.values()))[:5]
     assert sum(any(overlaps(call, card) for call in client.truth[card["name"]]) for card in client.like) >= 20
     assert not [card for card in client.like if card["recording"] == 1 and any(overlaps(box, card) for box in boxes)]
+
+
+def test_a_first_model_and_its_count_say_that_it_may_be_missing_calls(client):
+    assert all("may be missing many calls that you would label upsweep" in notes[0] for notes in client.first_notes)
 
 
 def test_a_model_is_a_run_that_detect_takes_and_it_finds_the_calls(client):
@@ -99,7 +104,11 @@ def test_the_sample_and_the_count_are_those_of_the_commands(client):
         assert float(own.pop("recorded_hours")) == pytest.approx(row.pop("recorded_hours"), abs=1e-5)
         assert own == {name: "" if cell is None else str(cell) for name, cell in row.items()}
     assert not [each for each in client.ask("counts")["warnings"] if "another table" in each]
-    assert counts.summary() in client.get("downloads/record.html").text
+    record = client.get("downloads/record.html").text
+    assert counts.summary() in record
+    assert "Counts of project, by model 2" in record
+    assert "another table" not in record
+    assert "The audio was recorded between 2024-05-01 and 2024-05-04." in record
 
 
 def test_reviewers_who_disagree_are_told_and_the_call_is_unsure_in_counts_and_in_training(client):
@@ -127,6 +136,12 @@ def test_the_downloads_hold_raven_tables_of_the_marks_and_of_the_detections(clie
     assert marked == client.ask("status")["classes"][0]["accepted"]
     assert found == len(sonar_cls.read_annotations(tmp_path / "detections/events.csv"))
     assert found == client.ask("models")["models"][1]["detections"]
+
+
+def test_the_count_and_its_record_own_up_to_a_marked_call_that_the_model_does_not_detect(client):
+    client.mark(4, 0.1, 0.4)
+    (said,) = (each for each in client.ask("counts")["warnings"] if "that this model does not detect" in each)
+    assert said in client.get("downloads/record.html").text
 
 
 def test_a_recording_that_vanishes_is_named_and_learning_goes_on_without_it(client):

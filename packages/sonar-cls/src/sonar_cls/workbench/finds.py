@@ -27,6 +27,7 @@ from sonar_cls.workbench.project import Project
 FORMAT_VERSION = 1
 FIND = np.dtype([("recording", "i4"), ("start", "f8"), ("end", "f8"), ("label", "i4"), ("score", "f8")])
 _FAINT_PER_RECORDING, _TRACED_TOKENS, _TRACE_COLUMNS = 30, 40_000, 1000
+_NEAREST = 24
 
 
 def faint_peaks(recording: int, peaks: np.ndarray, decisions: Decisions) -> np.ndarray:
@@ -96,6 +97,13 @@ class Finds:
         thresholds = np.array([self.decisions.thresholds[label] for label in self.classes])[every["label"]]
         own, least = (scores.clip(1e-9, 1 - 1e-9) for scores in (every["score"], thresholds))
         return every[np.argsort(np.abs(np.log(own / (1 - own) * (1 - least) / least)))]
+
+    @cached_property
+    def just_below(self) -> dict[str, np.ndarray]:
+        """By class, the faint peaks among its most doubtful, so that a page of verdicts reaches them all."""
+        nearest = (self.by_doubt[self.by_doubt["label"] == index][:_NEAREST] for index in range(len(self.classes)))
+        pairs = zip(self.classes, nearest, strict=True)
+        return {label: own[own["score"] < self.decisions.thresholds[label]] for label, own in pairs}
 
     @cached_property
     def detections(self) -> counting.Detections:

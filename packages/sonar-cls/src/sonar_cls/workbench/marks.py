@@ -108,6 +108,9 @@ class Marks:
             (each.start, each.end) for each in self.latest(recording) if each.kind == "heard" and not each.is_removed
         ]
 
+    def is_heard(self, recording: int, sound: Event) -> bool:
+        return any(start <= sound.start and sound.end <= end for start, end in self.heard(recording))
+
     def is_tabled(self, recording: int) -> bool:
         """Whether a table marks all of its calls."""
         return recording in self._tabled_whole
@@ -131,9 +134,11 @@ class Marks:
         self._tabled_whole = {ids[file] for source in full for file in source.recordings if file in ids}
         if used:
             marks = counted(sum(map(len, self.tabled.values())), "mark")
-            self.notes = [
-                f"Read {marks} from {some(each.path.name for each in used)}. Tables are never changed.",
-                *notes,
-            ]
+            whole = (
+                f" Anything unmarked in {counted(len(self._tabled_whole), 'recording')} is learnt as background, so "
+                "box any call that the tables missed."
+            )
+            read = f"Read {marks} from {some(each.path.name for each in used)}. Tables are never changed."
+            self.notes = [read + whole * bool(self._tabled_whole), *notes]
         if lost := [path.name for path in found.without_audio if not path.is_relative_to(project.folder)]:
             self.notes.append(f"Left out {counted(len(lost), 'table')} with no recording here: {some(lost)}.")

@@ -50,15 +50,17 @@ def _new(bench: Bench, finds: Iterator[tuple[int, Event]]) -> Iterator[Card]:
     """Those of which nothing is known yet, and that can be listened to."""
     for id_, event in finds:
         known = [each for each in bench.marks.events(id_) if each.label in ("", event.label)]
-        is_heard = any(start <= event.start and event.end <= end for start, end in bench.marks.heard(id_))
-        if not (bench.recordings[id_].error or is_heard or same_sounds([event], known)[0][1]):
+        if not (bench.recordings[id_].error or bench.marks.is_heard(id_, event) or same_sounds([event], known)[0][1]):
             yield _card(bench, id_, event)
 
 
 def _like(bench: Bench, asked: Asked) -> Iterator[Card]:
     by_class = defaultdict(list)
-    for hit in bench.hits(asked.label, asked.like) or ():
-        by_class[hit[1].label].append(hit)
+    for id_, hit in bench.hits(asked.label, asked.like) or ():
+        # A hit's ends are rough. One that touches a marked call is that call again, and would be learnt twice.
+        calls = (each for each in bench.marks.events(id_) if (each.label, each.status) == (hit.label, "present"))
+        if not any(each.start < hit.end and hit.start < each.end for each in calls):
+            by_class[hit.label].append((id_, hit))
     # Classes take turns, or the one that is easiest to find would get every verdict.
     return filter(None, chain.from_iterable(zip_longest(*(_new(bench, iter(own)) for own in by_class.values()))))
 

@@ -62,14 +62,16 @@ export async function showCounts(section, asked, signal) {
   const { is_exact } = counts, sampled = totals.some((row) => row.detections && row.estimate !== null) ? counts.sampled : 0, halving = (row) => (row.verdicts_to_halve ? number(row.verdicts_to_halve) : "");
   const advice = is_exact
     ? "Every detection has a verdict, so no sample is needed."
-    : sampled ? `The interval rests on a random sample of ${counted(sampled, "verdict")}. Judge more to narrow it.` : "To turn detections into a count with an interval, judge a random sample of them.";
+    : sampled ? `The interval rests on ${counted(sampled, "detection")} drawn at random. You may have judged some of them earlier. Judge more to narrow it.` : "To turn detections into a count with an interval, judge a random sample of them.";
   const sample = !is_exact && link("Judge the random sample", "review", { queue: "sample" }, `button${sampled ? "" : " primary"}`);
   section.append(
     div("card next", element("h1", { className: "result" }, counts.summary), div("row", muted(`These are the detections of model ${state.status.model}, so calls that it missed are not counted. ${advice}`), sample)),
     ...counts.warnings.map(warning),
     table(["Recorder", "Class", ...JUDGED, "More verdicts to halve the interval"], totals.map((row) => [place(row), row.label, ...judged(row), halving(row)]), 2),
-    counts.undetected ? muted(`The count leaves out ${counted(counts.undetected, "call")} that you marked and this model does not detect.`) : "",
     misses(counts.missed),
+  );
+  // Recordings with no clock time have no days.
+  if (counts.pages) section.append(
     div(
       "row heading",
       element("h2", {}, "Over time"),
@@ -84,6 +86,6 @@ export async function showCounts(section, asked, signal) {
       4,
     ),
     pager(page, counts.pages, (text, to) => link(text, "counts", { ...values, page: to }, "button")),
-    ...downloads(values, DOWNLOADS),
   );
+  section.append(...downloads(values, DOWNLOADS));
 }

@@ -5,10 +5,12 @@ import { learnButton, total } from "./steps.js";
 
 // With fewer marks than this, a difference between two models is mostly chance.
 const ENOUGH = 20;
+const CLASSES_NAMED = 5;
 
 function lessons() {
   const { model, classes, is_model_behind } = state.status, learn = learnButton(model && !is_model_behind ? "" : "primary");
-  const marks = classes.map(({ label, accepted, rejected }) => `${label}: ${counted(accepted, "call")} and ${number(rejected)} rejected`);
+  const marks = classes.toSorted((one, other) => other.accepted - one.accepted).slice(0, CLASSES_NAMED).map(({ label, accepted, rejected }) => `${label}: ${counted(accepted, "call")} and ${number(rejected)} rejected`);
+  if (classes.length > marks.length) marks.push(`There are ${number(classes.length)} classes in all`);
   const title = isWorking() && state.status.work.job === "learn" ? "Learning from your marks" : !model ? "Ready to learn" : is_model_behind ? "You have new marks to learn from" : "The model has been given all your marks";
   learn.disabled = isWorking();
   return div("card next", div("row", div("", element("h2", {}, title), muted(`${marks.join(". ")}.`)), learn));

@@ -1,7 +1,7 @@
 // A queue of cards to judge.
 import { Deck } from "./deck/deck.js";
 import { allSaved, noteRow, outbox, reviewer, save, saveQuietly, verdictOn } from "./outbox.js";
-import { action, address, choice, counted, div, element, empty, link, muted, soundLink } from "./parts.js";
+import { action, address, choice, div, element, empty, link, muted, soundLink } from "./parts.js";
 import { announce, get, isWorking, post, startWork, state } from "./server.js";
 import { learnButton, total } from "./steps.js";
 
@@ -56,7 +56,7 @@ export async function showReview(section, asked, signal) {
     return section.append(blocked);
   }
   const onward = () => (["sample", "daily"].includes(queue) ? link("See the count", "counts", {}, "button primary") : learnButton());
-  const again = queue === "like" && action(`Search again with ${values.like ? "this call" : counted(total("accepted"), "call")}`, () => findLike(values));
+  const again = queue === "like" && action(`Search again with ${values.like ? "this call" : "all your calls"}`, () => findLike(values));
   state.addEventListener("done", ({ detail }) => detail.job === queue && announce("again"), { signal });
   section.append(div("row heading", muted(values.like ? "These sound most like the one call that you chose." : QUEUES[queue][1]), again));
   if (!answer.cards.length) return section.append(empty("Nothing is left in this queue", queue === "judged" ? "You have given no verdict yet." : "Everything in it has a verdict.", onward()));

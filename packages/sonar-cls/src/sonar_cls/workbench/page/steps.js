@@ -37,7 +37,7 @@ function steps() {
     },
     {
       name: "Improve and count",
-      text: "Judge the doubtful detections and learn again, for as long as the model gets better. Then judge a random sample, which gives a count with an interval.",
+      text: "Judge the doubtful detections and learn again, until many of them are not calls. Then judge a random sample, which gives a count with an interval.",
       actions: [
         link("Judge the doubtful", "review", { queue: "doubtful" }, "button primary"),
         is_model_behind && learnButton(""),

@@ -17,10 +17,13 @@ from sonar_cls.data.annotations import raven
 from sonar_cls.data.annotations.plain import DECISIONS
 from sonar_cls.data.corpora.manifest import portable
 from sonar_cls.models.runs import REPORT
+from sonar_cls.results.counts.counts import Counts
 from sonar_cls.results.counts.periods import Per
 from sonar_cls.results.counts.tallies import WHOLE
 from sonar_cls.surveys.outputs import ENDINGS
+from sonar_cls.wording import counted
 from sonar_cls.workbench.bench import Bench
+from sonar_cls.workbench.near_misses import near_miss_notes
 from sonar_cls.workbench.routes import CallsToConfirm, Page, TheBench
 
 router = APIRouter()
@@ -34,12 +37,9 @@ _drawing = threading.Lock()
 def table(bench: TheBench, per: Per = "day", confirm: CallsToConfirm = 1, page: Page = 0) -> dict[str, Any]:
     counts = bench.counts(per, confirm)
     rows, totals = counts.rows[(counts.rows["period"] != WHOLE) & (counts.rows["recorder"] != WHOLE)], counts.totals()
-    # Verdicts on what only an earlier model found are the usual thing here, and no cause for a warning.
-    usual = [each for each in counts.judged.warnings if each.startswith(("Left out", "The verdicts on"))]
     return {
         "summary": counts.summary(),
-        "warnings": [portable(each) for each in counts.warnings if each not in usual],
-        "undetected": sum(each.status == "present" for each in counts.judged.unmatched),
+        "warnings": [portable(each) for each in (*near_miss_notes(bench), *_warnings(counts))],
         "sampled": counts.sample_size,
         "is_exact": all(row["detections"] == row["confirmed"] + row["rejected"] + row["unsure"] for row in totals),
         "totals": totals,
@@ -47,6 +47,14 @@ def table(bench: TheBench, per: Per = "day", confirm: CallsToConfirm = 1, page: 
         "rows": list(counts.as_rows(rows[page * _ROWS : (page + 1) * _ROWS])),
         "pages": -(-len(rows) // _ROWS),
     }
+
+
+def _warnings(counts: Counts) -> list[str]:
+    # Verdicts on what only an earlier model found are the usual thing here, and no cause for a warning.
+    usual = [each for each in counts.judged.warnings if each.startswith(("Left out", "The verdicts on"))]
+    undetected = sum(each.status == "present" for each in counts.judged.unmatched)
+    left_out = f"The count leaves out {counted(undetected, 'marked call')} that this model does not detect."
+    return [each for each in counts.warnings if each not in usual] + [left_out] * bool(undetected)
 
 
 @router.get("/counts/chart")
@@ -68,7 +76,9 @@ def download(bench: TheBench, name: str, per: Per = "day", confirm: CallsToConfi
         return FileResponse(made[name], media_type=kind, filename=name)
     if name == "record.html":
         with _drawing:
-            content = portable(count_page(bench.counts(per, confirm))).encode()
+            counts = bench.counts(per, confirm)
+            title = f"Counts of {bench.project.folder.name}, by model {bench.model}"
+            content = portable(count_page(counts, title=title, warnings=_warnings(counts))).encode()
     elif name == "counts.csv":
         counts = bench.counts(per, confirm)
         content = _written(lambda path: write_table(path, counts.columns, counts))

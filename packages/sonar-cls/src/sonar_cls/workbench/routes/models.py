@@ -13,6 +13,7 @@ from sonar_cls.wording import counted, some
 from sonar_cls.workbench.bench import Bench
 from sonar_cls.workbench.comparison import compared
 from sonar_cls.workbench.lessons import learnt_by
+from sonar_cls.workbench.near_misses import near_miss_notes
 from sonar_cls.workbench.project import Project
 from sonar_cls.workbench.routes import Name, TheBench
 
@@ -81,7 +82,7 @@ def _summary(project: Project, model: int) -> dict[str, Any]:
 
 
 def _notes(bench: Bench) -> list[str]:
-    finds, notes = bench.finds, []
+    finds, notes = bench.finds, [*near_miss_notes(bench)]
     if guessed := finds.decisions.guessed:
         notes.append(f"The threshold of {some(guessed, 10)} is a guess. Mark more of its calls, and learn again.")
     if missed := [each.title for each in bench.recordings.values() if each.id not in finds.searched]:

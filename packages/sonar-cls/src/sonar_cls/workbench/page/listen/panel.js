@@ -15,7 +15,7 @@ function advice({ sounds, view }) {
   if (view.kind === "lofar") return "LOFAR shows steady tones, such as a ship's machinery, as level lines.";
   if (state.status.model) return `Dashed boxes are detections${sounds.recording.is_cut ? ", of which only the strongest are shown here" : ""}. Press one to judge it, or drag a box around a call that was missed.`;
   if (!calls) return "Drag a box around a call. Scroll, or drag the strip above, to move through the recording.";
-  return `${counted(calls, "call")} marked.${calls < WANTED_BOXES ? ` About ${WANTED_BOXES} are enough to start.` : ""}`;
+  return `${counted(calls, "call")} marked in this project.${calls < WANTED_BOXES ? ` About ${WANTED_BOXES} are enough to start.` : ""}`;
 }
 
 function measures(item, stage) {

@@ -36,7 +36,7 @@ export function toolbar(stage, playing, does) {
   const play = button("Play", does.play, "primary play"), kind = choice("", KINDS, view.kind, (own) => view.setKind(own));
   const label = button("", does.askClass, "class"), heard = button("Heard whole", does.hear), undo = button("Undo", does.undo);
   named(kind.control, "Kind of picture");
-  heard.title = "Every call in view has a box, or is accepted";
+  heard.title = view.recording.is_tabled ? "A table marks this recording, so all of it counts as heard" : "Every call in view has a box, or is accepted";
   addEventListener("pointerdown", ({ target }) => { display.open &&= display.contains(target); }, { signal });
   addEventListener("keydown", ({ key }) => { display.open &&= key !== "Escape"; }, { signal });
   const bar = div(

@@ -1,0 +1,38 @@
+"""What the workbench makes of marks that lie near a model's threshold, or near a search's hit."""
+
+from types import SimpleNamespace
+
+import pytest
+from sonar_cls import Event
+from sonar_cls.workbench import queues
+from sonar_cls.workbench.near_misses import near_miss_notes
+
+
+def bench_with(marks, is_heard=False, **parts):
+    return SimpleNamespace(marks=SimpleNamespace(events=lambda _: marks, is_heard=lambda *_: is_heard), **parts)
+
+
+@pytest.mark.parametrize(
+    ("calls", "others", "is_heard", "said"),
+    [
+        (0, 0, False, "This model may be missing many calls that you would label song"),
+        (2, 0, False, "This model may be missing many calls that you would label song"),
+        (5, 1, False, "This model is missing calls that you would label song"),
+        (3, 4, False, ""),
+        (3, 0, True, ""),
+    ],
+)
+def test_verdicts_just_below_the_threshold_say_whether_calls_are_being_missed(calls, others, is_heard, said):
+    faint = [{"recording": 1, "start": 2 * index} for index in range(12)]
+    finds = SimpleNamespace(just_below={"song": faint}, event=lambda e: Event(e["start"], e["start"] + 1, "song"))
+    statuses = ["present"] * calls + ["absent"] * others
+    marks = [Event(2 * index, 2 * index + 1, "song", status=status) for index, status in enumerate(statuses)]
+    notes = list(near_miss_notes(bench_with(marks, is_heard, finds=finds)))
+    assert [note[: len(said)] for note in notes] == [said] * bool(said)
+
+
+def test_a_hit_that_is_partly_on_a_boxed_call_is_not_offered_as_another_call():
+    hits = [(1, Event(0.94, 1.19, "song")), (1, Event(1.4, 1.65, "song"))]
+    recording = SimpleNamespace(error="", title="a.wav", time_at=lambda _: "")
+    bench = bench_with([Event(1.11, 1.34, "song")], hits=lambda *_: hits, recordings={1: recording})
+    assert [card["start"] for card in queues.cards_of(bench, "like", queues.Asked("", "", "A", 1, 24))] == [1.4]
