@@ -33,7 +33,10 @@ function levelCounts(bytes) {
 // In dB above the noise.
 function loudest(tiles) {
   let level = 255, left = CLIPPED * ROWS * COLUMNS * tiles.length;
-  while (level > NOISE && (left -= tiles.reduce((sum, tile) => sum + (tile.counts?.[level] ?? 0), 0)) >= 0) level -= 1;
+  for (; level > NOISE; level -= 1) {
+    left -= tiles.reduce((sum, tile) => sum + (tile.counts?.[level] ?? 0), 0);
+    if (left < 0) break;
+  }
   return TOP_STEP * Math.round((level - NOISE) / STEPS_PER_DB / TOP_STEP);
 }
 
