@@ -48,13 +48,20 @@ def key_of(clip: audiofeat.Clip) -> str:
     status = file.stat()
     digest = hashlib.sha256(os.fsencode(f"{file.name} {status.st_size} {status.st_mtime_ns}"))
     if file.is_file():
-        with file.open("rb") as opened:
-            for place in (0, status.st_size // 2, max(0, status.st_size - _SAMPLED_BYTES)):
-                opened.seek(place)
-                digest.update(opened.read(_SAMPLED_BYTES))
+        digest.update(sampled_content(file, status.st_size, _SAMPLED_BYTES))
     if clip.start or clip.end is not None:
         digest.update(json.dumps([clip.start, clip.end, clip.within]).encode())
     return digest.hexdigest()[:24]
+
+
+def sampled_content(file: Path, size: int, each: int) -> bytes:
+    """`each` bytes from the start, the middle and the end of a file of this size. Stored digests are made of them."""
+    content = b""
+    with file.open("rb") as opened:
+        for place in (0, size // 2, max(0, size - each)):
+            opened.seek(place)
+            content += opened.read(each)
+    return content
 
 
 def key_or_none(clip: audiofeat.Clip) -> str | None:

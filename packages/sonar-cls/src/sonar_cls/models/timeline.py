@@ -47,7 +47,7 @@ class Timeline:
     @property
     def labels(self) -> list[str]:
         """The answer for each segment: its likeliest class, "unknown" or "no signal"."""
-        return [UNKNOWN if own > 1 else guess for guess, own in zip(self.best_guesses, self.unfamiliarity, strict=True)]
+        return [UNKNOWN if own else guess for guess, own in zip(self.best_guesses, self.is_unknown, strict=True)]
 
     @property
     def best_guesses(self) -> list[str]:
@@ -85,7 +85,12 @@ class Timeline:
     @property
     def is_known(self) -> np.ndarray:
         """(segments,) whether its answer is a class."""
-        return self.has_signal & ~(self.unfamiliarity > 1)
+        return self.has_signal & ~self.is_unknown
+
+    @property
+    def is_unknown(self) -> np.ndarray:
+        """(segments,) whether its answer is "unknown"."""
+        return self.unfamiliarity > 1
 
     @property
     def _average(self) -> np.ndarray:

@@ -11,7 +11,6 @@ from petl_methods.experiment.reports import drawing
 
 from sonar_cls.results.counts.counts import Counts
 from sonar_cls.results.counts.periods import period_name
-from sonar_cls.results.counts.tallies import WHOLE
 from sonar_cls.wording import some
 
 _MOST_PANELS, _LONGEST_GAP, _FEW_PERIODS = 12, 30, 60
@@ -20,7 +19,7 @@ _UNSEARCHED, _RAW, _CONFIRMED, _POSSIBLE = "#d4d4d4", "#cfe0f3", "#17794a", "#b8
 
 def count_chart(counts: Counts) -> bytes | None:
     """A PNG with a panel for each recorder and class, or for the busiest. None if nothing has a clock time."""
-    rows = counts.rows[(counts.rows["period"] != WHOLE) & (counts.rows["recorder"] != WHOLE)]
+    rows = counts.period_rows
     if not len(rows):
         return None
     classes, recorders = counts.tallies.classes, counts.judged.detections.recorders

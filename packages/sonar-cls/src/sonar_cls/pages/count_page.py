@@ -10,7 +10,6 @@ from sonar_cls.pages.count_chart import count_chart
 from sonar_cls.results.counts.counts import Counts, interval_cells
 from sonar_cls.results.counts.detections import ALL
 from sonar_cls.results.counts.record import methods_paragraph, misses_of, record_of
-from sonar_cls.results.counts.tallies import WHOLE
 from sonar_cls.wording import duration
 
 MOST_ROWS = 500
@@ -21,7 +20,7 @@ def count_page(
     counts: Counts, thresholds: Sequence[Row] = (), title: str = "", warnings: Sequence[str] | None = None
 ) -> str:
     """The HTML. `thresholds` are rows of `Counts.thresholds`, to show too. By default the `warnings` are its own."""
-    periods = counts.rows[(counts.rows["period"] != WHOLE) & (counts.rows["recorder"] != WHOLE)]
+    periods = counts.period_rows
     by_period = [
         [*_names(row), row[counts.per], *_figures(row), row["presence"], _effort(row)]
         for row in counts.as_rows(periods[:MOST_ROWS])

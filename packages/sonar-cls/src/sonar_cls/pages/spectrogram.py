@@ -32,7 +32,7 @@ def write_spectrogram(
     quiet, loud = np.percentile(decibels[decibels > _SILENCE] if decibels.max() > _SILENCE else _SILENCE, [5, 99.9])
     low = 10 * math.floor(max(quiet, loud - _MOST_DECIBELS) / 10)
     high = max(10 * math.ceil(loud / 10), low + _LEAST_DECIBELS)
-    is_unknown = timeline.unfamiliarity > 1
+    is_unknown = timeline.is_unknown
     with drawing(2, columns=1, panel_inches=(11, 2.8)) as chart:
         above, below = chart.panels
         extent = (0, seconds, hertz[0] / 2, hertz[-1] + hertz[0] / 2)

@@ -38,13 +38,13 @@ class View:
             "view": [excerpt.start, excerpt.end, excerpt.low_hz, excerpt.high_hz],
             "speed": excerpt.speed,
             "boxes": self.boxes,
-            "picture": _url("image/webp", excerpt.picture),
-            "audio": _url("audio/mpeg", excerpt.audio),
-            "lines": self.lines and _url("image/png", self.lines),
+            "picture": data_url("image/webp", excerpt.picture),
+            "audio": data_url("audio/mpeg", excerpt.audio),
+            "lines": self.lines and data_url("image/png", self.lines),
         }
 
 
-def _url(kind: str, content: bytes) -> str:
+def data_url(kind: str, content: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 

@@ -61,11 +61,15 @@ class Findings:
         """Its events, less those that an earlier file has."""
         return self.packed[~self.packed["is_repeat"]]
 
+    def describe(self, scores: Scores) -> None:
+        """Takes what was learnt of the file itself in reading it."""
+        self.seconds, self.sample_rate, self.live = scores.seconds, scores.sample_rate, scores.live
+        self.notes += filter(None, [*scores.repairs, scores.silence_note])
+
     def decode(self, scores: Scores, decisions: Decisions, thresholds: Mapping[str, float], top: float) -> None:
         """Takes what a model said of it. `top` is the highest frequency that the model hears."""
-        self.seconds, self.sample_rate, self.live = scores.seconds, scores.sample_rate, scores.live
+        self.describe(scores)
         self.keep(events_of(decisions, scores, thresholds), decisions)
-        self.notes += filter(None, [*scores.repairs, scores.silence_note])
         if lost := classes_out_of_band(decisions, top, scores.sample_rate):
             self.out_of_band = tuple(index for index, label in enumerate(decisions.shapes) if label in lost)
             self.notes.append(out_of_band_note(lost, scores.sample_rate))

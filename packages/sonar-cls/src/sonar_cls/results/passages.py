@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from sonar_cls.models.timeline import UNKNOWN, Timeline
 from sonar_cls.results.findings import Findings
 from sonar_cls.results.presence import by_recorder, presence_of
 from sonar_cls.results.repeats import CLOCK_STEP
-from sonar_cls.wording import some
+from sonar_cls.wording import some, time_after
 
 PASSAGE_COLUMNS = (
     *("path", "start", "end", "label", "score", "clock_time", "end_time", "seconds"),
@@ -60,9 +59,9 @@ class Passages:
                 if index == owners[closest]:
                     nearest = round(float((whole.starts[closest] + whole.ends[closest]) / 2 - offsets[index]), 3)
                     level = round(float(whole.levels[closest]), 1)
-                    approach = (nearest, _clock_at(file, nearest), None if np.isnan(level) else level)
+                    approach = (nearest, time_after(file.clock, nearest), None if np.isnan(level) else level)
                     cells = (str(file.path.absolute()), part.start, part.end, label, part.score)
-                    times = (_clock_at(file, start), _clock_at(file, end), round(end - start, 3))
+                    times = (time_after(file.clock, start), time_after(file.clock, end), round(end - start, 3))
                     row = (*cells, *times, *((None,) * 3 if passage.closest is None else approach))
                     self.rows.append(dict(zip(PASSAGE_COLUMNS, row, strict=True)))
                     packed[index].append((start, end, passage.score, passage.label, None, None, None, False))
@@ -95,7 +94,3 @@ def _joined(timelines: Sequence[Timeline], offsets: np.ndarray) -> tuple[Timelin
     arrays: dict[str, Any] = {name: np.concatenate([getattr(each, name) for each in timelines]) for name in names}
     times: dict[str, Any] = {name: arrays[name] + offsets[owners] for name in ("starts", "ends")}
     return replace(timelines[0], **arrays | times), owners
-
-
-def _clock_at(file: Findings, seconds: float) -> str | None:
-    return (file.clock + timedelta(seconds=seconds)).isoformat(timespec="milliseconds") if file.clock else None

@@ -1,7 +1,6 @@
 """What a survey found, as tables and as a summary."""
 
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from sonar_cls.models.decisions import Decisions
 from sonar_cls.results.findings import Findings
 from sonar_cls.results.presence import by_recorder, presence_of
 from sonar_cls.results.repeats import mark_repeats
-from sonar_cls.wording import counted, duration, some
+from sonar_cls.wording import counted, duration, some, time_after
 
 EVENT_COLUMNS = ("path", "start", "end", "label", "score", "low_hz", "high_hz", "clock_time", "level_db")
 FILE_COLUMNS = ("path", "recorder", "clock_time", "recorded_hours", "events", "error", "notes")
@@ -52,7 +51,7 @@ class Survey:
     def __iter__(self) -> Iterator[dict[str, Any]]:
         for each in self._recordings:
             for event in each.events(each.counted, self._decisions):
-                time = each.clock and (each.clock + timedelta(seconds=event.start)).isoformat(timespec="milliseconds")
+                time = time_after(each.clock, event.start)
                 cells = (event.path, event.start, event.end, event.label, event.score, event.low, event.high, time)
                 yield dict(zip(EVENT_COLUMNS, (*cells, event.level), strict=True))
 

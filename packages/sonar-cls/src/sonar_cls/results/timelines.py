@@ -87,7 +87,7 @@ class Timelines:
 
 
 def _unknown(timeline: Timeline) -> int:
-    return int((timeline.unfamiliarity > 1).sum())
+    return int(timeline.is_unknown.sum())
 
 
 def _unknown_share(timelines: Sequence[Timeline]) -> float:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,8 @@ from sonar_cls.data.annotations import database
 from sonar_cls.data.corpora.manifest import portable
 from sonar_cls.data.named_files import find_files
 from sonar_cls.data.recorders import place
+from sonar_cls.models.kept import sampled_content
+from sonar_cls.wording import time_after
 from sonar_cls.workbench.project import Project
 
 MAX_RECORDINGS = 100_000
@@ -47,7 +49,7 @@ class Recording:
 
     def time_at(self, seconds: float) -> str:
         """On its own clock, in ISO form; empty if it has none."""
-        return (self.clock + timedelta(seconds=seconds)).isoformat(timespec="milliseconds") if self.clock else ""
+        return time_after(self.clock, seconds) or ""
 
 
 def catalogue_of(project: Project, progress: bool) -> dict[int, Recording]:
@@ -92,11 +94,7 @@ def _facts(file: Path, kept: dict[str, Any] | None) -> dict[str, Any]:
         if kept and kept["version"] == facts["version"] and not kept["error"]:
             return dict(kept)
         info = audiofeat.probe(file, timed=True)
-        digest = hashlib.sha256(str(status.st_size).encode())
-        with file.open("rb") as opened:
-            for position in (0, status.st_size // 2, max(0, status.st_size - _SAMPLED_BYTES)):
-                opened.seek(position)
-                digest.update(opened.read(_SAMPLED_BYTES))
+        digest = hashlib.sha256(str(status.st_size).encode() + sampled_content(file, status.st_size, _SAMPLED_BYTES))
         return facts | {
             "seconds": info.seconds,
             "sample_rate": info.sample_rate,

@@ -84,8 +84,7 @@ def predict(
                 logger.warning("%s", scores)
                 continue
             timelines[each.path] = timeline_of(each.path, model.classes, scores)
-            each.seconds, each.sample_rate, each.live = scores.seconds, scores.sample_rate, scores.live
-            each.notes += filter(None, [*scores.repairs, scores.silence_note])
+            each.describe(scores)
             if (own := scores.sample_rate / 2) < top:
                 each.notes.append(f"It has no sound above {own:,g} Hz, and the model listens up to {top:,g} Hz.")
         result = Timelines(list(recordings.values()), timelines, model.classes, model.folder.metrics()["corpus"])

@@ -5,7 +5,6 @@ import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import astuple, dataclass, fields, replace
-from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -21,7 +20,7 @@ from sonar_cls.paths import Paths, paths_of
 from sonar_cls.settings import CENTRES, DETECTION_BACKBONE, RANKS, TrainSettings
 from sonar_cls.surveys.search.examples import Example, read_examples, readable
 from sonar_cls.surveys.search.scale import scale_for
-from sonar_cls.wording import counted, some
+from sonar_cls.wording import counted, some, time_after
 
 if TYPE_CHECKING:
     from sonar_cls.surveys.search.archive import Archive
@@ -178,7 +177,6 @@ def _hit(event: Event, itself: Mapping[Path, Sequence[Example]]) -> Hit:
         for each in itself.get(path, ())
         if each.label == event.label
     )
-    began = audiofeat.clock_time(path)
-    clock_time = (began + timedelta(seconds=event.start)).isoformat(timespec="milliseconds") if began else None
+    clock_time = time_after(audiofeat.clock_time(path), event.start)
     score = round(event.score or 0.0, 6)
     return Hit(str(path), event.start, event.end, event.label, score, event.low, event.high, clock_time, is_example)

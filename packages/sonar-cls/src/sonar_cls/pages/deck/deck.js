@@ -20,9 +20,9 @@ export class Deck {
   #pressed = null;
   #ending = new AbortController();
 
-  constructor(container, { classes = [], onVerdict, onMove, onEnd, keys = {}, hidesScores = false }) {
+  constructor(container, { classes = [], onVerdict, keys = {}, hidesScores = false }) {
     const { signal } = this.#ending;
-    Object.assign(this, { given: classes, onMove, onEnd });
+    this.given = classes;
     this.grid = element("div", { className: hidesScores ? "cards blind" : "cards" });
     this.saving = new Saving(onVerdict, () => this.controls.draw());
     this.keys = new Keys(this, keys, signal);
@@ -123,9 +123,7 @@ export class Deck {
     // A first verdict leads on to the next card that has none.
     const next = this.items.slice(this.items.indexOf(item) + 1).find((other) => isRevised || !other.decision);
     this.select(next);
-    if (next) return;
-    this.#sayEnd();
-    this.onEnd?.();
+    if (!next) this.#sayEnd();
   }
 
   relabel(item = this.current) {
@@ -156,7 +154,6 @@ export class Deck {
     if (!item) return;
     this.card(item).element.classList.add("current");
     this.controls.say("");
-    this.onMove?.(item);
   }
 
   #sayEnd() {

@@ -72,6 +72,11 @@ class Counts:
     def __iter__(self) -> Iterator[Row]:
         return self.as_rows(self.rows)
 
+    @property
+    def period_rows(self) -> np.ndarray:
+        """Those of `rows` that are of one recorder and one period, and so no total."""
+        return self.rows[(self.rows["period"] != WHOLE) & (self.rows["recorder"] != WHOLE)]
+
     def as_rows(self, rows: np.ndarray) -> Iterator[Row]:
         """Some of `rows`, with names in place of numbers."""
         recorders, classes = self.judged.detections.recorders, self.tallies.classes
@@ -128,7 +133,7 @@ class Counts:
 
     def table(self) -> ReportTable:
         """Each class at each recorder, those with the most detections first if they are many."""
-        own = self.rows[(self.rows["period"] != WHOLE) & (self.rows["recorder"] != WHOLE)]
+        own = self.period_rows
         width, recorders = len(self.tallies.classes), len(self.judged.detections.recorders)
         site, is_confirmed = own["recorder"] * width + own["label"], own["confirmed"] + own["relabelled"]
         periods = np.bincount(site, minlength=width * recorders)

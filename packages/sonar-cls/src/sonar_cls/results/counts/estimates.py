@@ -10,7 +10,7 @@ from sonar_cls.results.counts.verdicts import ACCEPTED, REJECTED, UNJUDGED, UNSU
 
 _VERDICTS_PER_BAND, _MOST_BANDS = 12, 8
 # By status: what a verdict counts as in an estimate.
-_WORTH = np.array([0.5, 1, 0, 0.5])
+WORTH = np.array([0.5, 1, 0, 0.5])
 # In log likelihood. Verdicts that were not drawn at random seldom bunch so much by chance.
 _EVIDENCE_FOR_GAPS = 5
 
@@ -115,9 +115,9 @@ def estimates_of(judged: Judged, sample: Sample, row: np.ndarray, rows: int) -> 
         )
 
     with np.errstate(invalid="ignore"):
-        chance = (total(_WORTH[status[drawn]]) / total(1))[band]
+        chance = (total(WORTH[status[drawn]]) / total(1))[band]
     is_known = ~is_rest & (status != UNJUDGED)
-    chance[is_known] = _WORTH[status[is_known]]
+    chance[is_known] = WORTH[status[is_known]]
     low, high = np.bincount(row, minlength=rows) - most(ACCEPTED), most(REJECTED)
     return Estimates(low.astype(int), high.astype(int), chance)
 

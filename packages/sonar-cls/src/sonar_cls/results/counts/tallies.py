@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from petl_methods import InputError
 
-from sonar_cls.results.counts.estimates import Sample, estimates_of, sample_in
+from sonar_cls.results.counts.estimates import WORTH, Sample, estimates_of, sample_in
 from sonar_cls.results.counts.periods import NO_CLOCK, Per, numbered, periods_of
 from sonar_cls.results.counts.verdicts import ACCEPTED, REJECTED, UNJUDGED, UNSURE, Judged
 
@@ -100,7 +100,7 @@ def _filled(judged: Judged, rows: np.ndarray, row: np.ndarray, finer: _Level | N
     if wider:
         chance = np.where(np.isnan(chance) & (status == UNJUDGED), wider.chance, chance)
     is_judged = np.flatnonzero(np.isnan(chance) & (status != UNJUDGED))
-    chance[is_judged] = (status[is_judged] == ACCEPTED) + (status[is_judged] == UNSURE) / 2
+    chance[is_judged] = WORTH[status[is_judged]]
     is_known = np.bincount(row, np.isnan(chance), len(rows)) <= _MOST_UNKNOWN * rows["detections"]
     total = np.bincount(row, np.nan_to_num(chance, nan=0.5), len(rows))
     rows["estimate"] = np.where(is_known, total.clip(rows["low"], rows["high"]), np.nan)

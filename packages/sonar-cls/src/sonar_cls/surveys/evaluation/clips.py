@@ -51,7 +51,7 @@ def evaluate_classifier(model: Model, job: Job, labelled: Labelled) -> Scored:
     metrics = labelled.metrics("classify", model.folder.path, model.classes, test, [])
     model.warn_if_it_cannot_refuse()
     if model.knows_unknown:
-        share = sum(int((timeline.unfamiliarity > 1).sum()) for timeline, _ in heard) / len(index)
+        share = sum(int(timeline.is_unknown.sum()) for timeline, _ in heard) / len(index)
         metrics["unknown"] = model.folder.metrics()["unknown"] | {"test": share}
     return metrics, predictions.write_csv
 

@@ -19,7 +19,6 @@ from sonar_cls.data.corpora.manifest import portable
 from sonar_cls.models.runs import REPORT
 from sonar_cls.results.counts.counts import Counts
 from sonar_cls.results.counts.periods import Per
-from sonar_cls.results.counts.tallies import WHOLE
 from sonar_cls.surveys.outputs import ENDINGS
 from sonar_cls.wording import counted
 from sonar_cls.workbench.bench import Bench
@@ -36,7 +35,7 @@ _drawing = threading.Lock()
 @router.get("/counts")
 def table(bench: TheBench, per: Per = "day", confirm: CallsToConfirm = 1, page: Page = 0) -> dict[str, Any]:
     counts = bench.counts(per, confirm)
-    rows, totals = counts.rows[(counts.rows["period"] != WHOLE) & (counts.rows["recorder"] != WHOLE)], counts.totals()
+    rows, totals = counts.period_rows, counts.totals()
     return {
         "summary": counts.summary(),
         "warnings": [portable(each) for each in (*near_miss_notes(bench), *_warnings(counts))],

@@ -1,6 +1,5 @@
 """One recording's marks, pictures and sound."""
 
-import base64
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any, Literal
 
@@ -9,7 +8,7 @@ import numpy as np
 from fastapi import APIRouter, Depends, HTTPException, Query, Response
 
 from sonar_cls.data.corpora.event import Event
-from sonar_cls.pages.views import view_of
+from sonar_cls.pages.views import data_url, view_of
 from sonar_cls.workbench import tiles
 from sonar_cls.workbench.routes import Listed, Measure, Name, Readable, TheBench
 
@@ -107,5 +106,5 @@ def sound(bench: TheBench, recording: Readable, box: Box) -> dict[str, Any]:
     """Up to half a minute of playing, from the start of the box."""
     channel = bench.project.options.channel
     piece = audiofeat.read_excerpt(recording.path, box.start, box.end, band=(box.low, box.high), channel=channel)
-    audio = f"data:audio/mpeg;base64,{base64.b64encode(piece.audio).decode()}"
+    audio = data_url("audio/mpeg", piece.audio)
     return {"start": piece.start, "end": piece.end, "speed": piece.speed, "audio": audio}
