@@ -4,11 +4,22 @@ import time
 
 _PLACE = """([selector, text]) => {
   const own = [...document.querySelectorAll(selector)]
-    .find((each) => each.textContent.includes(text) && each.offsetParent && !each.disabled);
+    .filter((each) => each.textContent.includes(text))
+    .find((each) => each.checkVisibility({ visibilityProperty: true }) && !each.disabled);
   own?.scrollIntoView({ block: "nearest" });
   const box = own?.getBoundingClientRect();
   return box && [box.x + box.width / 2, box.y + box.height / 2];
 }"""
+# A click that lands elsewhere, because the page moved after the aim was taken, does nothing.
+_WATCH = """([selector, text]) => {
+  window.wasHit = false;
+  window.onAim = (event) => {
+    window.wasHit ||= Boolean(event.target.closest(selector)?.textContent.includes(text));
+    if (!window.wasHit) event.preventDefault(), event.stopPropagation();
+  };
+  addEventListener("click", window.onAim, true);
+}"""
+_WAS_HIT = """() => (removeEventListener("click", window.onAim, true), window.wasHit)"""
 _SEEN = """([selector, text]) => [...document.querySelectorAll(selector)]
   .some((each) => each.offsetParent !== null && each.innerText.includes(text))"""
 _VIEW = """() => {
@@ -41,9 +52,18 @@ class User:
         self.until(_SEEN, [selector, text])
 
     def press(self, text, selector="main a, main button"):
-        self.tab.mouse.move(*self.until(_PLACE, [selector, text]))
+        for _ in range(3):
+            self.tab.mouse.move(*self.until(_PLACE, [selector, text]))
+            self.tab.evaluate(_WATCH, [selector, text])
+            self.tab.mouse.down()
+            self.tab.mouse.up()
+            if self.tab.evaluate(_WAS_HIT):
+                return
+        raise AssertionError(f"{text} cannot be pressed.")
+
+    def hold(self, text):
+        self.tab.mouse.move(*self.until(_PLACE, ["main button", text]))
         self.tab.mouse.down()
-        self.tab.mouse.up()
 
     def go(self, screen):
         self.press(screen, "header nav a")
@@ -74,7 +94,7 @@ class User:
         if name:
             self.sees("What do you call this sound?", "dialog h2")
             self.tab.keyboard.type(name)
-            self.press("Make a new class", "dialog button")
+            self.tab.keyboard.press("Enter")
         self.sees("Saved", "#saved")
 
     def judge(self, is_call, most=24):

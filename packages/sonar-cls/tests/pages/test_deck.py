@@ -5,7 +5,6 @@ from browsing import chromium, fits_the_screen, opened, until_it_sounds
 from petl_methods.experiment.files import write_table
 from reviewing import COLUMNS, PHONE, decisions, noise, press, scores, texts
 from sonar_cls import review
-from sonar_cls.pages.deck import deck_files
 
 SCORES = [0.999 - 0.001 * place for place in range(10)] + [0.97, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.2, 0.1]
 # Longer than a double click.
@@ -129,36 +128,3 @@ def test_on_a_phone_a_double_tap_is_one_verdict_and_all_is_within_reach(browser,
         tab.locator(".choices").get_by_text("gunshot").tap()
         assert texts(tab, ".label")[2] == "gunshot"
         assert fits_the_screen(tab)
-
-
-_SERVED = """<link rel="stylesheet" href="frame.css"><link rel="stylesheet" href="deck.css"><body><script type="module">
-import { Deck } from "./deck.js";
-window.calls = [];
-const onVerdict = ({ id }, { decision }) =>
-  new Promise((done, fail) => calls.push({ said: id + decision, done, fail }));
-window.deck = new Deck(document.body, { onVerdict });
-deck.show([0, 1, 2].map((id) => ({ id, label: "moan", excerpt: () => Promise.reject(new Error("it is gone")) })));
-</script>"""
-
-
-def test_served_as_modules_a_verdict_is_saved_only_once_it_is_and_a_failure_loses_none(browser):
-    def serve(route):
-        file = deck_files().get(route.request.url.rpartition("/")[2])
-        route.fulfill(**{"path": file} if file else {"body": _SERVED, "content_type": "text/html"})
-
-    with browser.new_context(offline=True) as context:
-        context.route("**/*", serve)
-        (tab := context.new_page()).goto("http://deck.test/")
-        assert tab.locator(".sound .warning").first.inner_text() == "Cannot be shown: it is gone"
-        press(tab, "a", "r")
-        assert texts(tab, ".saving") == ["saving", "saving", ""]
-        tab.evaluate("() => calls[0].done()")
-        tab.evaluate("() => calls[1].fail(new Error('The disk is full.'))")
-        assert texts(tab, ".saving") == ["saved", "not saved", ""]
-        assert "1 verdict not saved: The disk is full." in tab.locator(".problem").inner_text()
-        tab.get_by_text("Try again").click()
-        tab.evaluate("() => calls[2].done()")
-        assert (texts(tab, ".saving"), tab.locator(".problem").is_visible()) == (["saved", "saved", ""], False)
-        tab.evaluate("() => deck.close()")
-        press(tab, "z")
-        assert tab.evaluate("() => calls.map(call => call.said)") == ["0accepted", "1rejected", "1rejected"]

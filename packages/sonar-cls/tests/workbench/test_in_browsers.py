@@ -117,7 +117,7 @@ def test_the_keyboard_alone_zooms_boxes_plays_and_marks_a_stretch_as_heard(brows
         for key in ("+", "ArrowRight", "Shift+ArrowUp"):
             tab.keyboard.press(key)
         assert [user.view()[name] for name in ("start", "span", "low", "high")] == [22.5, 30, 0, 666.67]
-        for key in ("b", "ArrowRight", "Shift+ArrowRight", "Enter", "x", "Enter", "Enter", "h"):
+        for key in ("b", "ArrowRight", "Shift+ArrowRight", "Enter", "x", "Enter", "h"):
             tab.keyboard.press(key)
         assert boxes(client, user) == [pytest.approx([37, 38.3, 222.22, 444.44], abs=0.01), [22.5, 52.5, None, None]]
         for key in ("+", "h"):
@@ -203,10 +203,44 @@ def test_a_verdict_on_another_reviewers_sound_leaves_theirs_and_shows_the_disput
     client.mark(1, 10, 12, kind="verdict", verdict="accepted", reviewer="B")
     with chromium_tab(browser) as tab:
         tab.goto(f"{client.url}#/listen?id=1&from=10&to=12")
-        (user := User(tab)).press("Reject")
+        (user := User(tab)).sees("peak at", ".panel")
+        place = tab.get_by_role("button", name="Reject").bounding_box()["x"]
+        user.press("Reject")
         user.sees("B judged the sound at 10.0 s", "#notice")
         user.sees("but reviewers disagree", ".panel")
         assert [mark["verdict"] for mark in client.standing(1)] == ["accepted", "rejected"]
+        tab.get_by_text("Find more like them").wait_for(state="hidden")
+        assert tab.get_by_role("button", name="Reject").bounding_box()["x"] == pytest.approx(place, abs=1)
         user.press("Take back")
         user.sees("Saved", "#saved")
         assert [mark["reviewer"] for mark in client.standing(1)] == ["B"]
+
+
+def test_a_press_counts_though_the_server_changes_the_sound_before_the_release(browser, client):
+    client.mark(1, 10, 12, kind="verdict", verdict="accepted", reviewer="B")
+    with chromium_tab(browser) as tab:
+        tab.goto(f"{client.url}#/listen?id=1&from=10&to=12")
+        (user := User(tab)).sees("peak at", ".panel")
+        user.hold("Reject")
+        client.mark(1, 10, 12, kind="verdict", verdict="rejected", reviewer="B", seen=client.standing(1)[0]["row"])
+        user.sees("rejected by B", ".panel")
+        tab.mouse.up()
+        user.sees("Saved", "#saved")
+        assert [mark["verdict"] for mark in client.standing(1)] == ["rejected", "rejected"]
+
+
+def test_a_card_is_saved_only_once_it_is_and_a_failure_loses_no_verdict(browser, client):
+    for start in (10, 20, 30):
+        client.mark(1, start, kind="verdict", verdict="unsure", reviewer=client.ask("status")["reviewer"])
+    with chromium_tab(browser) as tab:
+        tab.route("**/api/marks?", lambda route: route.fulfill(status=507, body="The disk is full."))
+        tab.goto(f"{client.url}#/review?queue=judged")
+        (user := User(tab)).until("() => document.querySelector('article.current:focus') !== null")
+        tab.keyboard.type("ar")
+        user.sees("are not saved. The disk is full.", "#problem")
+        user.until("() => document.querySelectorAll('.saving[data-state=\"not saved\"]').length === 2")
+        assert {mark["verdict"] for mark in client.standing(1)} == {"unsure"}
+        tab.unroute("**/api/marks?")
+        user.sees("Saved", "#saved")
+        assert tab.locator(".saving").all_inner_texts() == ["saved", "saved", ""]
+        assert sorted(mark["verdict"] for mark in client.standing(1)) == ["accepted", "rejected", "unsure"]

@@ -1,5 +1,5 @@
 import { VERDICTS } from "./card.js";
-import { button, counted, element } from "./elements.js";
+import { button, element } from "./elements.js";
 import { SoundExcerpt } from "./player.js";
 
 const SPEEDS = { slowest: 0.25, slower: 0.5, auto: 1, faster: 2, fastest: 4 };
@@ -29,9 +29,8 @@ export class Controls {
     this.tally = element("span", { className: "tally" });
     this.shares = Object.keys(VERDICTS).map((className) => element("i", { className }));
     this.message = element("p", { className: "message", role: "status" });
-    this.problem = element("p", { className: "warning problem", role: "alert", hidden: true });
     const shares = element("div", { className: "shares" }, ...this.shares);
-    this.element = element("footer", { className: "controls" }, shares, this.problem, this.message, this.options, this.tally, this.actions);
+    this.element = element("footer", { className: "controls" }, shares, this.message, this.options, this.tally, this.actions);
     this.keys = element("p", { className: "keys muted" });
     this.allKeys = element("p", { className: "keys muted" });
     this.help = element(
@@ -47,13 +46,11 @@ export class Controls {
   say(text) { this.message.textContent = text; }
 
   draw() {
-    const { deck } = this, items = deck.tallied ?? deck.items, { waiting, problem } = deck.saving;
+    const { deck } = this, items = deck.tallied ?? deck.items;
     const counts = Object.keys(VERDICTS).map((verdict) => items.filter((item) => item.decision === verdict).length);
     for (const [index, count] of counts.entries()) this.shares[index].style.width = `${(100 * count) / (items.length || 1)}%`;
     this.tally.textContent = `${counts[0] + counts[1] + counts[2]} of ${items.length} judged, ${counts[0]} accepted`;
     this.undo.disabled = !deck.history.length;
-    this.problem.hidden = !problem;
-    this.problem.replaceChildren(`${counted(waiting.length, "verdict")} not saved: ${problem} `, button("Try again", () => deck.saving.resume()));
     const legend = (keys) => keys.map(([name, text]) => element("span", {}, element("kbd", {}, name), " ", text));
     const keys = deck.keys.legend();
     this.keys.replaceChildren(...legend(keys.filter(([name]) => name !== "Backspace")));

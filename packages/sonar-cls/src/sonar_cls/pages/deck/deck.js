@@ -3,13 +3,12 @@ import { Controls } from "./controls.js";
 import { counted, element } from "./elements.js";
 import { Keys } from "./keys.js";
 import { Relabeller } from "./relabel.js";
-import { Saving } from "./saving.js";
 
 // A second press this soon and this near is the same one, whatever has scrolled under it meanwhile.
 const DOUBLE_MILLISECONDS = 500, DOUBLE_PIXELS = 30;
 
 // Cards to judge by keyboard, mouse or touch. It sets each item's `decision` and `label`, and then calls
-// `onVerdict(item, { decision, label, isUndo })`, which may return a promise. An empty decision takes a verdict back.
+// `onVerdict(item, { decision, label, isUndo })`. An empty decision takes a verdict back.
 export class Deck {
   items = [];
   // The items that the bar counts, if they are not just those shown.
@@ -24,7 +23,7 @@ export class Deck {
     const { signal } = this.#ending;
     this.given = classes;
     this.grid = element("div", { className: hidesScores ? "cards blind" : "cards" });
-    this.saving = new Saving(onVerdict, () => this.controls.draw());
+    this.onVerdict = onVerdict;
     this.keys = new Keys(this, keys, signal);
     this.controls = new Controls(this);
     this.relabeller = new Relabeller();
@@ -35,7 +34,6 @@ export class Deck {
     this.grid.addEventListener("click", (event) => this.#click(event));
     this.grid.addEventListener("focusin", ({ target }) => target.matches(":focus-visible") && this.#mark(this.#itemAt(target)));
     addEventListener("scroll", () => this.#follow(), { signal, capture: true, passive: true });
-    addEventListener("beforeunload", (event) => this.saving.waiting.length && event.preventDefault(), { signal });
   }
 
   close() {
@@ -144,7 +142,7 @@ export class Deck {
   #change(item, verdict) {
     Object.assign(item, { decision: verdict.decision, label: verdict.label });
     this.card(item).draw();
-    this.saving.add(this.card(item), verdict);
+    this.onVerdict(item, verdict);
     this.controls.draw();
   }
 

@@ -2,7 +2,7 @@ import { button, element } from "./elements.js";
 
 const MOST_CHOICES = 60;
 
-// Asks for a class. Enter takes the best match; a new class is made only by its own button.
+// Asks for a class. Enter takes the best match; a new class is made by its own button, unless it is the first.
 export class Relabeller {
   #classes = [];
   #onChoice = null;
@@ -50,7 +50,7 @@ export class Relabeller {
     if (step) stops[stops.indexOf(event.target) + step]?.focus();
     else if (isEntered && !event.repeat) {
       this.choices.querySelector(".new")?.focus();
-      this.choices.querySelector(".match")?.click();
+      this.choices.querySelector(this.#classes.length ? ".match" : ".new")?.click();
     }
   }
 }

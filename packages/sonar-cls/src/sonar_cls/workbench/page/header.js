@@ -1,11 +1,11 @@
 // What is true on every screen: the project, whether all is saved, a lost server, and the work under way.
 import { outbox, reviewer, send } from "./outbox.js";
-import { action, button, element, link, notify, number } from "./parts.js";
+import { action, button, element, link, notify, number, setText } from "./parts.js";
 import { post, refresh, state } from "./server.js";
 
 const [project, synthetic, saved, who, problem, strip] = ["project", "synthetic", "saved", "reviewer", "problem", "work"].map((id) => document.getElementById(id));
 const stage = element("span", { role: "status" }), bar = element("progress", { ariaLabel: "Progress" });
-const trouble = element("span"), setText = (node, text) => node.textContent === text || node.replaceChildren(text);
+const trouble = element("span");
 let ended = null;
 
 strip.append(stage, bar, action("Stop", () => post("work/stop").then(refresh)));

@@ -11,15 +11,12 @@ export const reviewer = () => localStorage.getItem("reviewer") || state.status.r
 export const noteRow = ({ key, row }) => rows.set(key, row);
 export const isWaiting = (key) => outbox.waiting.some(({ mark }) => mark.key === key);
 
-// Resolves once the mark is on the disk. If it rejects, the mark is still waiting.
-export function save(mark) {
-  const saved = new Promise((resolve, reject) => outbox.waiting.push({ mark: { ...mark, reviewer: reviewer() }, resolve, reject }));
+// `show` is told how it fares: "saving", "not saved", or "saved" once it is on the disk.
+export function save(mark, show = () => {}) {
+  outbox.waiting.push({ mark: { ...mark, reviewer: reviewer() }, show });
+  show("saving");
   send();
-  return saved;
 }
-
-// For a caller that leaves any problem to the page's header.
-export const saveQuietly = (mark) => save(mark).catch(() => {});
 
 // Before work that must see every mark.
 export async function allSaved() {
@@ -32,25 +29,26 @@ export async function send() {
   isBusy = true;
   announce("change");
   while (outbox.waiting.length) {
-    const { mark, resolve, reject } = outbox.waiting[0];
+    const { mark, show } = outbox.waiting[0];
+    let outcome = mark.is_removed ? "" : "saved";
     try {
       const { row, warning } = await post("marks", { ...mark, seen: rows.get(mark.key) ?? null });
       rows.set(mark.key, row);
       outbox.saved += 1;
       if (warning) notify(warning);
-      resolve();
     } catch (error) {
       outbox.problem = error.message;
       if (error.status !== 400) {
-        for (const each of outbox.waiting) each.reject(error);
+        for (const each of outbox.waiting) each.show("not saved");
         break;
       }
       // No later try could save it, and it must not hold up the rest.
       notify(`A mark was not saved. ${error.message}`);
-      reject(error);
+      outcome = "not saved";
     }
     outbox.problem = "";
     outbox.waiting.shift();
+    if (!isWaiting(mark.key)) show(outcome);
   }
   isBusy = false;
   announce("change");

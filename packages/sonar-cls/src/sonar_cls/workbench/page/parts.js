@@ -8,6 +8,7 @@ export const address = (screen, values = {}) => `#/${screen}?${query(values)}`.r
 export const link = (text, screen, values, className = "") => element("a", { href: address(screen, values), className }, text);
 export const div = (className, ...children) => element("div", { className }, ...children.filter(Boolean));
 export const muted = (...children) => element("p", { className: "muted" }, ...children);
+export const setText = (node, text) => node.textContent === text || node.replaceChildren(text);
 export const warning = (text) => element("p", { className: "warning" }, text);
 // Made once, since a calendar spells thousands of numbers.
 const FORMATS = [0, 1, 2, 3].map((maximumFractionDigits) => new Intl.NumberFormat("en", { maximumFractionDigits }));

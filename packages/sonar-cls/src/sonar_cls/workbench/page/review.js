@@ -1,6 +1,6 @@
 // A queue of cards to judge.
 import { Deck } from "./deck/deck.js";
-import { allSaved, noteRow, outbox, reviewer, save, saveQuietly, verdictOn } from "./outbox.js";
+import { allSaved, noteRow, reviewer, save, verdictOn } from "./outbox.js";
 import { action, address, choice, div, element, empty, link, muted, soundLink } from "./parts.js";
 import { announce, get, isWorking, post, startWork, state } from "./server.js";
 import { learnButton, total } from "./steps.js";
@@ -63,11 +63,10 @@ export async function showReview(section, asked, signal) {
 
   const deck = new Deck(section, {
     classes: classes.map(({ label }) => label),
-    onVerdict: (item, { decision, label }) => save(verdictOn(item, decision, label)),
+    onVerdict: (item, { decision, label }) => save(verdictOn(item, decision, label), (how) => deck.card(item).showSaving(how)),
     keys: queue === "judged" ? {} : { m: ["more cards", () => more.click()] },
   });
   const more = action("More", async () => {
-    while (deck.saving.waiting.length && !deck.saving.problem) await new Promise((resolve) => setTimeout(resolve, 20));
     await allSaved();
     const id = ({ recording, start, original }) => `${recording} ${start} ${original}`, shown = new Set(deck.items.map(id));
     const open = deck.items.filter((item) => !item.decision).length;
@@ -79,11 +78,6 @@ export async function showReview(section, asked, signal) {
   if (queue !== "judged") deck.controls.actions.append(more);
   deck.controls.actions.append(onward());
   deck.show(answer.cards.map((card) => itemOf(card, signal)));
-  state.addEventListener("change", () => deck.saving.problem && !state.problem && !outbox.waiting.length && setTimeout(() => deck.saving.resume(), 500), { signal });
-  signal.addEventListener("abort", () => {
-    // Verdicts that are held up behind a failed one go on waiting, in the outbox.
-    if (deck.saving.problem) for (const [{ item }, { decision, label }] of deck.saving.waiting.splice(1)) saveQuietly(verdictOn(item, decision, label));
-    deck.close();
-  });
+  signal.addEventListener("abort", () => deck.close());
   return () => deck.focus();
 }

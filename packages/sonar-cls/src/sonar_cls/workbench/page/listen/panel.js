@@ -2,7 +2,7 @@
 import { VERDICTS } from "../deck/card.js";
 import { SoundExcerpt } from "../deck/player.js";
 import { isOwn } from "../outbox.js";
-import { button, counted, div, duration, element, link, muted, number } from "../parts.js";
+import { address, button, counted, div, duration, element, link, muted, number, setText } from "../parts.js";
 import { get, state } from "../server.js";
 import { total, WANTED_BOXES } from "../steps.js";
 import { EDITING } from "./keys.js";
@@ -26,33 +26,54 @@ function measures(item, stage) {
   return own;
 }
 
-function selection(item, stage, does) {
-  const isCall = item.kind !== "detection" && (item.verdict ?? "accepted") === "accepted", isJudged = item.kind === "verdict";
-  const verdicts = Object.entries(VERDICTS).map(([value, text]) => Object.assign(button(text, () => does.judge(value)), { value, ariaPressed: isJudged && isOwn(item) && item.verdict === value }));
-  const like = { queue: "like", label: item.label, like: `${stage.sounds.id} ${Math.trunc(item.start * 1000)}` };
-  return [
-    div("about", element("strong", {}, item.label || "no class"), ` ${isJudged ? item.verdict : SOURCES[item.kind]}${item.reviewer ? ` by ${item.reviewer}` : ""}${item.isDisputed ? ", but reviewers disagree" : ""} `, measures(item, stage)),
-    item.kind !== "box" && div("verdicts", ...verdicts),
-    button("Relabel", does.relabel),
-    item.key && (!isJudged || isOwn(item)) && button(isJudged ? "Take back" : "Delete", does.remove),
-    isCall && state.status.model > 0 && link("More like this", "review", like, "button"),
-  ];
+function description(item, stage) {
+  const how = `${item.kind === "verdict" ? item.verdict : SOURCES[item.kind]}${item.reviewer ? ` by ${item.reviewer}` : ""}`;
+  return [element("strong", {}, item.label || "no class"), ` ${how}${item.isDisputed ? ", but reviewers disagree" : ""} `, measures(item, stage)];
+}
+
+// It keeps its room, so that a verdict moves no button from under the pointer.
+const veil = (control, isVeiled) => control.classList.toggle("veiled", isVeiled);
+
+// They are made once, since a press is lost if its button is replaced before the release.
+function controls(stage, does) {
+  const verdicts = Object.entries(VERDICTS).map(([value, text]) => Object.assign(button(text, () => does.judge(value)), { value }));
+  const judging = div("verdicts", ...verdicts), remove = button("", does.remove, "remove"), like = link("More like this", "review", {}, "button");
+
+  function draw(item) {
+    const isJudged = item.kind === "verdict";
+    judging.hidden = item.kind === "box";
+    for (const each of verdicts) each.ariaPressed = isJudged && isOwn(item) && item.verdict === each.value;
+    veil(remove, !item.key || (isJudged && !isOwn(item)));
+    setText(remove, isJudged ? "Take back" : "Delete");
+    like.hidden = !state.status.model;
+    veil(like, item.kind === "detection" || (item.verdict ?? "accepted") !== "accepted");
+    like.href = address("review", { queue: "like", label: item.label, like: `${stage.sounds.id} ${Math.trunc(item.start * 1000)}` });
+  }
+  return [[judging, button("Relabel", does.relabel), remove, like], draw];
 }
 
 // Returns its element, and a function that brings it up to date.
 export function panel(stage, does) {
-  const own = element("div", { className: "row own", ariaLive: "polite" }), onward = link("Find more like them", "review", { queue: "like" }, "button");
+  const hint = muted(), about = div("about"), [buttons, drawButtons] = controls(stage, does), own = div("row own", about, ...buttons);
+  hint.ariaLive = about.ariaLive = "polite";
+  const onward = link("Find more like them", "review", { queue: "like" }, "button");
   const step = (text, title, way) => Object.assign(button(text, () => does.step(way)), { ariaLabel: title, title });
   const steps = div("group", step("‹", "Previous sound", -1), step("›", "Next sound", 1));
   let drawn;
 
   function draw() {
-    const item = stage.sounds.selected, text = stage.draft?.isByKeys ? EDITING : item ? "" : advice(stage), key = text || JSON.stringify(item);
-    onward.hidden = Boolean(state.status.model) || !total("accepted");
+    const item = stage.sounds.selected, text = stage.draft?.isByKeys ? EDITING : item ? "" : advice(stage), key = JSON.stringify(item);
+    onward.hidden = Boolean(state.status.model);
+    veil(onward, !total("accepted"));
     onward.classList.toggle("primary", total("accepted") >= WANTED_BOXES);
     steps.hidden = !stage.shown.length;
-    if (key !== drawn) own.replaceChildren(...(text ? [muted(text)] : selection(item, stage, does).filter(Boolean)));
+    setText(hint, text);
+    hint.hidden = !text;
+    own.hidden = Boolean(text);
+    if (text) return;
+    drawButtons(item);
+    if (key !== drawn) about.replaceChildren(...description(item, stage));
     drawn = key;
   }
-  return [div("card row panel", steps, own, onward), draw];
+  return [div("card row panel", steps, hint, own, onward), draw];
 }

@@ -1,5 +1,5 @@
 // What is marked and detected in one recording, and every change to that.
-import { isOwn, isWaiting, noteRow, saveQuietly, verdictOn } from "../outbox.js";
+import { isOwn, isWaiting, noteRow, save, verdictOn } from "../outbox.js";
 import { get } from "../server.js";
 
 // As in same_sounds.py.
@@ -88,7 +88,7 @@ export class Sounds {
     for (const mark of marks) {
       this.#marks.delete(mark.key);
       this.#marks.set(mark.key, mark);
-      saveQuietly(mark);
+      save(mark);
     }
     this.#arrange();
   }

@@ -1,5 +1,5 @@
 // The controls above the spectrogram.
-import { button, choice, div, element, link, number } from "../parts.js";
+import { button, choice, div, element, link, number, setText } from "../parts.js";
 import { SPEEDS } from "./playing.js";
 
 export const KINDS = [["spectrogram", "Spectrogram"], ["lofar", "LOFAR"], ["demon", "DEMON"]];
@@ -55,9 +55,9 @@ export function toolbar(stage, playing, does) {
 
   function draw() {
     const { speed } = playing, pace = speed > 1 ? ` (${number(speed, 1)}× faster)` : speed && speed < 1 ? ` (${number(1 / speed, 1)}× slower)` : "";
-    play.textContent = playing.isOn ? `Stop${pace}` : "Play";
+    setText(play, playing.isOn ? `Stop${pace}` : "Play");
     kind.control.value = view.kind;
-    label.textContent = stage.label ? `New boxes: ${stage.label}` : "Name a class";
+    setText(label, stage.label ? `New boxes: ${stage.label}` : "Name a class");
     heard.ariaPressed = sounds.isHeard(view.start, view.end);
     heard.disabled = view.recording.is_tabled;
     undo.disabled = !sounds.canUndo;
