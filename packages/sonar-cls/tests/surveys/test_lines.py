@@ -12,8 +12,10 @@ import soundfile
 from petl_methods.experiment.files import read_table
 from PIL import Image
 from sonar_cls import InputError
+from sonar_cls.acoustics.stretches import stretches_of, stretches_over
 from sonar_cls.cli import main
 from sonar_cls.pages.lofar_demon import ship_picture
+from sonar_cls.results.lines import propeller_text
 from sonar_cls.surveys.lines import Analyst
 from vessel_passes import Vessel, passing, sea
 
@@ -155,6 +157,25 @@ def test_the_command_imports_neither_torch_nor_matplotlib():
     )
     subprocess.run([sys.executable, "-c", code, "lines", write_hum()], check=True, capture_output=True)
     assert len(rows("lines.csv")) == 1
+
+
+@pytest.mark.parametrize("seconds", [5, 29.9, 30, 49.9, 50, 64])
+def test_a_card_is_measured_in_the_stretches_that_lines_uses(seconds):
+    whole = stretches_of(audiofeat.Clip(write_hum(seconds=seconds)), None, audiofeat.DeadTime())
+    spans = [[each.start, each.end] for each in whole]
+    assert stretches_over(0, seconds // 5 * 5, seconds).tolist() == spans
+    assert stretches_over(seconds - 1, seconds - 1, seconds).tolist() == spans[-1:]
+
+
+def test_a_card_gives_the_rates_of_lines_though_its_passage_ends_before_the_recording(monkeypatch):
+    rng, texts = np.random.default_rng(0), []
+    sound = np.r_[sea("white", rng, 10, RATE) / 100, passing(FREIGHTER, rng, 9, RATE, 20, 10)]
+    soundfile.write("late.wav", sound, RATE)
+    monkeypatch.setattr("sonar_cls.pages.canvas.Canvas.text", lambda _, x, y, text, *anchor: texts.append(text))
+    ship_picture("late.wav", 0, 10)
+    (tracks,) = sonar_cls.lines("late.wav").tracks.values()
+    assert tracks["hz"][tracks["kind"] == "blade"] == pytest.approx([12], abs=0.1)
+    assert {propeller_text(tracks), "DEMON, dB against Hz, of 0 to 19 s"} <= {*texts}
 
 
 def test_a_ships_picture_shows_its_own_stretch_of_any_length(monkeypatch):

@@ -75,6 +75,13 @@ def stretches_of(
         first += len(samples)
 
 
+def stretches_over(start: float, end: float, seconds: float) -> np.ndarray:
+    """(n, 2) the stretches of a whole recording of `seconds` that this part covers half of, or half lies in."""
+    edges = np.r_[0, SECONDS * np.arange(1, (seconds - SECONDS / 2) // SECONDS + 1), seconds]
+    shared = np.minimum(edges[1:], end) - np.maximum(edges[:-1], start)
+    return np.c_[edges[:-1], edges[1:]][shared >= np.minimum(np.diff(edges), end - start) / 2 - 1e-6]
+
+
 def _pieces(blocks: Iterator[np.ndarray], length: int) -> Iterator[np.ndarray]:
     """Of that length. The last takes in a remainder of up to half as much again."""
     held: list[np.ndarray] = []

@@ -1,6 +1,5 @@
 """LOFAR and DEMON as analysts know them: frequency across, time down the page, and lines dark on light paper."""
 
-import itertools
 import math
 import os
 
@@ -10,7 +9,7 @@ import numpy as np
 from sonar_cls.acoustics import demon, lofar
 from sonar_cls.acoustics.findings import rates_of
 from sonar_cls.acoustics.grams import decibels
-from sonar_cls.acoustics.stretches import SECONDS, SHORTEST_SECONDS, stretches_of
+from sonar_cls.acoustics.stretches import SECONDS, SHORTEST_SECONDS, stretches_of, stretches_over
 from sonar_cls.acoustics.tracks import Tracks
 from sonar_cls.acoustics.waterfalls import Views, Waterfall
 from sonar_cls.pages.canvas import Box, Canvas, number_ticks, time_ticks
@@ -18,7 +17,7 @@ from sonar_cls.results.lines import propeller_text
 
 SHEET_ROWS, _CARD_ROWS = 240, 196
 # A card is drawn from at most so many samples, but always from a few stretches.
-_CARD_SAMPLES, _FEWEST_STRETCHES = 8_000_000, 4
+_CARD_SAMPLES, _FEWEST_STRETCHES = 8_000_000, 3
 _CARD_TOP_HZ = 50
 _LEVEL_RANGE_DB = 60
 
@@ -28,32 +27,32 @@ def ship_picture(
 ) -> bytes:
     """The LOFARgram and the DEMON spectrum of a part of a recording, side by side in a small PNG.
 
-    A part under 10 s is widened to that, and a long one is drawn from 10 s at even steps, as its title then says.
+    It is measured in the very stretches that `lines` uses, since a few seconds more or less can change a faint rate.
+    Of a long part only some are measured, as its title then says.
     Raises `AudioError` if the file cannot be read, or ends before `start`.
     """
     path, info = os.fspath(path), audiofeat.probe(path, timed=True)
     if start >= info.seconds:
         raise audiofeat.AudioError(f"{path}: nothing from {start:g} s on, as it lasts {info.seconds:g} s")
-    end, least = min(info.seconds, math.inf if end is None else end), demon.WINDOW_SECONDS
-    start = max(0, min(start, (start + end - least) / 2, info.seconds - least))
-    end = min(info.seconds, max(end, start + least))
-    views, count = Views(start, end, _CARD_ROWS), max(_FEWEST_STRETCHES, _CARD_SAMPLES // (least * info.sample_rate))
-    tracks, is_sampled = Tracks(), end - start > max(count * least, 2 * SECONDS)
-    for low, high in itertools.pairwise(np.linspace(start, end, count + 1 if is_sampled else 2).tolist()):
-        margin = (high - low - least) / 2 * is_sampled
-        for stretch in stretches_of(audiofeat.Clip(path, low + margin, high - margin), channel, audiofeat.DeadTime()):
-            span = (low, high) if is_sampled else (stretch.start, stretch.end)
+    spans = stretches_over(start, min(info.seconds, math.inf if end is None else end), info.seconds)
+    start, end = float(spans[0, 0]), float(spans[-1, 1])
+    count = max(_FEWEST_STRETCHES, _CARD_SAMPLES // (SECONDS * info.sample_rate))
+    views, tracks, is_sampled = Views(start, end, _CARD_ROWS), Tracks(), len(spans) > count
+    for own in np.array_split(spans, count if is_sampled else 1):
+        low, high = own[len(own) // 2].tolist() if is_sampled else (start, end)
+        for stretch in stretches_of(audiofeat.Clip(path, low, high), channel, audiofeat.DeadTime()):
+            span = (own[0, 0], own[-1, 1]) if is_sampled else (stretch.start, stretch.end)
             views.add(stretch, span)
             tracks.add(rates_of(stretch), *span)
     canvas, rates, left, right = Canvas(720, 240), tracks.table(), (56, 22, 330, _CARD_ROWS), (420, 22, 290, _CARD_ROWS)
-    canvas.text(left[0], 12, "LOFAR, Hz" + f", from {least} s in every {(end - start) / count:,.0f} s" * is_sampled)
+    canvas.text(left[0], 12, "LOFAR, Hz" + f", from {SECONDS} s in every {(end - start) / count:,.0f} s" * is_sampled)
     if _is_drawn(canvas, left, views, views.lofar):
         _gram(canvas, left, views.lofar, lofar.BIN_HZ)
     if _is_drawn(canvas, right, views, views.demon):
         top = _CARD_TOP_HZ if (rates["hz"] < _CARD_TOP_HZ).all() else demon.TOP_HZ
         _spectrum(canvas, right, views.demon.power[:, : round(top / demon.BIN_HZ) + 1], demon.BIN_HZ, rates["hz"])
         canvas.text(right[0] + right[2] - 3, 36, propeller_text(rates), "rs")
-    canvas.text(right[0], 12, "DEMON, dB against Hz")
+    canvas.text(right[0], 12, f"DEMON, dB against Hz, of {start:,.0f} to {end:,.0f} s")
     return canvas.png()
 
 
