@@ -1,3 +1,4 @@
+import io
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -5,10 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image, ImageColor
 from sonar_cls import Event, Survey
 from sonar_cls.models.decisions import Decisions
 from sonar_cls.models.peaks import EventShape
-from sonar_cls.pages.presence_chart import presence_chart
+from sonar_cls.pages.presence_chart import _PALE, presence_chart
 from sonar_cls.results.findings import Findings
 
 DECISIONS = Decisions(2, 0.5, {"call": EventShape(1, 1, None, None)})
@@ -101,6 +103,16 @@ def test_recorded_hours_are_the_minutes_that_any_file_covers(files):
     assert sum(row["events"] for row in survey.days()) == minutes
     assert sum(row["recorded_hours"] for row in survey.hours()) == pytest.approx(minutes / 60, abs=1e-4)
     assert {row["events_per_hour"] for row in survey.hours()} == {60}
+
+
+@pytest.mark.parametrize("days", [1, 9])
+def test_the_chart_does_not_draw_an_hour_as_silent_while_a_vessel_is_still_passing(days):
+    def pale_pixels(end):
+        survey = survey_of(recording(NOON, 5 * 3600, [(100, end)]), recording(NOON + timedelta(days), 60))
+        pixels = np.array(Image.open(io.BytesIO(presence_chart(survey._presences, ["call"]))).convert("RGB"))
+        return (pixels[: -len(pixels) // 5] == ImageColor.getrgb(_PALE)).all(axis=2).sum()
+
+    assert pale_pixels(3600) < 50 < 500 < pale_pixels(4 * 3600)
 
 
 def test_the_chart_takes_one_hour_and_a_clock_that_was_reset():

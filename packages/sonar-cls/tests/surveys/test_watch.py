@@ -77,6 +77,9 @@ def test_a_passage_over_two_files_and_midnight_is_one_row_with_clock_times(froze
     counts = sonar_cls.count(tmp_path / "p_passages.csv", verdicts, out=tmp_path / "counts.csv")
     days = {each["day"]: each["estimate"] for each in counts if (each["recorder"], each["label"]) == ("pier", "middle")}
     assert days == {"2024-03-01": 1, "2024-03-02": 0, "all": 1}
+    assert {each["presence"] for each in counts if each["label"] == "middle"} == {"confirmed"}
+    by_day = [each for each in rows_of(tmp_path / "p_days.csv") if each["label"] == "middle"]
+    assert [(each["events"], each["hours_with_events"]) for each in by_day] == [("1", "1"), ("0", "1")]
     page = (tmp_path / "counts.html").read_text(encoding="utf-8")
     assert f"The run in the folder {frozen.name} (weights" in page
     assert "had not learnt from pier" in page

@@ -16,10 +16,10 @@ def show_counts(
     group_by: str | None,
 ) -> None:
     print(f"{counts.as_text()}\n")
-    are_passages = events.endswith("_passages.csv")
+    d = counts.judged.detections
     if not counts.missed:
-        print(f"{'Vessels that the classifier' if are_passages else 'Calls that the detector'} missed are not counted.")
-    if (thresholds := beside(out, "thresholds.csv")).exists() and not are_passages:
+        print(f"{d.sound.capitalize()}s that the {d.tool} missed are not counted.")
+    if (thresholds := beside(out, "thresholds.csv")).exists() and not d.are_passages:
         print(f"Each recorder's threshold is in {thresholds}, which detect takes as --thresholds.")
     print(f"The counts are in {out}. Open {page_of(out)} for the plots, and a paragraph for your report.")
     if step := counts.next_sample():

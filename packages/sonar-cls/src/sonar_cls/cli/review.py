@@ -4,6 +4,8 @@ from pathlib import Path
 
 from petl_methods.experiment.commands import Command, quoted
 
+from sonar_cls.results.counts.columns import holds_passages
+
 
 def show_review(
     page: Path,
@@ -18,7 +20,7 @@ def show_review(
     label_column: str | None,
 ) -> None:
     print(f"Open {page} in a browser, give your verdicts, and press Save.")
-    if sample is None and best is None and not events.endswith("_passages.csv"):
+    if sample is None and best is None and not holds_passages(Path(events).expanduser()):
         print("To teach a detector, move the saved file to the recordings' folder and run:")
         print(f"  sonar-cls train {quoted(audio) if audio else 'RECORDINGS'} --task detect")
         return

@@ -32,11 +32,11 @@ def count_chart(counts: Counts) -> bytes | None:
             _draw(axes, counts, rows[site == index])
             name = " at ".join(some([each])[:40] for each in (classes[label], recorders[recorder]) if each)
             axes.set_title(name, loc="left")
-        has_effort = not np.isnan(rows["recorded_hours"]).all()
+        has_effort, true = not np.isnan(rows["recorded_hours"]).all(), f"true {counts.judged.detections.sound}s"
         handles = [
             Patch(color=_RAW, label="detections"),
-            Line2D([], [], color=_CONFIRMED, marker="o", label="true calls, presence confirmed"),
-            Line2D([], [], color=_POSSIBLE, marker="o", markerfacecolor="white", label="true calls, not confirmed"),
+            Line2D([], [], color=_CONFIRMED, marker="o", label=f"{true}, presence confirmed"),
+            Line2D([], [], color=_POSSIBLE, marker="o", markerfacecolor="white", label=f"{true}, not confirmed"),
             Patch(color=_UNSEARCHED, label="not recorded" if has_effort else "no detections, or not recorded"),
         ]
         title = f"The {len(shown)} busiest of {len(sites):,} recorders and classes" if len(shown) < len(sites) else None
@@ -58,9 +58,9 @@ def _draw(axes: Axes, counts: Counts, rows: np.ndarray) -> None:
         axes.bar(places, rows["detections"], 0.7, color=_RAW)
     else:
         axes.fill_between(edges, np.r_[raw, 0], step="post", color=_RAW, linewidth=0)
-    is_confirmed = rows["confirmed"] + rows["relabelled"] >= counts.calls_to_confirm
+    is_confirmed = rows["heard"] >= counts.calls_to_confirm
     for own, colour, fill in ((~is_confirmed, _POSSIBLE, "white"), (is_confirmed, _CONFIRMED, _CONFIRMED)):
-        shown = own & (is_confirmed | (rows["detections"] > 0))
+        shown = own & (is_confirmed | (rows["detections"] + rows["carried_over"] > 0))
         axes.vlines(places[shown], rows["low"][shown], rows["high"][shown], colour, linewidth=1.5 if is_few else 0.6)
         dots: dict[str, Any] = {"color": colour, "markerfacecolor": fill, "markersize": 5 if is_few else 2}
         axes.plot(places[shown], rows["estimate"][shown].round(), "o", zorder=3, in_layout=False, clip_on=False, **dots)

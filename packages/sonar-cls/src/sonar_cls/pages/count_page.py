@@ -20,12 +20,13 @@ def count_page(
     counts: Counts, thresholds: Sequence[Row] = (), title: str = "", warnings: Sequence[str] | None = None
 ) -> str:
     """The HTML. `thresholds` are rows of `Counts.thresholds`, to show too. By default the `warnings` are its own."""
-    periods = counts.period_rows
+    periods, d = counts.period_rows, counts.judged.detections
+    carried = ["carried over"] * bool(periods["carried_over"].any())
     by_period = [
-        [*_names(row), row[counts.per], *_figures(row), row["presence"], _effort(row)]
+        [*_names(row), row[counts.per], *_figures(row), *(str(row["carried_over"]) for _ in carried), *_presence(row)]
         for row in counts.as_rows(periods[:MOST_ROWS])
     ]
-    figures = ["detections", "confirmed", "rejected", "unsure", "true calls", "95% interval"]
+    figures = ["detections", "confirmed", "rejected", "unsure", f"true {d.sound}s", "95% interval"]
     below = [[*_names(row), *_figures(row)] for row in counts.below_threshold() if row["recorder"] != ALL]
     missed = [
         [*_names(row), f"{row['calls']:,}", f"{row['missed']:,}", "{share:.0%} ({low:.0%} to {high:.0%})".format(**row)]
@@ -38,17 +39,21 @@ def count_page(
     return render_page(
         __package__,
         "count_page.html",
-        title=title or f"Counts of {counts.judged.detections.record.get('table', 'a survey')}",
+        title=title or f"Counts of {d.record.get('table', 'a survey')}",
         counts=counts,
+        sound=d.sound,
+        is_carried=bool(carried),
         warnings=counts.warnings if warnings is None else warnings,
         misses=" ".join(misses_of(counts)),
         most_rows=MOST_ROWS,
         sites=counts.table(),
         chart=count_chart(counts),
         periods=len(periods),
-        by_period=ReportTable(["Recorder", "class", counts.per, *figures, "presence", "effort"], by_period),
+        by_period=ReportTable(["Recorder", "class", counts.per, *figures, *carried, "presence", "effort"], by_period),
         below=ReportTable(["Recorder", "class", *figures], below),
-        missed=ReportTable(["Recorder", "class", "calls marked", "missed", "share missed (95% interval)"], missed),
+        missed=ReportTable(
+            ["Recorder", "class", f"{d.sound}s marked", "missed", "share missed (95% interval)"], missed
+        ),
         disagreements=ReportTable(["Recording", "start", "class", "verdicts", "counted as"], disagreements),
         thresholds=ReportTable(
             ["Recorder", "class", "threshold", "detections kept", "true", "false alarms an hour", "note"],
@@ -67,8 +72,8 @@ def _figures(row: Row) -> list[str]:
     return [*(f"{row[name]:,}" for name in ("detections", "confirmed", "rejected", "unsure")), *interval_cells(row)]
 
 
-def _effort(row: Row) -> str:
-    return "unknown" if row["recorded_hours"] is None else duration(row["recorded_hours"])
+def _presence(row: Row) -> list[str]:
+    return [row["presence"], "unknown" if row["recorded_hours"] is None else duration(row["recorded_hours"])]
 
 
 def _threshold_cells(row: Row) -> list[str]:

@@ -22,9 +22,9 @@ from sonar_cls.data.annotations.tables import Table
 from sonar_cls.data.corpora.columns import tidy
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.data.corpora.manifest import portable
+from sonar_cls.results.counts.columns import CLOSEST
 from sonar_cls.wording import counted, some
 
-CLOSEST = "closest_approach"
 # Verdicts are sought this many folders above a recording: its day, card, site and survey.
 _LEVELS_UP = 4
 

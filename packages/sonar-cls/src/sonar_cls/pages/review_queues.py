@@ -13,13 +13,13 @@ from petl_methods import InputError
 
 from sonar_cls.data.annotations import finding, read_named
 from sonar_cls.data.annotations.reviews import Verdict
-from sonar_cls.data.annotations.tables import Opening
-from sonar_cls.pages.review_finds import CLOSEST, Find, finds_of
-from sonar_cls.results.counts.best_finds import best_finds
+from sonar_cls.pages.review_finds import Find, finds_of
+from sonar_cls.results.counts.best_finds import best_by_period
+from sonar_cls.results.counts.columns import holds_passages
 from sonar_cls.results.counts.periods import Per
 from sonar_cls.results.counts.reading import read_verdicts
 from sonar_cls.results.counts.sampling import sample_order
-from sonar_cls.results.counts.verdicts import ACCEPTED, UNJUDGED, Judged
+from sonar_cls.results.counts.verdicts import UNJUDGED, Judged
 from sonar_cls.wording import counted, some
 
 EVENTS_PER_PAGE = 500
@@ -65,17 +65,15 @@ def best_of_periods(judged: Judged, per: Per, calls_to_confirm: int) -> tuple[li
     """The best find of each period that is not confirmed, then the second best, and so on."""
     if calls_to_confirm < 1:
         raise InputError(f"`calls_to_confirm` must be 1 or more, not {calls_to_confirm}.")
-    if not len(waiting := best_finds(judged, per, calls_to_confirm, calls_to_confirm + _SPARE_FINDS)):
+    if not len(waiting := best_by_period(judged, per, calls_to_confirm, calls_to_confirm + _SPARE_FINDS)):
         raise InputError(f"Every {per} is confirmed, or has no detection left to judge. Count them.")
-    periods = judged.detections.period_numbers(per)
-    accepted = np.bincount(periods, judged.status == ACCEPTED)
     finds = [
-        replace(find, period=period, confirmed=int(accepted[period]))
-        for find, period in zip(_finds_at(judged, waiting), periods[waiting].tolist(), strict=False)
+        replace(find, period=period, confirmed=accepted)
+        for find, (_, period, accepted) in zip(_finds_at(judged, waiting[:, 0]), waiting.tolist(), strict=False)
     ]
     facts = [
         f"They have the highest scores of each class, recorder and {per} that is not confirmed yet.",
-        f"Once you have accepted {counted(calls_to_confirm, 'call')} there, its other cards go away.",
+        f"Once you have accepted {counted(calls_to_confirm, judged.detections.sound)} there, its other cards go away.",
         _more(len(waiting)),
     ]
     return finds, [*filter(None, facts)]
@@ -96,7 +94,7 @@ def _finds_at(judged: Judged, indices: np.ndarray) -> list[Find]:
 
 def with_closest_approach(finds: Sequence[Find], table: Path) -> list[Find]:
     """If the table is of passages. A count reads no such column, so it is looked up."""
-    if not (table.is_file() and Opening.of(table).has_header(lambda names: CLOSEST in names)):
+    if not holds_passages(table):
         return list(finds)
 
     def key(find: Find) -> tuple[object, ...]:

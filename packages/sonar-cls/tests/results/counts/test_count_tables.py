@@ -1,5 +1,6 @@
 import csv
 import html
+import re
 import subprocess
 import sys
 
@@ -10,7 +11,9 @@ from sonar_cls import Event, InputError, count, sample
 from sonar_cls.cli import main
 from sonar_cls.data.annotations import audacity, birdnet, raven
 from sonar_cls.results.counts import columns
-from sonar_cls.results.counts.reading import read_detections
+from sonar_cls.results.counts.best_finds import best_finds
+from sonar_cls.results.counts.reading import read_detections, read_verdicts
+from sonar_cls.results.counts.verdicts import judge
 
 ROWS = [*detections("north", 2, 30, 10), *detections("north", 3, 2, 2), *detections("south", 30, 0, 30)]
 
@@ -91,6 +94,94 @@ def test_a_detection_falls_in_the_period_in_which_it_starts():
 def test_a_passage_falls_on_the_day_on_which_it_began_in_an_earlier_recording():
     row = ROWS[0] | {"clock_time": "2024-06-01T23:59:50.000", "end_time": "2024-06-02T00:00:00.800"}
     assert row_of(count([row | {"seconds": 10.8, "closest_approach": 0.4}]), "north", "2024-06-01")["detections"] == 1
+
+
+def passage(began, ended, **cells):
+    """Its closest approach is in a recording that starts at midnight on Monday 1 July 2024."""
+    row = {"path": "pier_20240701_000000.wav", "start": 0, "end": 60, "label": "tug", "score": 0.9}
+    return row | {"clock_time": began, "end_time": ended, "closest_approach": 5} | cells
+
+
+OVERNIGHT = passage("2024-06-30T23:50:00", "2024-07-01T00:10:00")
+
+
+def presence_in(counts, label="tug"):
+    rows = (row for row in counts if (row["recorder"], row["label"]) == ("pier", label))
+    return [(row[counts.per], row["detections"], row["carried_over"], row["presence"]) for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("per", "first", "second"),
+    [
+        ("hour", "2024-06-30T23:00:00", "2024-07-01T00:00:00"),
+        ("day", "2024-06-30", "2024-07-01"),
+        ("week", "2024-06-24", "2024-07-01"),
+        ("month", "2024-06", "2024-07"),
+    ],
+)
+def test_a_passage_is_counted_once_and_is_present_on_both_sides_of_a_periods_edge(per, first, second):
+    for decision, presence in ("accepted", "confirmed"), ("unsure", "possible"), (None, "possible"):
+        counts = count([OVERNIGHT], decision and [verdict(OVERNIGHT, decision)], per=per)
+        assert presence_in(counts) == [(first, 1, 0, presence), (second, 0, 1, presence), ("all", 1, 0, presence)]
+    assert len(presence_in(count([OVERNIGHT], [verdict(OVERNIGHT, "rejected")], per=per))) == 2
+    twice = count([OVERNIGHT], [verdict(OVERNIGHT, "accepted")], per=per, calls_to_confirm=2)
+    assert {row["presence"] for row in twice} == {"possible"}
+    relabelled = count([OVERNIGHT], [verdict(OVERNIGHT, "accepted", label="ferry", original_label="tug")], per=per)
+    assert presence_in(relabelled, "ferry")[:2] == [(first, 0, 0, "confirmed"), (second, 0, 1, "confirmed")]
+
+
+@pytest.mark.parametrize(("end", "hours"), [(3600, 1), (3600.5, 1), (3602, 2), (3 * 3600 + 2, 4)])
+def test_any_long_sound_is_present_in_each_hour_that_it_covers(end, hours):
+    row = {"path": "pier_20240701_000000.wav", "start": 10, "end": end, "label": "tug"}
+    assert len(presence_in(count([row], per="hour"))) == hours + 1
+    assert len(presence_in(count([row]))) == 2
+
+
+def test_ends_that_lie_years_ahead_are_refused():
+    with pytest.raises(InputError, match="in seconds"):
+        count([row | {"end": 9e8} for row in ROWS])
+
+
+def test_a_passage_keeps_its_times_however_its_table_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(columns, "STREAMED_BYTES", 0)
+    table = written(tmp_path / "ships.csv", [OVERNIGHT, passage("", "", path="undated.wav", label="ferry")])
+    written(tmp_path / "more.csv", [passage("", "", path="other.wav", label="ferry")])
+    for counts in count(table), count(tmp_path), count([OVERNIGHT], time_pattern="%Y%m%d_%H%M%S"):
+        assert [row[:3] for row in presence_in(counts)][:2] == [("2024-06-30", 1, 0), ("2024-07-01", 0, 1)]
+    assert presence_in(count([OVERNIGHT], time_pattern="%Y%d%m_%H%M%S"))[0][:2] == ("2024-01-07", 1)
+    assert "only the part in the recording" in count([OVERNIGHT | {"end_time": "1/7/24 0:10"}]).warnings[0]
+
+
+def test_an_hour_that_a_passage_bridges_has_no_row_if_it_was_not_recorded(tmp_path):
+    row = passage("2024-06-30T22:30:00", "2024-07-01T00:10:00")
+    file = {"path": row["path"], "recorder": "pier", "clock_time": "2024-07-01", "recorded_hours": 1, "events": 1}
+    written(tmp_path / "p_files.csv", [file])
+    hours = ["2024-06-30T22:00:00", "2024-07-01T00:00:00"]
+    written(tmp_path / "p_hours.csv", [file | {"hour": hour, "label": "tug"} for hour in hours])
+    counts = count(written(tmp_path / "p_passages.csv", [row]), per="hour")
+    assert [each[0] for each in presence_in(counts)] == [*hours, "all"]
+
+
+def test_the_best_finds_of_a_day_include_a_passage_from_the_day_before():
+    earlier = passage("2024-06-30T12:00:00", "2024-06-30T12:01:00", path="pier_20240630_120000.wav", score=0.95)
+    later = passage("2024-07-01T00:30:00", "2024-07-01T00:31:00", start=1800, end=1860, score=0.5)
+    d = read_detections([earlier, OVERNIGHT, later])
+    for accepted, scores in ([], [0.95, 0.9, 0.5]), ([earlier], [0.9, 0.5]), ([OVERNIGHT], []):
+        judged = judge(d, read_verdicts([verdict(each, "accepted") for each in accepted]))
+        assert d.score[best_finds(judged, each=5)].tolist() == scores
+
+
+@pytest.mark.usefixtures("no_chart")
+def test_a_count_of_passages_never_speaks_of_calls_whatever_its_table_is_named(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    rows = [OVERNIGHT | {"start": 2 * n, "end": 2 * n + 1, "score": n / 40} for n in range(40)]
+    drawn = sample(table := written(tmp_path / "ships.csv", rows), 20)
+    written(tmp_path / "ann.csv", [verdict(each, "rejected" if n else "unsure") for n, each in enumerate(drawn)])
+    main(["count", str(table), "--decisions", "ann.csv", "--threshold", "0.3"])
+    page = (tmp_path / "counts.html").read_text(encoding="utf-8").partition("<h1>")[2]
+    assert not re.findall(r"(?:calls?|detector)", page + capsys.readouterr().out, re.IGNORECASE)
+    for words in ("the true passages among", "1 accepted passage", "presence in every day that it covered"):
+        assert words in page
 
 
 @pytest.mark.parametrize("folders", ["C:\\audio\\{}\\", ""])

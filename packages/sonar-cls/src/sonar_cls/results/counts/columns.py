@@ -18,7 +18,7 @@ from sonar_cls.data.annotations import birdnet, read_named
 from sonar_cls.data.annotations.labels import with_unknowns
 from sonar_cls.data.annotations.rows import band_columns
 from sonar_cls.data.annotations.same_sounds import on_channel
-from sonar_cls.data.annotations.tables import Table
+from sonar_cls.data.annotations.tables import Opening, Table
 from sonar_cls.data.corpora.columns import column_name, file_columns, tidy
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.data.corpora.times import unread_time_columns
@@ -28,13 +28,15 @@ MOST_DETECTIONS = 10_000_000
 # A smaller table takes the usual reader a moment.
 STREAMED_BYTES = 2**20
 NUMBERS = ("start", "end", "score", "low", "high")
+# Only a table of passages has this column.
+CLOSEST = "closest_approach"
 
 
 @dataclass(frozen=True)
 class Columns:
     """`numbers` is (n, 5), as `NUMBERS` names them. `path` and `label` are (n,) indices into `paths` and `labels`.
 
-    `firsts` has the cells of each path's first row. `began` is as `Detections` has it.
+    `firsts` has the cells of each path's first row. `stated` is as `Detections` has it.
     """
 
     paths: list[str]
@@ -43,7 +45,7 @@ class Columns:
     label: np.ndarray
     numbers: np.ndarray
     firsts: dict[str, dict[str, str]]
-    began: np.ndarray | None = None
+    stated: np.ndarray | None = None
 
     @classmethod
     def of(cls, table: Table) -> "Columns":
@@ -54,17 +56,23 @@ class Columns:
         numbers = np.array([[getattr(each, name) for name in NUMBERS] for each in events], float).reshape(-1, 5)
         firsts = {name: rows[0][1] for name, rows in table.details.items()}
         path = np.array([paths[each.path or ""] for each in events], int)
-        return cls([*paths], [*labels], path, np.array(label, int), numbers, firsts, _began(table, events))
+        return cls([*paths], [*labels], path, np.array(label, int), numbers, firsts, _stated(table, events))
 
 
-def _began(table: Table, events: Sequence[Event]) -> np.ndarray | None:
-    """A passage is listed under the recording of its closest approach, but may have begun in an earlier one."""
-    if {"clock_time", "closest_approach"} <= {*table.columns}:
+def holds_passages(path: Path) -> bool:
+    return path.is_file() and Opening.of(path).has_header(lambda names: CLOSEST in names)
+
+
+def _stated(table: Table, events: Sequence[Event]) -> np.ndarray | None:
+    """A passage is listed under the recording of its closest approach, but may begin and end in others."""
+    if CLOSEST not in table.columns:
+        return None
+    times = {}
+    for name, row in ((name, row) for name, own in table.details.items() for _, row in own):
         with suppress(ValueError, KeyError):
-            rows = ((name, row) for name, own in table.details.items() for _, row in own)
-            times = {(name, float(row["start"])): datetime.fromisoformat(row["clock_time"]) for name, row in rows}
-            return np.array([Recording("", clock=times[each.path or "", each.start]).began for each in events])
-    return None
+            clocks = (datetime.fromisoformat(row[column].strip()) for column in ("clock_time", "end_time"))
+            times[name, float(row["start"].replace(",", "."))] = [Recording("", clock=each).began for each in clocks]
+    return np.array([times.get((e.path or "", e.start), [math.nan] * 2) for e in events]).reshape(-1, 2)
 
 
 def read_columns(path: Path, label_column: str | None) -> Columns:
@@ -115,7 +123,7 @@ def _getters(header: Sequence[str]) -> tuple[itemgetter, itemgetter, list[int]]:
     start, end = times = unread_time_columns(header)
     (file,), band = file_columns(header), band_columns(header)
     is_known = times in (["start", "end"], ["start_(s)", "end_(s)"]) and len({*header}) == len(header)
-    if not is_known or {*header} & {"decision", "channel"} or "khz" in "".join(band.values()):
+    if not is_known or {*header} & {"decision", "channel", CLOSEST} or "khz" in "".join(band.values()):
         raise ValueError
     label, score = ("common_name", "confidence") if birdnet.is_header(header) else ("label", "score")
     band_places = (header.index(band[each]) if band else -1 for each in ("low", "high"))

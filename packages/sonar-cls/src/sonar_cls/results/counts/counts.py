@@ -19,7 +19,7 @@ from sonar_cls.results.counts.verdicts import UNJUDGED, Judged
 from sonar_cls.wording import counted, some
 
 CONFIRMED, POSSIBLE, NOT_DETECTED = "confirmed", "possible", "not detected"
-_FIGURES = ("detections", "confirmed", "rejected", "unsure", "relabelled", "sampled", "estimate", "low", "high")
+_COUNTS = ("detections", "confirmed", "rejected", "unsure", "relabelled", "carried_over", "sampled")
 FIRST_SAMPLE = 200
 _ROWS_SHOWN, _CLASSES_NAMED, _FIRST_AT_A_SITE = 24, 3, 20
 Row = dict[str, Any]
@@ -58,7 +58,7 @@ class Counts:
     ) -> None:
         self.judged, self.per, self.calls_to_confirm, self.threshold = judged, per, calls_to_confirm, threshold
         self.tallies = tallies_of(judged, per, threshold)
-        self.columns = ("recorder", per, "label", *_FIGURES, "presence", "recorded_hours")
+        self.columns = ("recorder", per, "label", *_COUNTS, "estimate", "low", "high", "presence", "recorded_hours")
         self.disagreements, self.sample_size = judged.disagreements, int(self.tallies.sample.sizes.sum())
         self._gaps = self.tallies.sample.drawn[judged.status[self.tallies.sample.drawn] == UNJUDGED]
         self.missed, notes = missed_in(judged, heard, threshold)
@@ -82,9 +82,9 @@ class Counts:
         recorders, classes = self.judged.detections.recorders, self.tallies.classes
         name_of = cache(partial(period_name, per=self.per))
         for row in rows:
-            recorder, period, label, *counts, low, high, estimate, hours = row.item()
-            calls = counts[1] + counts[4]
-            presence = CONFIRMED if calls >= self.calls_to_confirm else POSSIBLE if calls or high else NOT_DETECTED
+            recorder, period, label, *counts, low, high, heard, estimate, hours = row.item()
+            may_be = heard or high or row["carried_over"]
+            presence = CONFIRMED if heard >= self.calls_to_confirm else POSSIBLE if may_be else NOT_DETECTED
             names = (ALL if recorder == WHOLE else recorders[recorder], ALL if period == WHOLE else name_of(period))
             figures = (*counts, None if math.isnan(estimate) else round(estimate), low, high)
             effort = None if math.isnan(hours) else round(hours, 6)
@@ -135,18 +135,19 @@ class Counts:
         """Each class at each recorder, those with the most detections first if they are many."""
         own = self.period_rows
         width, recorders = len(self.tallies.classes), len(self.judged.detections.recorders)
-        site, is_confirmed = own["recorder"] * width + own["label"], own["confirmed"] + own["relabelled"]
+        site = own["recorder"] * width + own["label"]
         periods = np.bincount(site, minlength=width * recorders)
-        confirmed = np.bincount(site[is_confirmed >= self.calls_to_confirm], minlength=len(periods))
+        confirmed = np.bincount(site[own["heard"] >= self.calls_to_confirm], minlength=len(periods))
         totals = self.rows[(self.rows["period"] == WHOLE) & (self.rows["recorder"] != WHOLE)]
         totals = totals[np.argsort(-totals["detections"] * (len(totals) > _ROWS_SHOWN), kind="stable")]
         cells = []
         for place, row in zip(totals["recorder"] * width + totals["label"], self.as_rows(totals), strict=True):
             names = (some([row["recorder"] or "unnamed"]), some([row["label"]]))
             presence = f"{confirmed[place]:,} of {periods[place]:,}" if periods[place] else row["presence"]
-            cells.append([*names, *(f"{row[n]:,}" for n in _FIGURES[:3]), *interval_cells(row), presence])
+            cells.append([*names, *(f"{row[n]:,}" for n in _COUNTS[:3]), *interval_cells(row), presence])
         last = f"{self.per}s confirmed" if periods.any() else "presence"
-        return ReportTable(["Recorder", "class", *_FIGURES[:3], "true calls", "95% interval", last], cells)
+        true = f"true {self.judged.detections.sound}s"
+        return ReportTable(["Recorder", "class", *_COUNTS[:3], true, "95% interval", last], cells)
 
     def as_text(self) -> str:
         table = self.table()

@@ -7,17 +7,20 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from petl_methods import InputError
 
 from sonar_cls.data.annotations.namesakes import shared_steps
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.results.counts.periods import NO_CLOCK, Per, numbered, periods_of
 from sonar_cls.results.findings import EPOCH
 from sonar_cls.results.presence import zoned_names
+from sonar_cls.results.repeats import CLOCK_STEP
 from sonar_cls.results.survey import Survey
 from sonar_cls.spans import covered, union
 
 # The recorder or period of a total.
 ALL = "all"
+MOST_ROWS = 5_000_000
 _HOUR = 3600
 
 
@@ -59,7 +62,8 @@ class Detections:
         effort: By recorder. By default each recording's hours are taken to follow its clock time without a gap.
         record: What is known of how they were made, as a survey's `record` has it.
         notes: Sentences on what was left out or is lacking.
-        began: (n,) seconds from `EPOCH`, for sounds that began before their `start`, in an earlier recording.
+        stated: (n, 2) when each passage began and ended, which may be in other recordings: seconds from `EPOCH`, or
+            NaN. None unless they are passages.
         is_whole: Whether a period without detections had none. Not so once rows were taken out of a table.
     """
 
@@ -74,7 +78,7 @@ class Detections:
     effort: Mapping[str, Effort] | None = None
     record: Mapping[str, Any] = field(default_factory=dict)
     notes: Sequence[str] = ()
-    began: np.ndarray | None = None
+    stated: np.ndarray | None = None
     is_whole: bool = True
 
     @classmethod
@@ -99,6 +103,20 @@ class Detections:
 
     def __len__(self) -> int:
         return len(self.start)
+
+    @property
+    def are_passages(self) -> bool:
+        return self.stated is not None
+
+    @property
+    def sound(self) -> str:
+        """What a true one is called."""
+        return "passage" if self.are_passages else "call"
+
+    @property
+    def tool(self) -> str:
+        """What the model that found them is called."""
+        return "classifier" if self.are_passages else "detector"
 
     def events(self, indices: Iterable[int]) -> list[Event]:
         return [
@@ -129,15 +147,32 @@ class Detections:
         """(n,) one number for each class at each recorder."""
         return self.recorder * len(self.classes) + self.label
 
+    @property
+    def times(self) -> np.ndarray:
+        """(n, 2) when each began and ended, in seconds from `EPOCH`, or NaN."""
+        own = np.array([each.began for each in self.recordings])[self.recording, None] + np.c_[self.start, self.end]
+        return own if self.stated is None else np.where(np.isnan(self.stated), own, self.stated)
+
     @cached_property
     def hour(self) -> np.ndarray:
         """(n,) the clock hour in which each starts, counted from `EPOCH`, or `NO_CLOCK`."""
-        times = np.array([each.began for each in self.recordings])[self.recording] + self.start
-        times = times if self.began is None else self.began
-        return np.where(np.isnan(times), NO_CLOCK, np.floor(times / _HOUR)).astype(int)
+        return np.nan_to_num(self.times[:, 0] // _HOUR, nan=NO_CLOCK).astype(int)
+
+    def carried_over(self, per: Per) -> tuple[np.ndarray, np.ndarray]:
+        """A detection's index for each later period that it runs into, and those periods.
+
+        Clocks are read to the second, so running over by less than that shows nothing.
+        """
+        more = np.nan_to_num((self.times[:, 1] - CLOCK_STEP) // _HOUR - self.hour).clip(0)
+        if more.sum() > MOST_ROWS:
+            raise InputError(f"The detections last over {MOST_ROWS:,} hours in all. Are their times in seconds?")
+        index = np.repeat(np.arange(len(self)), more.astype(int))
+        hours = self.hour[index] + 1 + np.arange(len(index)) - np.searchsorted(index, index)
+        is_first = periods_of(hours, per) == hours
+        return index[is_first], hours[is_first]
 
     def period_numbers(self, per: Per) -> np.ndarray:
-        """(n,) from 0, and equal for the detections of one class, recorder and period."""
+        """(n,) from 0, and equal for the detections that start in one class, recorder and period."""
         periods, period = numbered(periods_of(self.hour, per))
         return numbered(self.site * len(periods) + period)[1]
 

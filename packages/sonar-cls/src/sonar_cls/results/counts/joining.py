@@ -64,9 +64,19 @@ def joined(tables: Sequence[Columns], beside: Sidecars | None, pattern: str | No
     detections = Detections(named(recordings), classes, path[kept], start, end, label[kept], score, numbers[kept, 3:])
     efforts = beside.efforts(classes) if beside and pattern is None and group_by is None else None
     efforts = efforts if efforts and efforts.keys() <= {*detections.recorders} else None
-    began = tables[0].began[kept] if len(tables) == 1 and tables[0].began is not None and pattern is None else None
+    stated = None
+    if len(passages := [each.stated for each in tables if each.stated is not None]) == len(tables):
+        stated, own = np.vstack(passages)[kept], detections.times
+        if pattern is not None:
+            # The survey may have read the recordings' names otherwise.
+            stated[(stated[:, 0] > own[:, 1]) | (stated[:, 1] < own[:, 0])] = np.nan
+        elif unread := int((np.isnan(stated[:, 0]) & ~np.isnan(own[:, 0])).sum()):
+            notes.append(
+                f"The clock_time or end_time of {counted(unread, 'passage')} is not written as 2024-06-01T05:30:00, "
+                "so only the part in the recording of the closest approach is counted."
+            )
     record = beside.record if beside else {}
-    return replace(detections, effort=efforts, record=record, notes=notes, began=began, is_whole=is_whole)
+    return replace(detections, effort=efforts, record=record, notes=notes, stated=stated, is_whole=is_whole)
 
 
 def _replaced(

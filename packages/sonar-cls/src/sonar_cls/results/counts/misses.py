@@ -41,7 +41,7 @@ def missed_in(
     for each in heard:
         place, _ = recordings.find(each.path)
         if place is None or d.recordings[place].path in learnt:
-            left_out["the table lacks" if place is None else "the detector learnt from"].append(each.path)
+            left_out["the table lacks" if place is None else f"the {d.tool} learnt from"].append(each.path)
             continue
         own = d.in_order[bounds[place] : bounds[place + 1]]
         found = d.events(own if threshold is None else own[d.score[own] >= threshold])
@@ -57,7 +57,7 @@ def missed_in(
         for why, paths in left_out.items()
     ]
     if not tallies and not notes:
-        notes.append(f"The annotations have no call of {some(d.classes)}, so they show nothing of misses.")
+        notes.append(f"The annotations have no {d.sound} of {some(d.classes)}, so they show nothing of misses.")
     return [_row(*names, *tally) for names, tally in sorted(tallies.items())], notes
 
 

@@ -27,11 +27,11 @@ def record_of(counts: Counts) -> list[tuple[str, str]]:
     ]
     facts = {
         "Detections": f"{len(d):,} in {survey.get('table', 'a survey')}{digest}.",
-        "Detector": f"The run in the folder {survey['run']} ({survey['digest']})." if "run" in survey else "",
+        d.tool.capitalize(): f"The run in the folder {survey['run']} ({survey['digest']})." if "run" in survey else "",
         "Thresholds": _thresholds(counts),
         "Effort": _effort(counts) and f"{_effort(counts)}.",
         "Dates": _dates(counts) and f"Recorded {_dates(counts)}.",
-        "New recorders": _new_recorders(survey),
+        "New recorders": _new_recorders(survey, d.tool),
         "Sample": (
             f"{counted(counts.sample_size, 'verdict')}, on detections drawn at random across classes, recorders and "
             f"days, with the weakest scores drawn less often (version {DESIGN_VERSION} of the sampling method)."
@@ -40,8 +40,8 @@ def record_of(counts: Counts) -> list[tuple[str, str]]:
         ),
         "Verdicts": " ".join(reviewers) or "None.",
         "Disagreements": f"On {counted(len(rows), 'detection')}." if (rows := counts.disagreements) else "None.",
-        "Presence": f"Confirmed by {counted(counts.calls_to_confirm, 'accepted call')} in the {counts.per}.",
-        "Missed calls": " ".join(misses_of(counts)),
+        "Presence": f"Confirmed by {counted(counts.calls_to_confirm, f'accepted {d.sound}')} in the {counts.per}.",
+        f"Missed {d.sound}s": " ".join(misses_of(counts)),
         "Counted with": f"sonar-cls {version('sonar-cls')} and NumPy {np.__version__}.",
     }
     return [(name, text or _NOT_STATED) for name, text in facts.items()]
@@ -54,7 +54,7 @@ def methods_paragraph(counts: Counts) -> str:
 def _methods(counts: Counts) -> Iterator[str]:
     d, survey = counts.judged.detections, counts.judged.detections.record
     tally = np.bincount(counts.judged.status, minlength=4).tolist()
-    tool = f"A detector ({survey['digest']}), run with {survey['made_by']}," if "run" in survey else "A detector"
+    tool = f"A {d.tool} ({survey['digest']}), run with {survey['made_by']}," if "run" in survey else f"A {d.tool}"
     audio = _effort(counts) or f"recordings from {counted(len(d.recorders), 'recorder')}"
     yield f"{tool} made {counted(len(d), 'detection')} of {_listed(d.classes) or 'any class'} in {audio}."
     yield _dates(counts) and f"The audio was recorded {_dates(counts)}."
@@ -77,8 +77,8 @@ def _methods(counts: Counts) -> Iterator[str]:
     if counts.sample_size and judged < len(d):
         yield (
             f"Of those verdicts, {counts.sample_size:,} formed a random sample, stratified by class, recorder and day. "
-            f"For each class, recorder and {counts.per}, the true calls among the detections were estimated from the "
-            "share accepted in each band of scores, weighted by each detection's chance of being drawn. The 95% "
+            f"For each class, recorder and {counts.per}, the true {d.sound}s among the detections were estimated from "
+            "the share accepted in each band of scores, weighted by each detection's chance of being drawn. The 95% "
             "intervals were found by inverting likelihood-ratio and power-divergence tests across those bands, with a "
             "correction for the finite number of detections. Verdicts outside the sample were used only as known cases."
         )
@@ -87,12 +87,17 @@ def _methods(counts: Counts) -> Iterator[str]:
     if tally[UNSURE] or (counts.judged.status[counts.tallies.sample.drawn] == UNJUDGED).any():
         yield (
             "A verdict that was unsure, or missing from the sample, counted as false for the lower limit, as true for "
-            "the upper limit, and as half a call in the estimate."
+            f"the upper limit, and as half a {d.sound} in the estimate."
         )
     yield (
         f"Presence in {'an' if counts.per == 'hour' else 'a'} {counts.per} was confirmed by at least "
-        f"{counted(counts.calls_to_confirm, 'accepted call')}."
+        f"{counted(counts.calls_to_confirm, f'accepted {d.sound}')}."
     )
+    if counts.rows["carried_over"].any():
+        yield (
+            f"A {d.sound} was counted in the {counts.per} in which it began, and showed presence in every {counts.per} "
+            "that it covered."
+        )
     yield from misses_of(counts)
     yield f"Counts were made with sonar-cls {version('sonar-cls')}."
 
@@ -144,25 +149,27 @@ def _thresholds(counts: Counts) -> str:
     return " ".join(sentences)
 
 
-def _new_recorders(survey: Mapping[str, Any]) -> str:
+def _new_recorders(survey: Mapping[str, Any], tool: str) -> str:
     if "new_recorders" not in survey:
         return ""
     names = _listed([name or "an unnamed recorder" for name in survey["new_recorders"]])
-    return f"The detector had not learnt from {names}." if names else "None: the detector had learnt from each."
+    return f"The {tool} had not learnt from {names}." if names else f"None: the {tool} had learnt from each."
 
 
 def misses_of(counts: Counts) -> Iterator[str]:
+    sound, tool = counts.judged.detections.sound, counts.judged.detections.tool
     below = [row for row in counts.below_threshold() if row["recorder"] == ALL and row["estimate"] is not None]
     if below:
         found = (f"{r['estimate']:,} of {r['label']} (95% interval {r['low']:,} to {r['high']:,})" for r in below)
         yield (
-            f"The detections below the threshold held more true calls, which are not in the counts: {some(found, 10)}."
+            f"The detections below the threshold held more true {sound}s, which are not in the counts: "
+            f"{some(found, 10)}."
         )
     if counts.missed:
         calls, missed = (sum(row[name] for row in counts.missed) for name in ("calls", "missed"))
         yield (
-            f"In audio that a person went through whole, the detector missed {missed:,} of {counted(calls, 'call')}. "
+            f"In audio that a person went through whole, the {tool} missed {missed:,} of {counted(calls, sound)}. "
             "The counts are not corrected for this."
         )
     else:
-        yield f"Calls that the detector missed{' altogether' * bool(below)} are not counted."
+        yield f"{sound.capitalize()}s that the {tool} missed{' altogether' * bool(below)} are not counted."

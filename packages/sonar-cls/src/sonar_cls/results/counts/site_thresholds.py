@@ -71,7 +71,7 @@ def thresholds_by_site(
         elif is_true.any():
             figures = (None, None, None, None, "The sample supports no threshold. Judge more, or ask for less.")
         else:
-            note = "No call was accepted, so this lies above every detection."
+            note = f"No {d.sound} was accepted, so this lies above every detection."
             # Far enough above to stay so when a spreadsheet rounds it.
             above = scores[-1] + 1e-6 if scores[-1] > 1 else min(scores[-1] + 1e-6, math.nextafter(1, 2))
             figures = (float(above), 0, None, None, note)

@@ -5,16 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 from petl_methods import InputError
 
+from sonar_cls.results.counts.detections import MOST_ROWS
 from sonar_cls.results.counts.estimates import WORTH, Sample, estimates_of, sample_in
 from sonar_cls.results.counts.periods import NO_CLOCK, Per, numbered, periods_of
 from sonar_cls.results.counts.verdicts import ACCEPTED, REJECTED, UNJUDGED, UNSURE, Judged
 
-MOST_ROWS = 5_000_000
 WHOLE = 2**31
 ROW = np.dtype(
     [(name, "i8") for name in ("recorder", "period", "label")]
-    + [(name, "i4") for name in ("detections", "confirmed", "rejected", "unsure", "relabelled", "sampled")]
-    + [("low", "i4"), ("high", "i4"), ("estimate", "f8"), ("recorded_hours", "f8")]
+    + [(name, "i4") for name in ("detections", "confirmed", "rejected", "unsure", "relabelled", "carried_over")]
+    + [(name, "i4") for name in ("sampled", "low", "high", "heard")]
+    + [("estimate", "f8"), ("recorded_hours", "f8")]
 )
 # A smaller sample gives an interval, but no estimate of its own.
 FEWEST_VERDICTS = 3
@@ -29,6 +30,7 @@ class Tallies:
     """`rows` are `ROW`s in order, whose recorder or period is `WHOLE` in a total.
 
     Detections below the threshold have rows of their own, whose label is further on by the number of `classes`.
+    A row's `heard` is how many accepted sounds were there for any part of it, which is what confirms presence.
     `sample` is that of each class at each recorder.
     """
 
@@ -46,9 +48,15 @@ def tallies_of(judged: Judged, per: Per, threshold: float | None) -> Tallies:
     sounds = {(d.recording[i], d.start[i], classes.index(name)): i for i, name in judged.relabelled.items()}
     others = np.array([*sounds.values()], int)
     relabelled = (found[0][others], found[1][others], np.array([each[2] for each in sounds], int))
-    periods, places = numbered(np.concatenate([found[1], searched[1], relabelled[1]]))
+    # A sound counts once, where it starts, but is present in every period that it runs into.
+    true_label, is_true = np.where(judged.status == REJECTED, -1, label), judged.status == ACCEPTED
+    true_label[others], is_true[others] = relabelled[2], True
+    late, later = d.carried_over(per)
+    late, later = late[true_label[late] >= 0], later[true_label[late] >= 0]
+    parts = found, searched, relabelled, (d.recorder[late], later, true_label[late])
+    periods, places = numbered(np.concatenate([each[1] for each in parts]))
     periods, width = np.r_[periods, WHOLE], 2 * len(classes)
-    recorder, labels = (np.concatenate([found[at], searched[at], relabelled[at]]) for at in (0, 2))
+    recorder, labels = (np.concatenate([each[at] for each in parts]) for at in (0, 2))
 
     def level(
         recorder: np.ndarray | int, period: np.ndarray | int, finer: _Level | None, wider: _Level | None
@@ -57,10 +65,13 @@ def tallies_of(judged: Judged, per: Per, threshold: float | None) -> Tallies:
         rows = np.zeros(len(keys), ROW)
         rows["label"], rows["period"] = keys % width, periods[keys // width % len(periods)]
         rows["recorder"] = keys // width // len(periods) if finer is None else WHOLE
-        row, of_effort, of_others = np.split(row, [len(d), len(d) + len(searched[0])])
+        row, of_effort, of_others, of_late = np.split(row, np.cumsum([len(each[0]) for each in parts[:-1]]))
         is_known = np.bincount(of_effort, minlength=len(rows)) > 0
         rows["recorded_hours"] = np.where(is_known, np.bincount(of_effort, searched[3], len(rows)), np.nan)
         rows["relabelled"] = np.bincount(of_others, minlength=len(rows))
+        is_by_period = rows["period"] != WHOLE
+        rows["carried_over"] = np.bincount(of_late, minlength=len(rows)) * is_by_period
+        rows["heard"] = rows["relabelled"] + np.bincount(of_late, is_true[late], len(rows)) * is_by_period
         return _filled(judged, rows, row, finer, wider)
 
     sites = level(recorder, len(periods) - 1, None, None)
@@ -69,8 +80,10 @@ def tallies_of(judged: Judged, per: Per, threshold: float | None) -> Tallies:
         levels.append(level(recorder, places, None, sites))
         levels += [level(0, places, levels[-1], sites)] if len(d.recorders) > 1 else []
     rows = np.concatenate([each.rows for each in levels])
-    has_any = (rows["detections"] > 0) | (rows["relabelled"] > 0)
-    rows = rows[(rows["period"] != NO_CLOCK) & (has_any | d.is_whole)]
+    has_own, is_recorded = (rows["detections"] > 0) | (rows["relabelled"] > 0), ~np.isnan(rows["recorded_hours"])
+    # A passage may bridge an hour in which nothing was recorded.
+    has_late = (rows["carried_over"] > 0) & (is_recorded | (d.effort is None))
+    rows = rows[(rows["period"] != NO_CLOCK) & (has_own | has_late | (is_recorded & d.is_whole))]
     return Tallies(rows[np.lexsort((rows["label"], rows["period"], rows["recorder"]))], classes, sites.sample)
 
 
@@ -92,6 +105,7 @@ def _filled(judged: Judged, rows: np.ndarray, row: np.ndarray, finer: _Level | N
     by_status = np.bincount(4 * row + status, minlength=4 * len(rows)).reshape(-1, 4)
     rows["detections"], rows["low"], rows["high"] = by_status.sum(axis=1), estimates.low, estimates.high
     rows["confirmed"], rows["rejected"], rows["unsure"] = by_status.T[[ACCEPTED, REJECTED, UNSURE]]
+    rows["heard"] += rows["confirmed"]
     row_of = np.zeros(len(sample.sizes), int)
     row_of[group] = row
     rows["sampled"] = np.bincount(row_of, sample.sizes, len(rows))

@@ -165,7 +165,7 @@ def _warnings(judged: Judged, opinions: dict[int, dict[str, list[_Opinion]]], sw
     if swayed:
         yield (
             f"The table lacks every rejected detection of {some(judged.detections.classes[each] for each in swayed)}, "
-            "so its verdicts are no random sample. Count the table as the detector wrote it."
+            f"so its verdicts are no random sample. Count the table as the {judged.detections.tool} wrote it."
         )
     if judged.disagreements:
         unsure = sum(each["counted_as"] == "unsure" for each in judged.disagreements)
