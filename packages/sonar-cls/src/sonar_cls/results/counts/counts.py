@@ -62,7 +62,7 @@ class Counts:
         self.disagreements, self.sample_size = judged.disagreements, int(self.tallies.sample.sizes.sum())
         self._gaps = self.tallies.sample.drawn[judged.status[self.tallies.sample.drawn] == UNJUDGED]
         self.missed, notes = missed_in(judged, heard, threshold)
-        self.warnings: list[str] = [*judged.detections.notes, *judged.warnings, *self._caveats(), *notes]
+        self.warnings: list[str] = [*judged.detections.notes, *judged.warnings.values(), *self._caveats(), *notes]
         is_below = self.tallies.rows["label"] >= len(self.tallies.classes)
         self.rows, self._below = self.tallies.rows[~is_below], self.tallies.rows[is_below]
 

@@ -1,9 +1,9 @@
 """Verdicts, from any number of files and reviewers, put on the detections that they are about."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from sonar_cls.wording import counted, some
 UNJUDGED, ACCEPTED, REJECTED, UNSURE = range(4)
 WORDS = ("", "accepted", "rejected", "unsure")
 DISAGREEMENT_COLUMNS = ("path", "start", "end", "label", "verdicts", "counted_as")
+Misfit = Literal["unmatched", "inexact", "swayed", "disputed"]
 _STATUSES = {"present": ACCEPTED, "absent": REJECTED, "unknown": UNSURE}
 
 
@@ -31,7 +32,7 @@ class Judged:
         disagreements: A row for each detection on which verdicts differ.
         reviewers: A row for each reviewer, with how many verdicts of each kind.
         unmatched: The verdicts that are about no detection.
-        warnings: Sentences on what did not fit.
+        warnings: Sentences on what did not fit, by kind.
     """
 
     detections: Detections
@@ -41,7 +42,7 @@ class Judged:
     disagreements: list[dict[str, Any]] = field(default_factory=list)
     reviewers: list[dict[str, Any]] = field(default_factory=list)
     unmatched: list[Verdict] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    warnings: dict[Misfit, str] = field(default_factory=dict)
 
 
 class _Opinion(NamedTuple):
@@ -77,7 +78,7 @@ def judge(detections: Detections, verdicts: Iterable[Event]) -> Judged:
         detections, np.zeros(len(detections), np.int8), np.isin(detections.label, swayed), unmatched=unmatched
     )
     _settle(judged, opinions)
-    judged.warnings.extend(_warnings(judged, opinions, swayed))
+    _warn(judged, opinions, swayed)
     return judged
 
 
@@ -150,26 +151,26 @@ def _swayed(
     ]
 
 
-def _warnings(judged: Judged, opinions: dict[int, dict[str, list[_Opinion]]], swayed: list[int]) -> Iterator[str]:
+def _warn(judged: Judged, opinions: dict[int, dict[str, list[_Opinion]]], swayed: list[int]) -> None:
     if judged.unmatched:
         first = judged.unmatched[0]
-        yield (
+        judged.warnings["unmatched"] = (
             f"Left out {counted(len(judged.unmatched), 'verdict')} with no detection in this table, such as "
             f"{some([first.label or 'one'])} at {first.start:g} s in {some([first.path or 'an unnamed recording'])}."
         )
     if others := sum(not any(e.is_exact for own in each.values() for e in own) for each in opinions.values()):
-        yield (
+        judged.warnings["inexact"] = (
             f"The verdicts on {counted(others, 'detection')} were given on another table's detections of the same "
             "sounds. They count as known, but that table's sample says nothing of the rest of this one."
         )
     if swayed:
-        yield (
+        judged.warnings["swayed"] = (
             f"The table lacks every rejected detection of {some(judged.detections.classes[each] for each in swayed)}, "
             f"so its verdicts are no random sample. Count the table as the {judged.detections.tool} wrote it."
         )
     if judged.disagreements:
         unsure = sum(each["counted_as"] == "unsure" for each in judged.disagreements)
-        yield (
+        judged.warnings["disputed"] = (
             f"Verdicts disagree on {counted(len(judged.disagreements), 'detection')}, with {unsure:,} counted as "
             "unsure for that. The count's page lists them."
         )

@@ -50,7 +50,7 @@ def table(bench: TheBench, per: Per = "day", confirm: CallsToConfirm = 1, page: 
 
 def _warnings(counts: Counts) -> list[str]:
     # Verdicts on what only an earlier model found are the usual thing here, and no cause for a warning.
-    usual = [each for each in counts.judged.warnings if each.startswith(("Left out", "The verdicts on"))]
+    usual = [counts.judged.warnings.get("unmatched"), counts.judged.warnings.get("inexact")]
     undetected = sum(each.status == "present" for each in counts.judged.unmatched)
     left_out = f"The count leaves out {counted(undetected, 'marked call')} that this model does not detect."
     return [each for each in counts.warnings if each not in usual] + [left_out] * bool(undetected)
