@@ -13,7 +13,7 @@ from conftest import write_tone
 from lightning.pytorch import Callback
 from sonar_cls import Classifier, Detector, Hardware, InputError, SplitSettings, TrainSettings, train
 from sonar_cls.cli import main
-from sonar_cls.data.corpora.clips import clips_of
+from sonar_cls.data.corpora.clips import bounded_clips
 from sonar_cls.data.corpora.manifest import Entry
 from sonar_cls.settings import AUDIOSET_BACKBONE, SMALL_BACKBONE, feature_settings
 from sonar_cls.training import resolving
@@ -109,7 +109,7 @@ def test_a_short_stretchs_segment_stops_at_a_neighbour_of_another_class(tmp_path
     soundfile.write(path := str(tmp_path / "x.wav"), samples, 8000)
     entries = [Entry(path, "x.wav", "quiet", "x", None, 4.5, 4.9), Entry(path, "x.wav", "loud", "x", None, 5, 10)]
     shape = feature_settings(TrainSettings(sample_rate=8000, segment_seconds=2))
-    ((_, segment),) = audiofeat.stream_segments(clips_of(entries)[0], shape)
+    ((_, segment),) = audiofeat.stream_segments(bounded_clips(entries)[0], shape)
     assert np.abs(segment).max() < 0.1
 
 

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from petl_methods.experiment.hardware import Hardware
 from torch import Tensor, nn
 
-from sonar_cls.data.corpora.clips import clips_of
+from sonar_cls.data.corpora.clips import bounded_clips
 from sonar_cls.models.model import WindowModel
 from sonar_cls.models.stored_rows import Store
 from sonar_cls.models.token_network import TokenNetwork
@@ -26,7 +26,7 @@ def similarities(reference: Path, runs: list[Path], hardware: Hardware) -> list[
     model = WindowModel(reference, None, None, hardware)
     task = TASKS[model.settings.task]
     manifest, split = task.divide(task.read(model.folder.config()["data"], model.settings), model.settings.split)
-    inputs = Store(clips_of(manifest.entries), model.settings, model.embedder.placement, progress=False).inputs(
+    inputs = Store(bounded_clips(manifest.entries), model.settings, model.embedder.placement, progress=False).inputs(
         model.network
     )
     tested = np.flatnonzero([split.parts[index] == "test" for index in inputs.clip_index])

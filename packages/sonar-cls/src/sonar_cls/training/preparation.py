@@ -10,7 +10,7 @@ import torch
 from petl_methods.experiment.training import Placement, Recipe
 from torch import Tensor
 
-from sonar_cls.data.corpora.clips import clips_of
+from sonar_cls.data.corpora.clips import bounded_clips
 from sonar_cls.data.corpora.manifest import Manifest
 from sonar_cls.data.splits.splitting import Split
 from sonar_cls.models.networks import (
@@ -107,7 +107,7 @@ def prepare(
         for note in notes:
             logger.warning("%s", note)
 
-    store = Store(clips_of(manifest.entries), settings, Placement.of(settings.hardware), progress)
+    store = Store(bounded_clips(manifest.entries), settings, Placement.of(settings.hardware), progress)
     start = _pooled_start if isinstance(network, PooledNetwork) else _token_start
     unread = Segments.none_yet(manifest.entries, split.groups, manifest.classes)
     begun = start(network, _Data(store, unread, split, holds_out))  # type: ignore[arg-type]

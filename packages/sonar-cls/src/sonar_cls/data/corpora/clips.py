@@ -9,7 +9,7 @@ import audiofeat
 from sonar_cls.data.corpora.manifest import Entry
 
 
-def clips_of(entries: Sequence[Entry]) -> list[audiofeat.Clip]:
+def bounded_clips(entries: Sequence[Entry]) -> list[audiofeat.Clip]:
     bounds = surroundings(entries)
     return [
         audiofeat.Clip(entry.path, entry.start, entry.end, bounds.get(index)) for index, entry in enumerate(entries)

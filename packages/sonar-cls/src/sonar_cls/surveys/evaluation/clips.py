@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from petl_methods import InputError
 
-from sonar_cls.data.corpora.clips import clips_of
+from sonar_cls.data.corpora.clips import bounded_clips
 from sonar_cls.data.splits.splitting import groups_of
 from sonar_cls.models.model import Model
 from sonar_cls.models.timeline import timeline_of
@@ -20,7 +20,9 @@ def evaluate_classifier(model: Model, job: Job, labelled: Labelled) -> Scored:
     names, readable = _runs_names(labelled, model.classes), labelled.lengths()
     entries, groups = labelled.manifest.entries, groups_of(labelled.manifest)
     wanted = [
-        (clip, at) for at, clip in enumerate(clips_of(entries)) if entries[at].label in names and clip.path in readable
+        (clip, at)
+        for at, clip in enumerate(bounded_clips(entries))
+        if entries[at].label in names and clip.path in readable
     ]
     timelines = {
         clip: timeline_of(Path(clip.path), model.classes, scores)
