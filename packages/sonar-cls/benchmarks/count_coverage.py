@@ -104,7 +104,7 @@ def reviewed(case, d, is_true, rng):
 
 
 def scored(d, status, is_true):
-    """For sites, days and the total, (rows, 2): whether the interval held the truth, and its width."""
+    """For sites, days, the total and each kind of day, (rows, 2): whether it held the truth, and its width."""
     rows = counts_of(Judged(d, status, np.zeros(len(d), bool))).rows
     rows = rows[rows["detections"] > 0]
     is_site, is_whole = rows["recorder"] != WHOLE, rows["period"] == WHOLE
@@ -116,7 +116,21 @@ def scored(d, status, is_true):
             truth = np.bincount(np.unique(groups[level], return_inverse=True)[1], is_true)
             low, high = rows["low"][is_own], rows["high"][is_own]
             results[level] = np.c_[(low <= truth) & (truth <= high), high - low]
-    return results
+    return results | {kind: results["days"][own] for kind, own in kinds_of_day(d, is_true).items() if "days" in results}
+
+
+def kinds_of_day(d, is_true):
+    """An odd day's precision is 30 points or more from that of its site's other days."""
+    sizes, calls, site = np.bincount(d.day), np.bincount(d.day, is_true), np.zeros(d.day.max() + 1, int)
+    site[d.day] = d.site
+    others = np.bincount(site, sizes)[site] - sizes
+    share, around = calls / sizes, (np.bincount(site, calls)[site] - calls) / np.maximum(others, 1)
+    return {
+        "no calls": share == 0,
+        "few calls": (share > 0) & (share <= 0.1),
+        "nearly all calls": share >= 0.9,
+        "odd days": (others > 0) & (abs(share - around) >= 0.3),
+    }
 
 
 def simple_widths(d, is_true, size, rng):
@@ -141,7 +155,8 @@ def measure(case, surveys, seed):
         status, kept = reviewed(case, d, is_true, rng), ~(d.score < 0.7 * case.is_cut)
         results.append(scored(only(d, kept) if case.is_cut else d, status[kept], is_true[kept]))
         simple.append(simple_widths(d, is_true, case.verdicts, rng))
-    means = {level: np.vstack([each[level] for each in results]).mean(axis=0) for level in results[0]}
+    rows = {level: np.vstack([each[level] for each in results]) for level in results[0]}
+    means = {level: own.mean(axis=0) for level, own in rows.items() if len(own)}
     by_site = np.mean([each["sites"][:, 0] for each in results], axis=0)
     return means, by_site, {level: np.mean([each[level] for each in simple]) for level in simple[0]}
 

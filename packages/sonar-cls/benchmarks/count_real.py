@@ -56,7 +56,9 @@ def show(name, whole, threshold, labels, options):
             if "GSC" in d.recorders:
                 rows = counts_of(Judged(drawn, status, np.zeros(len(d), bool)))
                 confirmed += sum(row["recorder"] == "GSC" and row["presence"] == "confirmed" for row in rows)
-        by_row = {level: np.mean([each[level] for each in results], axis=0) for level in results[0]}
+        by_row = {
+            level: np.mean([each[level] for each in results], axis=0) for level, e in results[0].items() if len(e)
+        }
         covers = ", ".join(f"{level} {e[:, 0].mean():.1%} (least {e[:, 0].min():.1%})" for level, e in by_row.items())
         print(
             f"{name}, threshold {least:.2f}: {is_true.sum()} of {len(d)} true, {case.verdicts} sampled. "

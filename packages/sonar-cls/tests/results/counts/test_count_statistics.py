@@ -1,5 +1,6 @@
 import runpy
 from collections import Counter
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -7,10 +8,11 @@ import pytest
 from counted_tables import detections, row_of, verdict
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import special, stats
 from sonar_cls import count, sample
 from sonar_cls.results.counts.best_finds import best_finds
 from sonar_cls.results.counts.counts import counts_of
+from sonar_cls.results.counts.detections import Detections, Recording
 from sonar_cls.results.counts.intervals import highest_sum
 from sonar_cls.results.counts.reading import read_detections
 from sonar_cls.results.counts.verdicts import Judged, judge
@@ -29,9 +31,22 @@ ROWS = [*detections("north", 1, 300, 100), *detections("north", 2, 5, 5), *detec
 )
 def test_intervals_hold_the_truth_for_sites_and_for_days(name):
     means, by_site, simple = SIMULATION["measure"](SIMULATION["CASES"][name], 100, seed=3)
-    assert min(means["sites"][0], means["days"][0]) >= 0.93
+    assert min(means[level][0] for level in ("sites", "days", "no calls", "nearly all calls", "odd days")) >= 0.93
     assert by_site[1] == 1
     assert means["sites"][1] < 0.8 * simple["sites"] or "top 50" not in name
+    assert means["days"][1] < 0.87 * simple["days"] or "top 50" not in name
+
+
+@pytest.mark.parametrize(("calls", "false_on_top", "true_below"), [(180, 36, 0), (270, 36, 0), (150, 0, 36)])
+def test_a_days_interval_holds_where_its_scores_mislead(calls, false_on_top, true_below):
+    rng, days, place = np.random.default_rng(0), 1000, np.arange(300)
+    is_true = np.tile((false_on_top <= place) & (place < calls) | (place >= 300 - true_below), days)
+    means = np.select([place < false_on_top, place < calls, place < 300 - true_below], [4, 3, 0], -1)
+    score, start = special.expit(rng.normal(np.tile(means, days))), np.tile(place, days).astype(float)
+    recordings = [Recording(f"{day}.wav", "a", datetime(2020, 1, 1) + timedelta(day)) for day in range(days)]
+    d = Detections(recordings, ["x"], np.repeat(np.arange(days), 300), start, start + 1, 0 * start.astype(int), score)
+    status = SIMULATION["reviewed"](SIMULATION["Case"](days=days, verdicts=20 * days, top=0), d, is_true, rng)
+    assert SIMULATION["scored"](d, status, is_true)["days"][:, 0].mean() >= 0.93
 
 
 @pytest.mark.parametrize("trials", [5, 20, 100])

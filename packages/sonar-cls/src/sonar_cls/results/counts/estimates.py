@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sonar_cls.results.counts.intervals import highest_sum
-from sonar_cls.results.counts.sampling import design_of
+from sonar_cls.results.counts.curves import Curves
+from sonar_cls.results.counts.periods import numbered
+from sonar_cls.results.counts.sampling import Design, design_of
 from sonar_cls.results.counts.verdicts import ACCEPTED, REJECTED, UNJUDGED, UNSURE, Judged
 
-_VERDICTS_PER_BAND, _MOST_BANDS = 12, 8
+_VERDICTS_PER_BAND, _MOST_BANDS = 30, 8
 # By status: what a verdict counts as in an estimate.
 WORTH = np.array([0.5, 1, 0, 0.5])
 # In log likelihood. Verdicts that were not drawn at random seldom bunch so much by chance.
@@ -23,15 +24,20 @@ class Sample:
         group: (n,) each detection's group, counted from 0.
         is_top: (n,) whether it lies in a run of judged detections from its group's best score down.
         drawn: The indices of the sample, less those in such runs. One that was skipped has no verdict.
-        stands_for: For each of those, how many undrawn detections.
         sizes: (groups,) how many verdicts each group's sample has.
+        depth: (groups,) the turn of `design` that each was judged to.
     """
 
     group: np.ndarray
     is_top: np.ndarray
     drawn: np.ndarray
-    stands_for: np.ndarray
     sizes: np.ndarray
+    depth: np.ndarray
+    design: Design
+
+    def stands_for(self, indices: np.ndarray) -> np.ndarray:
+        """How many undrawn detections each of these stands for, or would if it had been drawn."""
+        return self.design.stands_for(indices, self.depth[self.group[indices]])
 
 
 @dataclass(frozen=True)
@@ -71,7 +77,7 @@ def sample_in(judged: Judged, group: np.ndarray) -> Sample:
     reach[own[best]] = np.r_[unjudged, np.inf][passed[best]]
     drawn = np.flatnonzero((design.turn <= depth[group]) & ~is_top)
     sizes = np.bincount(group[is_judged & (place < reach[group])], minlength=groups)
-    return Sample(group, is_top, drawn, design.stands_for(drawn, depth[group[drawn]]), sizes)
+    return Sample(group, is_top, drawn, sizes, depth, design)
 
 
 def _fit(judged: np.ndarray, size: np.ndarray) -> np.ndarray:
@@ -82,53 +88,40 @@ def _fit(judged: np.ndarray, size: np.ndarray) -> np.ndarray:
 
 def estimates_of(judged: Judged, sample: Sample, row: np.ndarray, rows: int) -> Estimates:
     """`row` is (n,), and each row is made of whole groups."""
-    status, drawn = judged.status, sample.drawn
-    band, bands = _bands(judged, sample)
-    is_rest = ~sample.is_top
-    is_rest[drawn] = False
+    status, day, rank = judged.status, judged.detections.day, judged.detections.rank
+    # A score is likelier to be true on a day whose other scores are high, so the day's mean counts as much as its own.
+    height = (rank + (np.bincount(day, rank) / np.bincount(day))[day]) / 2
+    (band, bands), is_drawn = _bands(sample, height), np.zeros(len(status), bool)
+    is_drawn[sample.drawn] = True
+    is_rest = ~sample.is_top & ~is_drawn
     # A band that was judged whole, for whatever reason, needs no estimate.
     is_rest &= (np.bincount(band, is_rest & (status == UNJUDGED), bands) > 0)[band]
-    rest, row_of = np.bincount(band, is_rest, bands), np.zeros(bands, int)
-    row_of[band] = row
-
-    def total(values: np.ndarray | int) -> np.ndarray:
-        return np.bincount(band[drawn], sample.stands_for * values, bands)
-
-    weight = total(1)
-    is_sampled = (weight > 0) & (rest > 0)
-    weight, sizes, own = weight[is_sampled], rest[is_sampled], row_of[is_sampled]
-    trials = weight**2 / total(sample.stands_for)[is_sampled]
-    # Each band spends a verdict on its own share, as a variance spends one on its mean.
-    trials = np.maximum(trials - 1 + 1 / np.bincount(own)[own], 0.1)
-    # What is left is itself only a draw from that share.
-    trials = 1 / (1 / trials + 1 / sizes)
+    has_curve = ((np.bincount(band, is_rest, bands) > 0) & (np.bincount(band, is_drawn, bands) > 0))[band]
+    used, is_estimated = np.flatnonzero(has_curve & ~sample.is_top), has_curve & is_rest
+    (kept, own), said = numbered(band[used]), status[has_curve & is_drawn]
+    curves = Curves(own, height[used], sample.stands_for(used), is_drawn[used])
+    row_of = np.zeros(len(kept), int)
+    row_of[own] = row[used]
 
     def most(excluded: int) -> np.ndarray:
         """The upper limit of how many detections would not get that verdict."""
         may_be = status != excluded
-        shares = (total(may_be[drawn])[is_sampled] / weight).clip(0, 1)
-        limit = np.bincount(row, may_be & ~is_rest, rows) + np.bincount(row_of, rest * ~is_sampled, rows)
-        limit += np.rint(highest_sum(own, sizes, shares, trials, rows))
+        estimated = np.rint(curves.highest(said != excluded, row_of, rows))
+        limit = estimated + np.bincount(row, (may_be | is_rest) & ~is_estimated, rows)
         other = np.bincount(row[status == ACCEPTED + REJECTED - excluded], minlength=rows)
         return np.clip(
             limit, other + np.bincount(row[status == UNSURE], minlength=rows), np.bincount(row, may_be, rows)
         )
 
-    with np.errstate(invalid="ignore"):
-        chance = (total(WORTH[status[drawn]]) / total(1))[band]
-    is_known = ~is_rest & (status != UNJUDGED)
-    chance[is_known] = WORTH[status[is_known]]
+    chance = np.where(is_rest, np.nan, WORTH[status])
+    chance[is_estimated] = curves.shares(WORTH[said])
     low, high = np.bincount(row, minlength=rows) - most(ACCEPTED), most(REJECTED)
     return Estimates(low.astype(int), high.astype(int), chance)
 
 
-def _bands(judged: Judged, sample: Sample) -> tuple[np.ndarray, int]:
-    """Each detection's band of scores within its group, and how many there are. They share a group's sample evenly.
-
-    A score is likelier to be true on a day whose other scores are high, so the day's mean counts as much as its own.
-    """
-    day, rank = judged.detections.day, judged.detections.rank
-    place = sample.group + (rank + (np.bincount(day, rank) / np.bincount(day))[day]) / 2
+def _bands(sample: Sample, height: np.ndarray) -> tuple[np.ndarray, int]:
+    """Each detection's band of heights within its group, and how many there are. They share a group's sample evenly."""
+    place = sample.group + height
     drawn = np.sort(place[sample.drawn])
     own = drawn.astype(int)
     size = np.bincount(own)[own]

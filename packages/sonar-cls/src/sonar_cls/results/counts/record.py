@@ -78,9 +78,10 @@ def _methods(counts: Counts) -> Iterator[str]:
         yield (
             f"Of those verdicts, {counts.sample_size:,} formed a random sample, stratified by class, recorder and day. "
             f"For each class, recorder and {counts.per}, the true {d.sound}s among the detections were estimated from "
-            "the share accepted in each band of scores, weighted by each detection's chance of being drawn. The 95% "
-            "intervals were found by inverting likelihood-ratio and power-divergence tests across those bands, with a "
-            "correction for the finite number of detections. Verdicts outside the sample were used only as known cases."
+            "a logistic regression of its own verdicts on the scores, in each band of scores, weighted by each "
+            "detection's chance of being drawn. The 95% intervals were found by inverting likelihood-ratio and "
+            "power-divergence tests that let every score depart from that curve, with a correction for the finite "
+            "number of detections. Verdicts outside the sample were used only as known cases."
         )
     elif 0 < judged < len(d):
         yield "The verdicts were not a random sample, so only the lowest and highest counts that they allow are given."

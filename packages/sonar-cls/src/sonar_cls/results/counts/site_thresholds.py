@@ -42,7 +42,7 @@ def thresholds_by_site(
     d, rows = judged.detections, []
     sample, by_site = sample_in(judged, d.site), np.argsort(d.site, kind="stable")
     bounds, weights = np.searchsorted(d.site[by_site], np.arange(len(sample.sizes) + 1)), sample.is_top.astype(float)
-    weights[sample.drawn] = 1 + sample.stands_for
+    weights[sample.drawn] = 1 + sample.stands_for(sample.drawn)
     hours = _hours(judged)
     for site in np.flatnonzero(sample.sizes).tolist():
         own, (recorder, label) = by_site[bounds[site] : bounds[site + 1]], divmod(site, len(d.classes))
