@@ -15,7 +15,7 @@ from aac_caption.cli import COMMANDS, main
 from aac_caption.corpora.scenes import make_scenes
 from aac_caption.inference.captioner import Captioner
 from aac_caption.model.caption_model import CaptionModel
-from aac_caption.model.captions import ScoredCaption
+from aac_caption.model.captions import Caption, ScoredCaption
 from aac_caption.workflows.demo import demo as run_demo
 from audiofeat.testing import write_tiny_backbone, write_tiny_passt
 from petl_methods.errors import InputError
@@ -217,7 +217,7 @@ def test_no_output_replaces_an_input_even_with_overwrite(toy, generic, tmp_path,
 
 def test_an_interrupted_job_is_not_dropped_by_another_with_the_same_out(toy, generic, tmp_path, monkeypatch, capsys):
     def interrupted(self, paths, count, whole):
-        yield [ScoredCaption("a dog barks", 0)]
+        yield [ScoredCaption(Caption("a dog barks"), 0)]
         raise KeyboardInterrupt
 
     monkeypatch.setattr(Captioner, "_stream_ranked", interrupted)

@@ -10,7 +10,16 @@ import lightning.pytorch as lightning
 import numpy as np
 import pytest
 import torch
-from aac_caption import AdaptSettings, Captioner, InputError, TrainSettings, adapt, lightning_modules, train
+from aac_caption import (
+    AdaptSettings,
+    Captioner,
+    InputError,
+    TrainSettings,
+    adapt,
+    lightning_modules,
+    score_captions,
+    train,
+)
 from aac_caption.cli import main
 from aac_caption.corpora.manifest import CaptionedClip
 from aac_caption.model.caption_model import CaptionModel
@@ -22,7 +31,7 @@ from aac_caption.training.replay import sample_of, with_replay
 from audiofeat import EncoderSettings
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from petl_methods.experiment.files import read_table, write_table
+from petl_methods.experiment.files import Journal, read_table, write_table
 
 OLD = ["a dog barks loudly", "a bird sings softly", "a car passes by", "rain falls on sand"]
 NEW = ["the walrus whistles underwater", "the narwhal clicks quickly"]
@@ -156,6 +165,30 @@ def test_an_unfamiliar_sound_is_marked_wherever_its_caption_goes(sounds, tmp_pat
     main(["caption", str(sounds.first), *map(str, files), "--out", str(tmp_path / "a.csv")])
     rows = read_table(tmp_path / "a.csv", ["unfamiliar"]).rows
     assert [(row["caption_predicted"] in OLD, row["unfamiliar"]) for row in rows] == [(True, "no"), (True, "yes")]
+
+
+@pytest.mark.parametrize("options", [[], ["--n_best", "1"]])
+def test_a_mark_outlives_an_interruption_and_is_no_part_of_the_scored_caption(sounds, tmp_path, monkeypatch, options):
+    def add_and_stop(*entry):
+        add(*entry)
+        raise KeyboardInterrupt
+
+    add, files = Journal.add, [str(sounds.folder / name) for name in ("5-12.npy", "0-0.npy")]
+    said = Captioner(sounds.first).caption(files)
+    write_table(tmp_path / "said.csv", ["file_name", "caption"], zip(["5-12.wav", "0-0.wav"], said, strict=True))
+    command = ["caption", str(sounds.first), *files, "--out", str(tmp_path / "a.csv"), *options]
+    command += ["--page", str(tmp_path / "a.html"), "--references", str(tmp_path / "said.csv")]
+    monkeypatch.setattr(Journal, "add", add_and_stop)
+    with pytest.raises(SystemExit):
+        main(command)
+    monkeypatch.setattr(Journal, "add", add)
+    main(command)
+    rows = read_table(tmp_path / "a.csv", ["unfamiliar"]).rows
+    assert [(row["caption_predicted"], row["unfamiliar"]) for row in rows] == [(said[0], "yes"), (said[1], "no")]
+    page = (tmp_path / "a.html").read_text()
+    assert page.count("[unfamiliar sound]") == 1
+    exact = score_captions(said, [[each] for each in said], "cider_d").per_clip["cider_d"][0]
+    assert f'{said[0]} [unfamiliar sound] <span class="score">{exact:.2f}<' in page
 
 
 def test_a_run_from_before_the_marks_says_that_it_has_none(sounds, tmp_path, capsys):

@@ -1,7 +1,7 @@
 """Captioning many files: going on past bad ones and after an interruption, and the form that the results take."""
 
 import logging
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
@@ -14,7 +14,7 @@ from tqdm import tqdm
 from aac_caption.corpora.manifest import Manifest
 from aac_caption.corpora.names import ClipNames
 from aac_caption.inference.captioner import Captioner
-from aac_caption.model.captions import ScoredCaption
+from aac_caption.model.captions import Caption
 from aac_caption.results.listening import BEST, WORST, ShownClip, write_page
 from aac_caption.results.scores import DCASE_COLUMNS, printable
 from aac_caption.results.timelines import MARK, TimedCaption, clock, marked, write_caption_table, write_timelines
@@ -24,9 +24,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class CaptionJob:
-    """A file's result is its caption, its `n_best` captions with their scores, or its timeline. JSON can hold each.
-
-    Its captions are `marked`.
+    """A file's result is its caption, its `n_best` captions with their scores, or its timeline.
 
     Attributes:
         timed: The names of the files that get a timeline, of windows of `window_seconds`.
@@ -53,34 +51,25 @@ class CaptionJob:
                 yield name, result
 
     def _of(self, paths: list[Path], is_timed: bool) -> Iterator[Any]:
-        if is_timed:
-            return map(self._timeline, paths)
-        ranked = self.captioner._stream_ranked(paths, self.n_best or 1, whole=self.window_seconds == 0)
-        return (each if isinstance(each, AudioError) else self._as_text(each) for each in ranked)
-
-    def _as_text(self, ranked: list[ScoredCaption]) -> str | list[tuple[str, float]]:
-        return [(marked(caption), score) for caption, score in ranked] if self.n_best else marked(ranked[0].caption)
-
-    def _timeline(self, path: Path) -> list[TimedCaption] | AudioError:
-        try:
-            timeline = self.captioner.timeline(path, self.window_seconds)
-            return [each._replace(caption=marked(each.caption)) for each in timeline]
-        except AudioError as error:
-            return error
+        if not is_timed:
+            for each in self.captioner._stream_ranked(paths, self.n_best or 1, whole=self.window_seconds == 0):
+                yield each if isinstance(each, AudioError) or self.n_best else each[0].caption
+            return
+        for path in paths:
+            try:
+                yield list(self.captioner.timeline(path, self.window_seconds))
+            except AudioError as error:
+                yield error
 
     def _spans(self, name: str, result: Any) -> list[TimedCaption]:
         return [TimedCaption(0.0, probe(self.files[name]).seconds, result)] if isinstance(result, str) else result
 
     def lines(self, name: str, result: Any) -> list[str]:
         if isinstance(result, str):
-            return [f"{printable(name)}: {result}"]
+            return [f"{printable(name)}: {marked(result)}"]
         if self.n_best:
-            return [f"{printable(name)}: {caption} ({score:.3f})" for caption, score in result]
-        return [f"{printable(name)} {clock(start)} to {clock(end)}: {caption}" for start, end, caption in result]
-
-    def unfamiliar(self, results: Mapping[str, Any]) -> int:
-        """How many of these files have a marked caption."""
-        return sum(any(MARK in line for line in self.lines("", result)) for result in results.values())
+            return [f"{printable(name)}: {marked(caption)} ({score:.3f})" for caption, score in result]
+        return [f"{printable(name)} {clock(start)} to {clock(end)}: {marked(text)}" for start, end, text in result]
 
     def write(self, out: Path, results: Mapping[str, Any]) -> None:
         marks = self.captioner.marks_unfamiliar
@@ -99,15 +88,15 @@ class CaptionJob:
     def to_file(self, out: Path, journal: Journal) -> dict[str, Any]:
         """Captions what `journal` lacks, writes `out`, and returns all the results."""
         files = self.files
-        done = {name: result for name, file in files.items() if (result := journal.result(file)) is not None}
+        done = {name: _converted(journal.result(file), _unmarked) for name, file in files.items()}
 
         def in_order() -> dict[str, Any]:
-            return {name: done[name] for name in files if name in done}
+            return {name: result for name, result in done.items() if result is not None}
 
         with journal.running(lambda: self.write(out, in_order())):
-            for name, result in self.results([name for name in files if name not in done], True):
+            for name, result in self.results([name for name in files if done[name] is None], True):
                 done[name] = result
-                journal.add(files[name], result)
+                journal.add(files[name], _converted(result, marked))
         return in_order()
 
     def write_page(
@@ -141,3 +130,19 @@ class CaptionJob:
         lacking = sum(not clip.references for clip in shown) if references else 0
         notes = [f"{lacking:,} of {len(shown):,} files match no one clip of the references."] * bool(lacking)
         write_page(page, "Captions", shown, notes, self.captioner._model.encoder.channel)
+
+
+def is_unfamiliar(result: Any) -> bool:
+    """Whether any caption of a file's result is."""
+    return any(map(is_unfamiliar, result)) if isinstance(result, list | tuple) else getattr(result, "unfamiliar", False)
+
+
+def _converted(result: Any, change: Callable[[str], str]) -> Any:
+    """With each caption changed. A journal is text, and holds them `marked`."""
+    if isinstance(result, list | tuple):
+        return [_converted(each, change) for each in result]
+    return change(result) if isinstance(result, str) else result
+
+
+def _unmarked(text: str) -> Caption:
+    return Caption(text.removesuffix(MARK), text.endswith(MARK))

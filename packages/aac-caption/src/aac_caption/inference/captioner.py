@@ -25,7 +25,7 @@ from aac_caption.inference.evaluation import Evaluation, evaluated
 from aac_caption.model.caption_model import CaptionModel
 from aac_caption.model.captions import Caption, ScoredCaption
 from aac_caption.model.examples import clips_at_once
-from aac_caption.model.whisper import SECONDS, WhisperNetwork, introduce
+from aac_caption.model.whisper import introduce
 from aac_caption.results.timelines import TimedCaption, joined
 from aac_caption.runs import PRETRAINED, Pretrained, absolute_encoder, opened
 from aac_caption.settings import WINDOW_SECONDS, Decoding, check_n_best
@@ -89,11 +89,6 @@ class Captioner:
     def marks_unfamiliar(self) -> bool:
         """False for a pretrained captioner, and for a run that kept no summary of its training audio."""
         return self._model.familiarity is not None
-
-    @property
-    def _most_seconds(self) -> float:
-        """The longest audio that the network can take at once."""
-        return SECONDS + 0.5 if isinstance(self._model.network, WhisperNetwork) else math.inf
 
     def _encoder_for(self, audio: Audio) -> audiofeat.Encoder:
         if self._encoder:
@@ -170,7 +165,7 @@ class Captioner:
 
     def _is_long(self, audio: Audio, sample_rate: int | None = None, whole: bool = False) -> bool:
         """Whether it needs windows. False for what cannot be read, which is for the encoder to describe."""
-        longest = min(self._most_seconds, math.inf if whole else _FAR_LONGER * self._clip_seconds)
+        longest = min(self._model.network.most_seconds, math.inf if whole else _FAR_LONGER * self._clip_seconds)
         with suppress(audiofeat.AudioError):
             return not self.reads_embeddings and _seconds(audio, sample_rate) > longest
         return False
@@ -268,7 +263,7 @@ def _of_all_windows(windows: list[list[ScoredCaption]]) -> list[ScoredCaption]:
     for rank in zip(*windows, strict=False):
         scores.setdefault("; ".join(dict.fromkeys(each.caption for each in rank)), fmean(each.score for each in rank))
     is_unfamiliar = 2 * sum(ranked[0].caption.unfamiliar for ranked in windows) > len(windows)
-    return [ScoredCaption(Caption.of(text, is_unfamiliar), score) for text, score in scores.items()]
+    return [ScoredCaption(Caption(text, is_unfamiliar), score) for text, score in scores.items()]
 
 
 def _or_raise(result: T | audiofeat.AudioError) -> T:

@@ -12,7 +12,7 @@ import safetensors.torch
 import torch
 from audiofeat import EncoderSettings, load_encoder
 from petl_methods import InputError
-from petl_methods.experiment.files import RunFolder, record_written, replacing, write_json
+from petl_methods.experiment.files import RunFolder, write_json
 from petl_methods.experiment.settings import one_line
 from petl_methods.readouts import Familiarity
 from safetensors import SafetensorError
@@ -25,15 +25,15 @@ from aac_caption.model.batches import padded
 from aac_caption.model.beam_search import beam_search
 from aac_caption.model.captions import Caption, ScoredCaption, by_agreement
 from aac_caption.model.drawing import draw_captions
-from aac_caption.model.network import Network
+from aac_caption.model.network import TOKENIZER, WEIGHTS, AudioToText, Network
 from aac_caption.model.tokenizer import clean_caption, load_tokenizer
 from aac_caption.model.unfamiliar import load_familiarity, save_familiarity
-from aac_caption.model.whisper import SECONDS, WhisperNetwork, load_whisper, save_whisper
+from aac_caption.model.whisper import SECONDS, WHISPER, load_whisper
 from aac_caption.runs import Pretrained, base_of, opened
 from aac_caption.settings import Decoding
 
 FORMAT_VERSION = 4
-CARD, WEIGHTS, TOKENIZER, TUNING, WHISPER = "model.json", "model.safetensors", "tokenizer", "tuning", "whisper"
+CARD, TUNING = "model.json", "tuning"
 # A draw that is longer than the beams by more than this hardly counts in CIDEr-D.
 _LONGER_DRAWS = 8
 
@@ -57,7 +57,7 @@ class CaptionModel:
         familiarity: How unlike the training clips a sound is. None if the model cannot tell.
     """
 
-    network: Network | WhisperNetwork
+    network: AudioToText
     tokenizer: PreTrainedTokenizerFast
     encoder: EncoderSettings
     encoder_identity: str
@@ -71,7 +71,7 @@ class CaptionModel:
 
     def __post_init__(self) -> None:
         self.network.control_tokens = len(self.tokens)
-        if self.decoding.draws and isinstance(self.network, WhisperNetwork):
+        if self.decoding.draws and self.network.prompt:
             raise InputError("a Whisper captioner cannot use draws. Leave out `decoding.draws`.")
 
     def start_id(self, token: str | None) -> int:
@@ -79,7 +79,7 @@ class CaptionModel:
         name = self.default_token if token is None else token or None
         if name is not None and name.lower() not in self.tokens:
             raise InputError(f'this run has no token "{name}". It has: {", ".join(self.tokens) or "none"}.')
-        if isinstance(self.network, WhisperNetwork):
+        if self.network.prompt:
             return self.network.prompt[-1]
         start = self.tokenizer.backend_tokenizer.token_to_id("<s>" if name is None else control_token(name))
         if start is None:
@@ -101,26 +101,20 @@ class CaptionModel:
                 f"({identity}, not {self.encoder_identity}). Give the same weights."
             )
 
-    def summary(self, inputs: Tensor, positions: int) -> Tensor:
-        """What `familiarity` reads of a clip with so many embeddings: their mean and deviation over time."""
-        if isinstance(self.network, WhisperNetwork):
-            inputs = self.network.heard(inputs)[: (positions + 1) // 2]
-        return torch.cat([inputs.mean(0), inputs.std(0, correction=0)])
-
     def captions(self, embeddings: Sequence[Tensor], tokens: Sequence[str | None]) -> list[str]:
         """One batch, of (positions, width) for each clip. The network must be in eval mode."""
         return [str(ranked[0].caption) for ranked in self.ranked_captions(embeddings, tokens)]
 
     def judged_captions(self, embeddings: Sequence[Tensor], tokens: Sequence[str | None]) -> list[list[ScoredCaption]]:
         """`ranked_captions`, with those of unfamiliar sounds marked."""
-        network = self.network
-        inputs = [network.heard(each) for each in embeddings] if isinstance(network, WhisperNetwork) else embeddings
+        inputs = list(map(self.network.heard, embeddings))
         ranked = self.ranked_captions(inputs, tokens)
         if self.familiarity is None:
             return ranked
-        distances = self.familiarity(torch.stack(list(map(self.summary, inputs, map(len, embeddings))))).tolist()
+        summaries = list(map(self.network.summary, inputs, map(len, embeddings)))
+        distances = self.familiarity(torch.stack(summaries)).tolist()
         return [
-            [ScoredCaption(Caption.of(text, distance > 1), score) for text, score in of_clip]
+            [ScoredCaption(Caption(text, distance > 1), score) for text, score in of_clip]
             for of_clip, distance in zip(ranked, distances, strict=True)
         ]
 
@@ -129,7 +123,7 @@ class CaptionModel:
         device, end = self.network.words.device, self.tokenizer.eos_token_id
         inputs, audio_mask = (tensor.to(device) for tensor in padded(embeddings, self.positions))
         first_tokens = torch.tensor([self.start_id(token) for token in tokens], device=device)
-        special = getattr(self.network, "banned", None) or self.tokenizer.get_added_vocab().values()
+        special = self.network.banned or self.tokenizer.get_added_vocab().values()
         banned = sorted(token for token in special if token != end and token < len(self.network.words))
         found, scores = beam_search(self.network, inputs, audio_mask, first_tokens, self.decoding, end, banned)
         ranked = []
@@ -162,18 +156,8 @@ class CaptionModel:
         if self.base is not None:
             petl.save(self.network.tuned, folder / TUNING)
             card |= _way_to(self.base, folder)
-        elif isinstance(self.network, WhisperNetwork):
-            save_whisper(self.network, self.tokenizer, folder / WHISPER)
         else:
-            # Tied tensors are listed once.
-            tensors = dict(self.network.named_parameters()) | {"mean": self.network.mean, "scale": self.network.scale}
-            with replacing(folder / WEIGHTS) as temporary:
-                temporary.write_bytes(safetensors.torch.save({key: each.cpu() for key, each in tensors.items()}))
-            try:
-                record_written(*self.tokenizer.save_pretrained(folder / TOKENIZER))
-            except Exception as error:  # The tokenizers library has no narrower type for a failed write.
-                raise InputError(f"{folder / TOKENIZER} could not be written: {one_line(error)}") from error
-            card["bart"] = self.network.bart.config.to_diff_dict()
+            card |= self.network.save(self.tokenizer, folder)
         save_familiarity(self.familiarity, folder)
         write_json(folder / CARD, card)
 
@@ -187,7 +171,7 @@ class CaptionModel:
         card = run.read_json(CARD)
         if (version := card.get("format_version")) not in range(1, FORMAT_VERSION + 1):
             raise InputError(f"{run.path / CARD} has format {version}, and this reads {FORMAT_VERSION}. Upgrade.")
-        network: Network | WhisperNetwork
+        network: AudioToText
         try:
             card, base = upgraded_card(card), base_of(run)
             if base is not None:
@@ -213,7 +197,7 @@ class CaptionModel:
         network, tokenizer = load_whisper(name, dropout)
         encoder = EncoderSettings(f"whisper-mel-{network.embedding_width}", positions=None)
         identity = load_encoder(encoder, device="cpu").identity
-        return cls(network.eval(), tokenizer, encoder, identity, network.frames, Decoding(), seconds=SECONDS)
+        return cls(network.eval(), tokenizer, encoder, identity, network.most_positions, Decoding(), seconds=SECONDS)
 
 
 def _way_to(base: RunFolder, folder: Path) -> dict[str, str]:

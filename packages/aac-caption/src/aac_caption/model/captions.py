@@ -11,11 +11,10 @@ from aac_caption.model.tokenizer import clean_caption
 class Caption(str):
     """A caption's text. `unfamiliar` is true for a sound unlike the training audio, whose caption is a guess."""
 
-    unfamiliar = False
+    unfamiliar: bool
 
-    @classmethod
-    def of(cls, text: str, unfamiliar: bool) -> "Caption":
-        caption = cls(text)
+    def __new__(cls, text: str, unfamiliar: bool = False) -> "Caption":
+        caption = super().__new__(cls, text)
         caption.unfamiliar = unfamiliar
         return caption
 

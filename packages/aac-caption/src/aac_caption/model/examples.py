@@ -21,12 +21,9 @@ from aac_caption.corpora.manifest import CaptionedClip, Manifest
 from aac_caption.corpora.names import some
 from aac_caption.model.caption_model import CaptionModel
 from aac_caption.model.tokenizer import clean_caption
-from aac_caption.model.whisper import WhisperNetwork
 
 _NOTES_SHOWN = 10
 _BEAMS_AT_ONCE = {"cpu": 256, "cuda": 1024}
-# Each brings 1,500 positions of keys and values in every layer.
-_WHISPER_CLIPS_AT_ONCE = 8
 
 
 class Rows(Protocol):
@@ -125,9 +122,8 @@ def domain_token(domain: Domain | None, clip: CaptionedClip) -> str | None:
 
 
 def clips_at_once(model: CaptionModel, device: torch.device) -> int:
-    if isinstance(model.network, WhisperNetwork):
-        return _WHISPER_CLIPS_AT_ONCE
-    return _BEAMS_AT_ONCE[device.type] // max(model.decoding.beams, model.decoding.draws // 4)
+    beams = max(model.decoding.beams, model.decoding.draws // 4)
+    return min(model.network.most_clips_at_once, _BEAMS_AT_ONCE[device.type] // beams)
 
 
 def caption_batch(model: CaptionModel, batch: Sequence[Example]) -> list[str]:

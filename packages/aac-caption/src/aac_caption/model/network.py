@@ -4,22 +4,59 @@ The decoder is given one row per clip, with a mask that says which tokens see wh
 clip's captions, and in beam search all its beams, so the encoder and the cross-attention's keys run once per clip.
 """
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
+import safetensors.torch
 import torch
 import torch.nn.functional as F
+from petl_methods import InputError
+from petl_methods.experiment.files import record_written, replacing
+from petl_methods.experiment.settings import one_line
 from torch import Tensor, nn
-from transformers import BartModel, Cache
+from transformers import BartModel, Cache, PreTrainedModel
 
+WEIGHTS, TOKENIZER = "model.safetensors", "tokenizer"
 # A feature that barely varies in training must not be blown up when it does vary.
 _SMALLEST_DEVIATION = 0.1
 
 
 class AudioToText(nn.Module):
-    """An encoder and a decoder. `control_tokens` counts the last tokens, which start captions and are never said."""
+    """An encoder and a decoder. Of its tokens, the last `control_tokens` start captions and are never said."""
 
     control_tokens = 0
+    # A prompt ends with the token that starts every caption. Its network has a fixed vocabulary, and cannot draw.
+    prompt: Sequence[int] = ()
+    # The tokens that it must not say, if they are not just those added to the tokenizer.
+    banned: Sequence[int] = ()
+    most_seconds, most_clips_at_once = math.inf, 256
+    most_positions: int
+    embedding_width: int
+    hears_by_encoder, positions_per_row = False, 1
+    # What stands in for a masked feature.
+    mean: Tensor
+    # Adapting's defaults. The rates are for its own weights and for added ones, with no set length and then with one:
+    # a rate that is too high is safe only where it is lowered as soon as it does harm.
+    default_method, default_batch, default_rates = "full", 40, ((5e-4, 1e-2), (1e-4, 1e-3))
+
+    @property
+    def transformer(self) -> Any:
+        return next(each for each in self.children() if isinstance(each, PreTrainedModel))
+
+    def heard(self, embeddings: Tensor) -> Tensor:
+        """One clip's (positions, width) -> rows of features of its sound. `encode` takes these too."""
+        return embeddings
+
+    def summary(self, inputs: Tensor, positions: int) -> Tensor:
+        """The mean and then the deviation over time of what is heard in a clip of so many embeddings."""
+        rows = self.heard(inputs)[: math.ceil(positions / self.positions_per_row)]
+        return torch.cat([rows.mean(0), rows.std(0, correction=0)])
+
+    def save(self, tokenizer: Any, folder: Path) -> dict[str, Any]:
+        """Writes the weights and the tokenizer in a run's folder. Returns what its card must say to open them."""
+        raise NotImplementedError
 
     @property
     def tuned(self) -> nn.Module:
@@ -29,10 +66,6 @@ class AudioToText(nn.Module):
     @property
     def words(self) -> Tensor:
         """The output layer, (tokens, width)."""
-        raise NotImplementedError
-
-    @property
-    def embedding_width(self) -> int:
         raise NotImplementedError
 
     def encode(self, embeddings: Tensor, audio_mask: Tensor) -> Tensor:
@@ -88,7 +121,6 @@ class AudioToText(nn.Module):
 
 
 class Network(AudioToText):
-    mean: Tensor
     scale: Tensor
 
     def __init__(self, bart: BartModel, embedding_width: int) -> None:
@@ -99,11 +131,7 @@ class Network(AudioToText):
         self.project = nn.Linear(embedding_width, config.d_model)
         nn.init.normal_(self.project.weight, std=config.init_std)
         nn.init.zeros_(self.project.bias)
-        self.bart = bart
-
-    @property
-    def embedding_width(self) -> int:
-        return self.project.in_features
+        self.bart, self.most_positions, self.embedding_width = bart, config.max_position_embeddings, embedding_width
 
     @property
     def words(self) -> Tensor:
@@ -113,6 +141,17 @@ class Network(AudioToText):
         """
         weight = self.bart.shared.weight
         return weight[: -self.control_tokens] if self.control_tokens else weight
+
+    def save(self, tokenizer: Any, folder: Path) -> dict[str, Any]:
+        # Tied tensors are listed once.
+        tensors = dict(self.named_parameters()) | {"mean": self.mean, "scale": self.scale}
+        with replacing(folder / WEIGHTS) as temporary:
+            temporary.write_bytes(safetensors.torch.save({key: each.cpu() for key, each in tensors.items()}))
+        try:
+            record_written(*tokenizer.save_pretrained(folder / TOKENIZER))
+        except Exception as error:  # The tokenizers library has no narrower type for a failed write.
+            raise InputError(f"{folder / TOKENIZER} could not be written: {one_line(error)}") from error
+        return {"bart": self.bart.config.to_diff_dict()}
 
     def scale_weights_to_width(self) -> None:
         """Draws the weights again, so that a layer passes on a signal of the size that it gets, whatever its width.

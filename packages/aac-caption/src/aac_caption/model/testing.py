@@ -8,7 +8,7 @@ import torch
 import transformers
 from tokenizers.pre_tokenizers import ByteLevel
 
-from aac_caption.model.whisper import WhisperNetwork, save_whisper
+from aac_caption.model.whisper import save_whisper
 
 _SPECIAL = ("<|endoftext|>", "<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>")
 
@@ -28,6 +28,6 @@ def write_tiny_captioner(folder: str | Path, *, width: int = 16, seed: int = 0) 
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         whisper = transformers.WhisperForConditionalGeneration(transformers.WhisperConfig(**config))
-    save_whisper(WhisperNetwork(whisper, [start], end), tokenizer, Path(folder))
+    save_whisper(whisper, tokenizer, Path(folder))
     Path(folder, "README.md").write_text("---\nlicense: cc-by-nc-4.0\n---\nRandom weights.\n", encoding="utf-8")
     return Path(folder)

@@ -23,7 +23,7 @@ from aac_caption.model.network import AudioToText
 from aac_caption.runs import DEFAULT_CAPTIONER
 
 logger = logging.getLogger(__name__)
-SECONDS = 30
+SECONDS, WHISPER = 30, "whisper"
 STYLE = "clotho > caption: "
 _ENGLISH_TRANSCRIPTION = ("<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>")
 _NO_TASK = ("<|startoftranscript|>", "<|notimestamps|>")
@@ -38,10 +38,18 @@ class WhisperNetwork(AudioToText):
     The prompt's last token starts each caption. `decode` puts the others in front, once for all of a clip's captions.
     """
 
+    # Each clip brings 1,500 positions of keys and values in every layer.
+    most_seconds, most_clips_at_once = SECONDS + 0.5, 8
+    mean, hears_by_encoder, positions_per_row = torch.zeros(()), True, 2
+    # The encoder is most of the cost, and need run only once for each clip if it stays as it is. The keys and
+    # values of its positions are most of the rest, and need no gradient if they stay too.
+    default_method = "lora:rank=16,alpha=32,targets=query/self-key/self-value/output/mlp,stream=decoder"
+    default_batch, default_rates = 8, ((5e-5, 2e-3), (5e-5, 2e-3))
+
     def __init__(self, whisper: Any, prompt: Sequence[int], end: int) -> None:
         super().__init__()
         self.whisper, self.prompt = whisper, list(prompt)
-        self.frames = 2 * whisper.config.max_source_positions
+        self.most_positions, self.embedding_width = 2 * whisper.config.max_source_positions, whisper.config.num_mel_bins
         suppressed = whisper.generation_config.suppress_tokens or ()
         # All of Whisper's special tokens follow the end token.
         self.banned = sorted({*range(end + 1, whisper.config.vocab_size), *suppressed} - {end})
@@ -55,16 +63,12 @@ class WhisperNetwork(AudioToText):
     def words(self) -> Tensor:
         return self.whisper.proj_out.weight
 
-    @property
-    def embedding_width(self) -> int:
-        return self.whisper.config.num_mel_bins
-
     def encode(self, embeddings: Tensor, audio_mask: Tensor) -> Tensor:
         """(clips, frames, bands) -> (clips, 1500, width), of 30 s with silence after the audio."""
         config = self.whisper.config
         if embeddings.shape[1:] == (config.max_source_positions, config.d_model):
             return embeddings
-        missing = self.frames - embeddings.shape[1]
+        missing = self.most_positions - embeddings.shape[1]
         mel, is_real = F.pad(embeddings, (0, 0, 0, missing)), F.pad(audio_mask, (0, missing))[..., None]
         silence = (mel.masked_fill(~is_real, _LOWEST).amax((1, 2), keepdim=True) - _RANGE).clamp(min=_LOWEST)
         return self.whisper.model.encoder(torch.where(is_real, mel, silence).mT).last_hidden_state
@@ -73,6 +77,10 @@ class WhisperNetwork(AudioToText):
         """One clip's log-mel (frames, bands) -> its encoding (1500, width), on the CPU."""
         mel = embeddings[None].to(self.words.device)
         return self.encode(mel, torch.ones_like(mel[..., 0], dtype=torch.bool))[0].float().cpu()
+
+    def save(self, tokenizer: Any, folder: Path) -> dict[str, Any]:
+        save_whisper(self.whisper, tokenizer, folder / WHISPER)
+        return {}
 
     def decode(
         self,
@@ -153,12 +161,12 @@ def _from_pretrained(source: str, dropout: float) -> tuple[Any, Any]:
     return whisper, tokenizer
 
 
-def save_whisper(network: WhisperNetwork, tokenizer: Any, folder: Path) -> None:
+def save_whisper(whisper: Any, tokenizer: Any, folder: Path) -> None:
     """As transformers keeps a model."""
     with audiofeat.quiet_loading(), TemporaryDirectory() as saved:
-        network.whisper.save_pretrained(saved)
+        whisper.save_pretrained(saved)
         tokenizer.save_pretrained(saved)
-        transformers.WhisperFeatureExtractor(feature_size=network.embedding_width).save_pretrained(saved)
+        transformers.WhisperFeatureExtractor(feature_size=whisper.config.num_mel_bins).save_pretrained(saved)
         for file in Path(saved).iterdir():
             with replacing(folder / file.name) as temporary:
                 shutil.copyfile(file, temporary)

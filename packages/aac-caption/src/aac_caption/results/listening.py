@@ -10,7 +10,7 @@ from petl_methods.experiment.files import write_text
 from petl_methods.experiment.reports import render_page
 
 from aac_caption.metrics.scoring import score_captions
-from aac_caption.results.timelines import MARK
+from aac_caption.results.timelines import marked
 
 # Half a minute of audio takes about 200 KB.
 WORST, BEST = 30, 10
@@ -57,12 +57,12 @@ def write_page(path: Path, title: str, clips: Sequence[ShownClip], notes: Sequen
     if silent := sum(clips[index].audio is None for index in shown):
         facts.append(f"{silent} of these cannot be played, since only their embeddings were found.")
     cards = [_Card(clips[i], scores.get(i), before.get(i), *_excerpt(clips[i], channel)) for i in shown]
-    write_text(path, render_page(__package__, "listening.html", title=title, facts=facts, notes=notes, cards=cards))
+    page = render_page(__package__, "listening.html", title=title, facts=facts, notes=notes, cards=cards, marked=marked)
+    write_text(path, page)
 
 
 def _scores(clips: Sequence[ShownClip], which: str) -> dict[int, float]:
-    shown = {i: getattr(clip, which) for i, clip in enumerate(clips) if clip.references}
-    texts = {i: text.removesuffix(MARK) for i, text in shown.items() if text is not None}
+    texts = {i: text for i, clip in enumerate(clips) if clip.references and (text := getattr(clip, which)) is not None}
     if len(texts) < 2:
         return {}
     scores = score_captions(list(texts.values()), [clips[index].references for index in texts], "cider_d")

@@ -22,17 +22,16 @@ class TimedCaption(NamedTuple):
 
 
 def marked(caption: str) -> str:
-    """As plain text, which says so if the sound is unfamiliar. No caption has brackets of its own."""
+    """As a person reads it, with the mark of an unfamiliar sound. No caption has brackets of its own."""
     return caption + MARK * getattr(caption, "unfamiliar", False)
 
 
 def write_caption_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]], marks: bool) -> None:
-    """From rows with a `marked` caption. With `marks`, a last column says which are unfamiliar."""
-    at, table = columns.index("caption_predicted"), []
-    for row in rows:
-        mark = ["yes" if row[at].endswith(MARK) else "no"] * marks
-        table.append([*row[:at], row[at].removesuffix(MARK), *row[at + 1 :], *mark])
-    write_table(path, [*columns, *["unfamiliar"] * marks], table)
+    """With `marks`, a last column says which captions are unfamiliar."""
+    if marks:
+        at, columns = columns.index("caption_predicted"), [*columns, "unfamiliar"]
+        rows = [[*row, "yes" if row[at].unfamiliar else "no"] for row in rows]
+    write_table(path, columns, rows)
 
 
 def joined(windows: Iterable[TimedCaption]) -> Iterator[TimedCaption]:
@@ -48,12 +47,12 @@ def check_timeline_file(path: Path, recordings: int) -> None:
 
 def write_timelines(path: Path, timelines: Mapping[str, Sequence[TimedCaption]], marks: bool) -> None:
     """As WebVTT for .vtt, as Audacity labels for .txt, and otherwise as a CSV, which alone names the recordings."""
-    spans = [span for timeline in timelines.values() for span in timeline]
+    spans = [(start, end, marked(caption)) for timeline in timelines.values() for start, end, caption in timeline]
     if path.suffix.lower() == ".vtt":
-        cues = (f"\n{clock(start)} --> {clock(end)}\n{html.escape(caption)}\n" for start, end, caption in spans)
+        cues = (f"\n{clock(start)} --> {clock(end)}\n{html.escape(text)}\n" for start, end, text in spans)
         write_text(path, "WEBVTT\n" + "".join(cues))
     elif path.suffix.lower() == ".txt":
-        write_text(path, "".join(f"{start:.6f}\t{end:.6f}\t{caption}\n" for start, end, caption in spans))
+        write_text(path, "".join(f"{start:.6f}\t{end:.6f}\t{text}\n" for start, end, text in spans))
     else:
         rows = [
             (name, round(start, 3), round(end, 3), caption)

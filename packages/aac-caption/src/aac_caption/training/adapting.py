@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import petl_methods as petl
@@ -12,24 +11,20 @@ from petl_methods import InputError
 from petl_methods.experiment.files import RunFolder
 from petl_methods.experiment.hardware import Hardware
 from petl_methods.experiment.training import Placement
-from torch import Tensor
+from torch import Tensor, nn
 
 from aac_caption.model.caption_model import CaptionModel
 from aac_caption.model.examples import Example
-from aac_caption.model.network import Network
-from aac_caption.model.whisper import WhisperNetwork, introduce
+from aac_caption.model.network import AudioToText
+from aac_caption.model.whisper import introduce
 from aac_caption.runs import Pretrained, as_config, audio_folder_of
 from aac_caption.settings import AdaptSettings
 from aac_caption.training.growth import with_new_words, with_tokens
 from aac_caption.training.parts import Corpora, Parts
 from aac_caption.training.replay import Sample, sample_of, with_replay
-from aac_caption.training.starts import allowing_shortest, as_heard, longest_clip, resolved
+from aac_caption.training.starts import allowing_shortest, resolved, with_lengths
 from aac_caption.training.task import Captioning
 
-# Whisper's encoder is most of its cost, and need run only once for each clip if it stays as it is. The keys and
-# values of its 1,500 positions are most of the rest, and need no gradient if they stay too.
-WHISPER_METHOD = "lora:rank=16,alpha=32,targets=query/self-key/self-value/output/mlp,stream=decoder"
-_ADAPTIVE_START_CLIPS, _WHISPER_START_CLIPS = 256, 8
 _ENCODINGS_BYTES = 1.5e9
 
 
@@ -38,8 +33,8 @@ def adapting_task(
 ) -> tuple[Captioning, Corpora]:
     run, placement = base.path, Placement.of(settings.hardware)
     model = CaptionModel.load(base, settings.dropout)
-    is_whisper = isinstance(model.network, WhisperNetwork)
-    settings = replace(settings, method=settings.method or (WHISPER_METHOD if is_whisper else "full"))
+    network = model.network
+    settings = replace(settings, method=settings.method or network.default_method)
     methods = petl.parse(str(settings.method))
     in_place = [isinstance(method, petl.Full | petl.Freeze) for method in methods]
     _check(model, run, settings)
@@ -60,39 +55,30 @@ def adapting_task(
     if not settings.replay:
         known = replace(known, train=[])
 
-    if all(in_place):
-        if settings.new_words and not any(isinstance(each, petl.Full) and each.is_limited for each in methods):
-            model = with_new_words(model, parts.train)
-        # A tuning cannot train the embeddings of positions that the run has never used.
-        if isinstance(model.network, Network):
-            model = replace(model, positions=max(model.positions, longest_clip(parts, model.network)))
+    is_limited = any(isinstance(each, petl.Full) and each.is_limited for each in methods)
+    if all(in_place) and settings.new_words and not is_limited:
+        model = with_new_words(model, parts.train)
     model = replace(
         with_tokens(model, corpora.tokens),
         encoder=encoder,
         default_token=corpora.default_token or model.default_token,
         base=None if all(in_place) else base,
     )
-    model = as_heard(model, parts)
+    # A tuning cannot train the embeddings of positions that the run has never used.
+    model = with_lengths(model, parts, grows=all(in_place))
     torch.manual_seed(settings.seed)
-    petl.attach(model.network.tuned, *methods, train=(), example=lambda _: _run_example(model, parts, settings))
-    if isinstance(model.network, WhisperNetwork) and not _tunes_encoder(model.network, methods):
-        parts, known = _encoded_once(model.network, placement, parts, known)
+    petl.attach(network.tuned, *methods, train=(), example=lambda _: _run_example(model, parts, settings))
+    if network.hears_by_encoder and not _is_tuned(network.transformer.get_encoder(), methods):
+        parts, known = _encoded_once(network, placement, parts, known)
 
-    defaults = _defaults(base, settings, is_whisper, any(in_place))
+    # Augmentation is the first run's: what suited its embeddings will suit them again.
+    defaults = {name: base.config().get(name) or 0.0 for name in ("mixup", "masking")}
+    rate = network.default_rates[settings.epochs is not None][not any(in_place)]
+    defaults |= {"weight_decay": 0.01, "batch_size": network.default_batch, "learning_rate": rate}
     settings = resolved(settings, with_replay(parts.train, known.train), **defaults)
     task = Captioning(model, parts, settings, known)
     task.captioner = replace(model, decoding=allowing_shortest(task, model.decoding))
     return task, corpora
-
-
-def _defaults(base: RunFolder, settings: AdaptSettings, is_whisper: bool, in_place: bool) -> dict[str, Any]:
-    """Augmentation is the first run's: what suited its embeddings will suit them again."""
-    shared = {"weight_decay": 0.01} | {name: base.config().get(name) or 0.0 for name in ("mixup", "masking")}
-    if is_whisper:
-        return shared | {"batch_size": 8, "learning_rate": 5e-5 if in_place else 2e-3}
-    # A rate that is too high is safe only where it is lowered as soon as it does harm.
-    rates = (5e-4, 1e-2) if settings.epochs is None else (1e-4, 1e-3)
-    return shared | {"batch_size": 40, "learning_rate": rates[not in_place]}
 
 
 def _check(model: CaptionModel, run: Path, settings: AdaptSettings) -> None:
@@ -100,7 +86,7 @@ def _check(model: CaptionModel, run: Path, settings: AdaptSettings) -> None:
         raise InputError(f"{run} is a tuning, and tunings do not stack. Adapt {model.base.path}, which it tunes.")
     if settings.embeddings and not model.encoder.folder:
         raise InputError(f"{run} encodes audio itself, with {model.encoder.name}. Leave out `embeddings`.")
-    if settings.token != "none" and isinstance(model.network, WhisperNetwork):
+    if settings.token != "none" and model.network.prompt:
         raise InputError("a Whisper captioner has no control tokens. Leave out `token`.")
 
 
@@ -111,19 +97,18 @@ def _why_no_replay(base: RunFolder) -> str:
 
 def _run_example(model: CaptionModel, parts: Parts, settings: AdaptSettings) -> None:
     """One batch, for methods that start from data."""
-    count = _WHISPER_START_CLIPS if isinstance(model.network, WhisperNetwork) else _ADAPTIVE_START_CLIPS
-    sample = parts.train[:: max(1, len(parts.train) // count)]
+    sample = parts.train[:: max(1, len(parts.train) // model.network.most_clips_at_once)]
     task = Captioning(model, Parts(sample, sample, []), replace(settings, hardware=Hardware()))
     model.network(*task.batch(np.arange(len(sample))))
 
 
-def _tunes_encoder(network: WhisperNetwork, methods: Sequence[object]) -> bool:
+def _is_tuned(encoder: nn.Module, methods: Sequence[object]) -> bool:
     """The weights that methods add are not kept among the encoder's, so those methods are asked."""
     adds = any(getattr(each, "stream", "all") != "decoder" for each in methods if not isinstance(each, petl.Freeze))
-    return adds or any(weight.requires_grad for weight in network.whisper.model.encoder.parameters())
+    return adds or any(weight.requires_grad for weight in encoder.parameters())
 
 
-def _encoded_once(network: WhisperNetwork, placement: Placement, parts: Parts, known: Sample) -> tuple[Parts, Sample]:
+def _encoded_once(network: AudioToText, placement: Placement, parts: Parts, known: Sample) -> tuple[Parts, Sample]:
     """The same clips, which keep the frozen encoder's output, as far as memory allows."""
     kept: dict[tuple[str, int], Tensor] = {}
 

@@ -8,7 +8,6 @@ import torch
 from aac_caption.model.bart import set_words, words_for
 from aac_caption.model.caption_model import CaptionModel, control_token
 from aac_caption.model.examples import Example
-from aac_caption.model.network import Network
 from aac_caption.model.tokenizer import clean_caption, with_words
 
 
@@ -16,9 +15,8 @@ def with_tokens(model: CaptionModel, names: Sequence[str]) -> CaptionModel:
     """Adds control tokens, to the tokenizer and network in place. Each starts as a copy of the default one."""
     if not (new := [name for name in names if name not in model.tokens]):
         return model
-    assert isinstance(model.network, Network)
-    words = model.network.bart.shared.weight
-    set_words(model.network.bart, torch.cat([words, words[[model.start_id(None)] * len(new)]]))
+    words = model.network.transformer.shared.weight
+    set_words(model.network.transformer, torch.cat([words, words[[model.start_id(None)] * len(new)]]))
     model.tokenizer.add_tokens([control_token(name) for name in new], special_tokens=True)
     return replace(model, tokens=(*model.tokens, *new))
 
@@ -28,11 +26,11 @@ def with_new_words(model: CaptionModel, examples: Sequence[Example]) -> CaptionM
 
     A word that had to be spelt would be learnt slowly, and could not be said at all if a run of its letters recurred.
     """
-    if not isinstance(model.network, Network):
+    if model.network.prompt:
         return model
     words = sorted({word for each in examples for text in each.clip.captions for word in clean_caption(text).split()})
     if not (new := [word for word, ids in zip(words, model.token_ids(words), strict=True) if len(ids) > 2]):
         return model
     tokenizer = with_words(model.tokenizer, new)
-    set_words(model.network.bart, words_for(tokenizer, model.tokenizer, model.network.bart.shared.weight))
+    set_words(model.network.transformer, words_for(tokenizer, model.tokenizer, model.network.transformer.shared.weight))
     return replace(model, tokenizer=tokenizer)

@@ -58,6 +58,6 @@ def with_familiarity(task: Captioning, placement: Placement) -> CaptionModel:
     trained = task.known.train + drawn(task.parts.train, MOST_ITEMS - len(held_out) - len(task.known.train), seed)
     examples = trained + held_out
     with placement.evaluating(model.network):
-        vectors = [model.summary(each.inputs(), len(each.embeddings())) for each in examples]
+        vectors = [model.network.summary(each.inputs(), len(each.embeddings())) for each in examples]
     untrained = np.arange(len(examples)) >= len(trained)
     return replace(model, familiarity=familiarity_of(vectors, [each.clip.source for each in examples], untrained))

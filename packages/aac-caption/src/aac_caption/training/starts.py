@@ -57,8 +57,10 @@ def new_task(data: str | Path, settings: TrainSettings, progress: bool) -> tuple
         network.scale_weights_to_width()
     if settings.model.standardise:
         network.standardise_by(each.embeddings() for each in parts.train)
-    facts = longest_clip(parts, network), settings.decoding, tuple(corpora.tokens), corpora.default_token
-    model = as_heard(CaptionModel(network, tokenizer, encoder, store.identity, *facts), parts)
+    if not (encoder.folder or encoder.source_rate):  # It will have heard nothing higher.
+        encoder = replace(encoder, source_rate=max(probe(str(each.clip.audio)).sample_rate for each in parts.train))
+    facts = settings.decoding, tuple(corpora.tokens), corpora.default_token
+    model = with_lengths(CaptionModel(network, tokenizer, encoder, store.identity, 0, *facts), parts, grows=True)
     chosen = resolved(settings, parts.train, **_defaults(settings, len(parts.train)))
     chosen = replace(chosen, model=resolved_architecture(settings.model, bart.config))
     task = Captioning(model, parts, chosen)
@@ -92,17 +94,12 @@ def _defaults(settings: TrainSettings, clips: int) -> dict[str, Any]:
     return defaults | (_FOR_FEW_CLIPS if clips < _MANY_CLIPS else {"weight_decay": 0.1})
 
 
-def as_heard(model: CaptionModel, parts: Parts) -> CaptionModel:
-    """With the length of its long clips, outliers aside, and the rate of the fastest: it has heard nothing higher."""
+def with_lengths(model: CaptionModel, parts: Parts, grows: bool) -> CaptionModel:
+    """With the seconds of its long clips, outliers aside, and if it `grows`, with the positions of the longest."""
+    if grows:
+        longest = min(max(len(each.embeddings()) for each in parts.train), model.network.most_positions)
+        model = replace(model, positions=max(model.positions, longest))
     if model.encoder.folder:
         return model
-    files = [probe(str(each.clip.audio)) for each in parts.train]
-    seconds = max(model.seconds or 0, float(np.quantile([each.seconds for each in files], 0.9, method="higher")))
-    is_new = model.seconds is None and model.encoder.source_rate is None and isinstance(model.network, Network)
-    rate = max(each.sample_rate for each in files) if is_new else model.encoder.source_rate
-    return replace(model, seconds=seconds, encoder=replace(model.encoder, source_rate=rate))
-
-
-def longest_clip(parts: Parts, network: Network) -> int:
-    longest = max(len(each.embeddings()) for each in parts.train)
-    return min(longest, network.bart.config.max_position_embeddings)
+    seconds = [probe(str(each.clip.audio)).seconds for each in parts.train]
+    return replace(model, seconds=max(model.seconds or 0, float(np.quantile(seconds, 0.9, method="higher"))))

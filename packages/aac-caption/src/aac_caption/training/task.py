@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import torch
 from petl_methods import InputError
 from petl_methods.experiment.training import Recipe, map_batches
 from torch import Tensor
@@ -13,7 +12,6 @@ from aac_caption.metrics.accumulating import CaptionMetric
 from aac_caption.model.batches import Batch, batch_of, caption_row, in_bucket
 from aac_caption.model.caption_model import CaptionModel
 from aac_caption.model.examples import Example, caption_batch, clips_at_once
-from aac_caption.model.network import Network
 from aac_caption.settings import MAX_CAPTION_TOKENS, FitSettings
 from aac_caption.training.augment import masked, mixed
 from aac_caption.training.parts import Parts, clips_in_batch
@@ -32,9 +30,9 @@ class Captioning:
         self.items = len(self.examples)
         self.rows, self.validation_rows = self._rows(self.examples), self._rows(parts.validation)
         self.lengths = np.array([row.shape[1] for row in self.rows])
-        self.mean = network.mean.clone() if isinstance(network, Network) else torch.zeros(())
+        self.mean = network.mean.clone()
         if settings.hardware.gradient_checkpointing:
-            inner = network.bart if isinstance(network, Network) else network.whisper
+            inner = network.transformer
             # transformers has renamed the switch.
             getattr(inner, "activation_checkpointing_enable", inner.gradient_checkpointing_enable)(
                 {"use_reentrant": False}

@@ -99,12 +99,12 @@ def caption(
         asked["bf16"] = hardware is not None and hardware.precision == "bf16"
         journal = Journal(Path(out), asked, overwrite, list(files.values()))
     with claim(page, overwrite=overwrite, inputs=inputs, setting="page"):
-        from aac_caption.inference.caption_jobs import CaptionJob
+        from aac_caption.inference.caption_jobs import CaptionJob, is_unfamiliar
         from aac_caption.inference.captioner import Captioner
 
         captioner = Captioner(run, tuning=tuning, token=token, encoder=encoder, decoding=decoding, hardware=hardware)
-        if window_seconds and window_seconds > captioner._most_seconds:
-            raise InputError(f"Whisper hears at most {int(captioner._most_seconds)} s at once. Lower `window_seconds`.")
+        if window_seconds and window_seconds > (most := captioner._model.network.most_seconds):
+            raise InputError(f"Whisper hears at most {int(most)} s at once. Lower `window_seconds`.")
         if not captioner.marks_unfamiliar:
             logger.info("This model has no summary of its training audio, so it cannot mark unfamiliar sounds.")
         timed = set(files) if window_seconds or is_webvtt else set()
@@ -123,7 +123,7 @@ def caption(
             for name, result in job.results(list(files)):
                 results[name] = result
                 yield from job.lines(name, result)
-        if unfamiliar := job.unfamiliar(results):
+        if unfamiliar := sum(map(is_unfamiliar, results.values())):
             logger.info("%d file(s) hold sound unlike the training audio. Treat those captions as guesses.", unfamiliar)
         if page:
             before = Captioner(base, encoder=encoder, decoding=decoding, hardware=hardware) if base else None
