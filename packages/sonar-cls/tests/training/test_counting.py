@@ -20,7 +20,7 @@ from sonar_cls.training.detection.thresholds import validated
 PLAIN = TrainSettings(task="detect", backbone="none", hardware=Hardware(accelerator="cpu"))
 
 
-def recorded(folder, rate, seconds, events_of, hertz, files=4, marked=None, hum=0.0, seed=0):
+def recorded(folder, rate, seconds, events_of, hertz, files=4, marked=None, hum=0.0, seed=0, faintest=0.05):
     """Sweeps over the band `hertz`, in noise. `marked` says how many of each file's are given, as accepted finds."""
     folder.mkdir()
     rows = ["path,start,end,label" + ",decision" * bool(marked)]
@@ -30,7 +30,8 @@ def recorded(folder, rate, seconds, events_of, hertz, files=4, marked=None, hum=
         samples += hum * np.sin(2 * np.pi * np.mean(hertz) * np.arange(len(samples)) / rate)
         for index, (start, end) in enumerate(events_of(random)):
             pitch = np.linspace(*hertz, round((end - start) * rate))
-            samples[round(start * rate) :][: len(pitch)] += 0.05 * np.sin(2 * np.pi * pitch.cumsum() / rate)
+            level = 0.05 * (faintest / 0.05) ** random.random()
+            samples[round(start * rate) :][: len(pitch)] += level * np.sin(2 * np.pi * pitch.cumsum() / rate)
             rows += [f"{number}.wav,{start},{end},call" + ",accepted" * bool(marked)] * (index < (marked or 1e9))
         soundfile.write(folder / f"{number}.wav", samples, rate)
     (folder / "events.csv").write_text("\n".join(rows))
@@ -88,6 +89,16 @@ def test_a_few_accepted_finds_are_enough_and_the_unjudged_calls_are_not_learnt_a
     assert scores["recall"] == 1
 
 
+def test_dense_calls_are_found_though_only_one_in_a_hundred_has_a_verdict(tmp_path):
+    def song(folder, seconds, **more):
+        calls = spaced(3 * seconds, (0.1, 0.22), (0.05, 0.2))
+        return recorded(tmp_path / folder, 16000, seconds, calls, (2000, 4000), faintest=0.004, **more)
+
+    train(song("data", 160, marked=5), tmp_path / "run", replace(PLAIN, method="linear"))
+    scores = evaluate(tmp_path / "run", song("new", 20, files=2, seed=9))["test"]
+    assert min(scores["recall"], scores["precision"]) > 0.8
+
+
 @pytest.mark.parametrize("kind", ["image", "onnx", "joined"])
 def test_any_backbone_gives_tokens_in_time(kind, backbone, whisper, tmp_path):
     name = {"image": backbone, "onnx": str(write_tiny_onnx(tmp_path / "m.onnx")), "joined": f"{whisper}:1+none"}[kind]
@@ -134,13 +145,13 @@ def test_a_chance_hit_among_false_alarms_sets_no_threshold():
     stretch = Stretch(
         Entry("a", "a", "", "a", None, events=marks), "a", 0, 200, [*found, replace(marks[0], score=0.002)]
     )
-    decisions = validated(Decisions(1, 0.25, {"rare": EventShape(1, 1, None, None)}), [stretch], [-7])
+    decisions = validated(Decisions(1, 0.25, {"rare": EventShape(1, 1, None, None)}), [stretch])
     assert (decisions.thresholds, decisions.guessed) == ({"rare": 0.5}, ["rare"])
 
 
 def test_a_context_that_hardly_varies_hardly_moves_a_score():
     events, is_hit = np.zeros(40, FOUND), np.arange(40) % 2.0
     events["height"], events["context"] = 0.1 + 0.6 * is_hit, 1 + 1e-5 * np.random.default_rng(0).normal(size=40)
-    height, context, bias = _logistic(events, is_hit, 0.7)
+    height, context, bias = _logistic(events, is_hit, np.ones(40), 0.7)
     assert abs(context) * 1e-3 < 0.1
     assert 0.1 * height + context + bias < -2 < 2 < 0.7 * height + context + bias

@@ -4,10 +4,12 @@ import csv
 import io
 import zipfile
 
+import numpy as np
 import pytest
 import sonar_cls
 from sonar_cls.data.annotations.recordings import read_recordings
 from sonar_cls.data.annotations.synthetic_calls import simulate_calls
+from sonar_cls.workbench.finds import FIND, Finds
 from workbench_client import bare_copy, served
 
 
@@ -36,7 +38,6 @@ def client(tmp_path_factory):
         client.like = client.ask("queue", queue="like")["cards"]
         judge(client, client.like)
         client.work("learn")
-        client.first_notes = client.ask("models")["notes"], client.ask("counts")["warnings"]
         judge(client, client.ask("queue", queue="doubtful")["cards"][:12])
         client.work("learn")
         yield client
@@ -48,8 +49,15 @@ def test_the_like_of_five_boxes_are_calls_and_never_those_boxes(client):
     assert not [card for card in client.like if card["recording"] == 1 and any(overlaps(box, card) for box in boxes)]
 
 
-def test_a_first_model_and_its_count_say_that_it_may_be_missing_calls(client):
-    assert all("may be missing many calls that you would label upsweep" in notes[0] for notes in client.first_notes)
+def test_a_model_its_count_and_the_record_say_that_it_may_be_missing_calls(client, monkeypatch):
+    unjudged = np.array([(recording, 0, 1, 0, 0.2) for recording in (1, 2, 3)], FIND)
+    monkeypatch.setattr(Finds, "just_below", property(lambda _: {"upsweep": unjudged}))
+    said = (
+        client.ask("models")["notes"][0],
+        client.ask("counts")["warnings"][0],
+        client.get("downloads/record.html").text,
+    )
+    assert all("may be missing many calls that you would label upsweep" in each for each in said)
 
 
 def test_a_model_is_a_run_that_detect_takes_and_it_finds_the_calls(client):

@@ -2,9 +2,11 @@
 
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from sonar_cls import Event
 from sonar_cls.workbench import queues
+from sonar_cls.workbench.finds import doubt_order
 from sonar_cls.workbench.near_misses import near_miss_notes
 
 
@@ -36,3 +38,11 @@ def test_a_hit_that_is_partly_on_a_boxed_call_is_not_offered_as_another_call():
     recording = SimpleNamespace(error="", title="a.wav", time_at=lambda _: "")
     bench = bench_with([Event(1.11, 1.34, "song")], hits=lambda *_: hits, recordings={1: recording})
     assert [card["start"] for card in queues.cards_of(bench, "like", queues.Asked("", "", "A", 1, 24))] == [1.4]
+
+
+def test_a_page_of_the_doubtful_spans_both_sides_of_the_threshold_and_the_sure_come_last():
+    margins = np.r_[np.random.default_rng(0).uniform(-2.5, 2, 2000), -6, 9, 3]
+    ordered = margins[doubt_order(margins)]
+    assert np.histogram(ordered[:24], np.linspace(-2.5, 2, 7))[0].tolist() == [4] * 6
+    assert ordered[-3:].tolist() == [3, -6, 9]
+    assert sorted(ordered) == sorted(margins)

@@ -27,14 +27,31 @@ from sonar_cls.workbench.project import Project
 FORMAT_VERSION = 1
 FIND = np.dtype([("recording", "i4"), ("start", "f8"), ("end", "f8"), ("label", "i4"), ("score", "f8")])
 _FAINT_PER_RECORDING, _TRACED_TOKENS, _TRACE_COLUMNS = 30, 40_000, 1000
-_NEAREST = 24
+# In logits from the threshold. Verdicts at the threshold alone would move it only a little in each round.
+_DOUBT_EDGES, _JUST_BELOW = np.linspace(-2.5, 2, 25), -1.3
 
 
 def faint_peaks(recording: int, peaks: np.ndarray, decisions: Decisions) -> np.ndarray:
-    """Those just below their threshold, as `FIND`s. Verdicts on them teach a model the calls that it misses."""
-    shares = peaks["score"] / np.array([decisions.thresholds[label] for label in decisions.shapes])[peaks["label"]]
-    own = peaks[shares < 1][np.argsort(-shares[shares < 1])[:_FAINT_PER_RECORDING]]
+    """The most doubtful below their threshold, as `FIND`s. Verdicts on them teach a model the calls that it misses."""
+    margins = _margins(peaks, decisions)
+    own = peaks[margins < 0][doubt_order(margins[margins < 0])[:_FAINT_PER_RECORDING]]
     return _packed(np.full(len(own), recording), *(own[name] for name in ("start", "end", "label", "score")))
+
+
+def _margins(finds: np.ndarray, decisions: Decisions) -> np.ndarray:
+    thresholds = np.array([decisions.thresholds[label] for label in decisions.shapes])[finds["label"]]
+    own, least = (scores.clip(1e-9, 1 - 1e-9) for scores in (finds["score"], thresholds))
+    return np.asarray(np.log(own / (1 - own) * (1 - least) / least))
+
+
+def doubt_order(margins: np.ndarray) -> np.ndarray:
+    """One from each narrow band of scores around the threshold in turn, and then the rest, the nearest first."""
+    nearest = np.argsort(np.abs(margins))
+    bands, turns = np.digitize(margins[nearest], _DOUBT_EDGES), np.full(len(margins), len(margins))
+    for band in range(1, len(_DOUBT_EDGES)):
+        own = np.flatnonzero(bands == band)
+        turns[own] = np.arange(len(own))
+    return nearest[np.argsort(turns, kind="stable")]
 
 
 def _packed(*columns: np.ndarray) -> np.ndarray:
@@ -92,18 +109,19 @@ class Finds:
 
     @cached_property
     def by_doubt(self) -> np.ndarray:
-        """The detections and the faint peaks, those nearest to their threshold first."""
+        """The detections and the faint peaks, the most doubtful first."""
         every = np.concatenate([self.found, self._arrays["faint"]])
-        thresholds = np.array([self.decisions.thresholds[label] for label in self.classes])[every["label"]]
-        own, least = (scores.clip(1e-9, 1 - 1e-9) for scores in (every["score"], thresholds))
-        return every[np.argsort(np.abs(np.log(own / (1 - own) * (1 - least) / least)))]
+        return every[doubt_order(_margins(every, self.decisions))]
 
     @cached_property
     def just_below(self) -> dict[str, np.ndarray]:
-        """By class, the faint peaks among its most doubtful, so that a page of verdicts reaches them all."""
-        nearest = (self.by_doubt[self.by_doubt["label"] == index][:_NEAREST] for index in range(len(self.classes)))
-        pairs = zip(self.classes, nearest, strict=True)
-        return {label: own[own["score"] < self.decisions.thresholds[label]] for label, own in pairs}
+        """By class, those of its most doubtful that it nearly detected. A page of verdicts reaches them all."""
+        below = {}
+        for index, label in enumerate(self.classes):
+            own = self.by_doubt[self.by_doubt["label"] == index][: len(_DOUBT_EDGES) - 1]
+            margins = _margins(own, self.decisions)
+            below[label] = own[(margins > _JUST_BELOW) & (margins < 0)]
+        return below
 
     @cached_property
     def detections(self) -> counting.Detections:

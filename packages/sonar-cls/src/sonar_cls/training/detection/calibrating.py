@@ -26,6 +26,11 @@ _LEAST_DEVIATIONS = (1e-6, 0.02)
 _ALARMS_AT_ZERO = 20
 # A class whose longest event is this many times its usual one may be found better by runs.
 _VARIED = 3
+# A low peak that nobody judged counts as this much of a false alarm, so that scores fall where peaks grow as common as
+# noise. One that has this share of the usual hit's height may well be a call, and only verdicts speak of those.
+_UNJUDGED_COUNT, _UNJUDGED_HEIGHT = 0.05, 0.5
+# Where calls are dense, each head points out more of them to the next, until their number grows by less than this.
+_LEAST_GROWTH, _MOST_REFITS = 1.15, 4
 
 
 @dataclass(frozen=True)
@@ -47,9 +52,13 @@ class Judging:
 
     def calibrated(self, rules: Mapping[str, Rule], penalty: float, has_context: bool) -> Calibrated:
         """Where every stretch has a fold, the head learns from them all. Otherwise it never learns from fold 0."""
-        first = self._calibrated(self.takes, rules, penalty, has_context)
-        taught = with_likely_events(self.takes, first.found, list(rules))
-        return self._calibrated(taught, rules, penalty, has_context) if taught else first
+        latest, learnt = self._calibrated(self.takes, rules, penalty, has_context), 0
+        for _ in range(_MOST_REFITS):
+            taught = with_likely_events(self.takes, latest.found, list(rules)) or []
+            if (count := sum(event.label in rules for t in taught for event in t.events())) <= _LEAST_GROWTH * learnt:
+                break
+            latest, learnt = self._calibrated(taught, rules, penalty, has_context), count
+        return latest
 
     def _calibrated(
         self, taught: Sequence[Take], rules: Mapping[str, Rule], penalty: float, has_context: bool
@@ -103,14 +112,13 @@ class Judging:
             most = _FEWEST_CANDIDATES + _CANDIDATES_PER_EVENT * sum(t.entry.labels.count(label) for t in self.takes)
             own = np.flatnonzero(events["label"] == index)
             own = own[np.argsort(-events["height"][own], kind="stable")[:most]]
-            outcomes, precision = self._outcomes(label, events[own], owners[own])
-            is_judged = ~np.isnan(outcomes)
-            weights = _logistic(events[own[is_judged]], outcomes[is_judged], usual[index])
+            is_hit, counts, precision = self._outcomes(label, events[own], owners[own])
+            weights = _logistic(events[own[counts > 0]], is_hit[counts > 0], counts[counts > 0], usual[index])
             results.append((precision, {"weights": weights, "by_runs": by_runs}))
         return results
 
-    def _outcomes(self, label: str, events: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, float]:
-        """1 for each hit, 0 for a false alarm and NaN for neither; and their average precision."""
+    def _outcomes(self, label: str, events: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """Whether each is a hit, how much that counts, and their average precision."""
         by_take: list[list[Event]] = [[] for _ in self.takes]
         numbers = {}
         for number, (owner, event) in enumerate(zip(owners, events[["start", "end", "height"]].tolist(), strict=True)):
@@ -118,21 +126,29 @@ class Judging:
             by_take[owner].append(Event(first + event[0], first + event[1], label, score=event[2]))
             numbers[id(by_take[owner][-1])] = number
         stretches = [
-            Stretch(as_if_reviewed(take.entry), take.group, take.entry.start, take.end, own)
+            Stretch(take.entry, take.group, take.entry.start, take.end, own)
             for take, own in zip(self.takes, by_take, strict=True)
         ]
-        matches, outcomes = match(stretches, [label]), np.full(len(events), np.nan)
-        for each in (each for each in matches if each.outcome in ("hit", "false alarm")):
-            outcomes[numbers[id(each.event)]] = each.outcome == "hit"
-        return outcomes, average_precision(matches)
+        every = judged = match(stretches, [label])
+        if not all(take.entry.is_reviewed for take in self.takes):
+            every = match([replace(each, entry=as_if_reviewed(each.entry)) for each in stretches], [label])
+        is_hit, counts = np.zeros((2, len(events)))
+        for count, matches in ((_UNJUDGED_COUNT, every), (1, judged)):
+            for each in (each for each in matches if each.outcome in ("hit", "false alarm")):
+                number = numbers[id(each.event)]
+                is_hit[number], counts[number] = each.outcome == "hit", count
+        if is_hit.any():
+            is_high = events["height"] >= _UNJUDGED_HEIGHT * np.median(events["height"][is_hit > 0])
+            counts[is_high & (counts < 1)] = 0
+        return is_hit, counts, average_precision(every)
 
 
-def _logistic(events: np.ndarray, is_hit: np.ndarray, usual_height: float) -> list[float]:
+def _logistic(events: np.ndarray, is_hit: np.ndarray, counts: np.ndarray, usual_height: float) -> list[float]:
     """The likeliest weights of the height and the context, and the bias, by Newton's method."""
     values = np.c_[events["height"], events["context"]].astype(float)
     contexts = [float(np.mean(values[is_hit == kind, 1])) if (is_hit == kind).any() else 0.0 for kind in (0, 1)]
     values = np.r_[values, [[0, contexts[0]], [usual_height, contexts[1]]]]
-    truth, counts = np.r_[is_hit, 0, 1], np.r_[np.ones(len(is_hit)), _ALARMS_AT_ZERO, 1]
+    truth, counts = np.r_[is_hit, 0, 1], np.r_[counts, _ALARMS_AT_ZERO, 1]
     means, deviations = values.mean(axis=0), np.maximum(values.std(axis=0), _LEAST_DEVIATIONS)
     inputs, weights = np.c_[(values - means) / deviations, np.ones(len(values))], np.zeros(3)
     for _ in range(100):

@@ -45,11 +45,7 @@ def run_scores(
     found = [head.events([take.rows], round(head.layout.step / seconds)) for take in tested]
     stretches = {"validation": stretches_of(takes, calibrated.found, head, shapes, folds)}
     stretches |= {"test": stretches_of(tested, found, head, shapes)} if tested else {}
-    peaks, biases = np.concatenate(calibrated.found), []
-    for label, rule in enumerate(head.rules):
-        contexts = peaks["context"][peaks["label"] == label]
-        biases.append(rule.weights[2] + rule.weights[1] * float(contexts.sum()) / max(len(contexts), 1))
-    decisions = validated(Decisions(window, window / _HOPS_PER_WINDOW, shapes), stretches["validation"], biases)
+    decisions = validated(Decisions(window, window / _HOPS_PER_WINDOW, shapes), stretches["validation"])
     matches = {part: match(own, classes) for part, own in stretches.items()}
     reports: dict[str, dict[str, Any]] = {
         part: event_report(own, matches[part], decisions.thresholds) | {"windows": report_from_events(own, decisions)}

@@ -38,7 +38,7 @@ def table(bench: TheBench, per: Per = "day", confirm: CallsToConfirm = 1, page: 
     rows, totals = counts.period_rows, counts.totals()
     return {
         "summary": counts.summary(),
-        "warnings": [portable(each) for each in (*near_miss_notes(bench), *_warnings(counts))],
+        "warnings": [portable(each) for each in _warnings(bench, counts)],
         "sampled": counts.sample_size,
         "is_exact": all(row["detections"] == row["confirmed"] + row["rejected"] + row["unsure"] for row in totals),
         "totals": totals,
@@ -48,12 +48,13 @@ def table(bench: TheBench, per: Per = "day", confirm: CallsToConfirm = 1, page: 
     }
 
 
-def _warnings(counts: Counts) -> list[str]:
+def _warnings(bench: Bench, counts: Counts) -> list[str]:
     # Verdicts on what only an earlier model found are the usual thing here, and no cause for a warning.
     usual = [counts.judged.warnings.get("unmatched"), counts.judged.warnings.get("inexact")]
     undetected = sum(each.status == "present" for each in counts.judged.unmatched)
     left_out = f"The count leaves out {counted(undetected, 'marked call')} that this model does not detect."
-    return [each for each in counts.warnings if each not in usual] + [left_out] * bool(undetected)
+    own = [each for each in counts.warnings if each not in usual]
+    return [*near_miss_notes(bench), *own, *[left_out] * bool(undetected)]
 
 
 @router.get("/counts/chart")
@@ -77,7 +78,7 @@ def download(bench: TheBench, name: str, per: Per = "day", confirm: CallsToConfi
         with _drawing:
             counts = bench.counts(per, confirm)
             title = f"Counts of {bench.project.folder.name}, by model {bench.model}"
-            content = portable(count_page(counts, title=title, warnings=_warnings(counts))).encode()
+            content = portable(count_page(counts, title=title, warnings=_warnings(bench, counts))).encode()
     elif name == "counts.csv":
         counts = bench.counts(per, confirm)
         content = _written(lambda path: write_table(path, counts.columns, counts))
