@@ -2,6 +2,7 @@
 
     python esc10_adapting.py ESC10 OUT new-sounds   # a captioner of eight classes learns the other two
     python esc10_adapting.py ESC10 OUT whisper      # Whisper, which has only transcribed speech, learns all ten
+    python esc10_adapting.py ESC10 OUT marks --also SHIPS   # which sounds does a captioner mark as unfamiliar?
 
 Each class has one template caption. Folds 1 to 3 train, 4 validates and 5 tests.
 """
@@ -65,6 +66,18 @@ def new_sounds(esc10: Path, out: Path, backbone: str, seeds: int, **changes: Any
     print("mean: new classes {:.2f}; old classes {:.2f} before and {:.2f} after".format(*map(fmean, zip(*rows))))  # noqa: B905
 
 
+def marks(esc10: Path, out: Path, backbone: str, others: list[Path], **changes: Any) -> None:
+    settings = TrainSettings.from_preset("small", encoder=EncoderSettings(backbone, patch_stride=14), **changes)
+    for name, count in {"eight": 8, "ten": 10}.items():
+        data, run = table_of(esc10, slice(count), out / f"{name}.csv"), run_folder(out / f"marks-{name}")
+        if not run.is_finished:
+            train(data, run.path, settings, test=False)
+        captioner, own = Captioner(run.path), [Path(str(clip.audio)) for clip in read_corpus(data).split("test")]
+        for source, files in [("its own test clips", own), *((each.name, find_audio(each)) for each in others)]:
+            marked = sum(caption.unfamiliar for caption in captioner.caption(files))
+            print(f"{name} classes: marks {marked} of {len(files)} of {source}", flush=True)
+
+
 def generated(name: str, run: Path, files: list[Path]) -> list[str]:
     """The captions of transformers' own feature extractor and `generate`, with the run's tuning and search."""
     whisper: Any = transformers.WhisperForConditionalGeneration.from_pretrained(name)
@@ -112,17 +125,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("esc10", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("trial", choices=["new-sounds", "whisper"])
+    parser.add_argument("trial", choices=["new-sounds", "whisper", "marks"])
     parser.add_argument("--model", help="The backbones to hear through, or the Whisper to adapt.")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--epochs", type=int, help="To try the script quickly.")
+    parser.add_argument("--also", type=Path, nargs="*", default=[], help="Folders of other sounds, for marks.")
     args = parser.parse_args()
     start_logging()
     changes = {"epochs": args.epochs} if args.epochs else {}
+    backbone = args.model or "openai/whisper-tiny:2+facebook/dinov2-small:6"
     if args.trial == "whisper":
         whisper(args.esc10, args.out, args.model or "openai/whisper-tiny", **changes)
+    elif args.trial == "marks":
+        marks(args.esc10, args.out, backbone, args.also, **changes)
     else:
-        backbone = args.model or "openai/whisper-tiny:2+facebook/dinov2-small:6"
         new_sounds(args.esc10, args.out, backbone, args.seeds, **changes)
 
 

@@ -42,6 +42,8 @@ def test_the_trial_of_new_sounds_scores_old_and_new_classes(script, tmp_path):
     options = ["--seeds", 1, "--epochs", 1, "--model", write_tiny_backbone(tmp_path / "backbone")]
     text = script("esc10_adapting.py", tmp_path / "esc10", tmp_path / "out", "new-sounds", *options)
     assert text.splitlines()[-1].startswith("mean: new classes 0.")
+    text = script("esc10_adapting.py", tmp_path / "esc10", tmp_path / "out", "marks", *options)
+    assert text.splitlines()[-1].endswith(" of 10 of its own test clips")
 
 
 def test_each_split_of_the_esc10_pairs_is_made_of_its_own_folds(script, tmp_path):
