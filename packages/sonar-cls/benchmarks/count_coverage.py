@@ -109,7 +109,7 @@ def scored(d, status, is_true):
     rows = rows[rows["detections"] > 0]
     is_site, is_whole = rows["recorder"] != WHOLE, rows["period"] == WHOLE
     levels = {"sites": is_site & is_whole, "days": is_site & ~is_whole, "total": ~is_site & is_whole}
-    groups = {"sites": d.recorder, "days": d.period_numbers("day"), "total": np.zeros(len(d), int)}
+    groups = {"sites": d.recorder, "days": d.day, "total": np.zeros(len(d), int)}
     results = {}
     for level, is_own in levels.items():
         if is_own.any():
@@ -138,7 +138,7 @@ def simple_widths(d, is_true, size, rng):
     is_drawn, sites, widths = np.zeros(len(d), bool), len(d.recorders), {}
     for site in range(sites):
         is_drawn[rng.permutation(np.flatnonzero(d.recorder == site))[: size // sites]] = True
-    for level, group in (("sites", d.recorder), ("days", d.period_numbers("day"))):
+    for level, group in (("sites", d.recorder), ("days", d.day)):
         rest, true, false = (np.bincount(group, e) for e in (~is_drawn, is_drawn & is_true, is_drawn & ~is_true))
         draws = rng.binomial(
             rest.astype(int), rng.beta(true + 0.5, false + 0.5, (1000 if len(rest) < 50 else 100, len(rest)))

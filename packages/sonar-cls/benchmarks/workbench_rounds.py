@@ -15,6 +15,7 @@ from sonar_cls.data.annotations.synthetic_calls import simulate_calls
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from workbench_client import bare_copy, served
+from workbench_user import call_at
 
 # Each one's folder, how its recordings' names start, and its class.
 SETS = {
@@ -45,13 +46,9 @@ def prepared(data, name, audio):
 def rounds(audio, project, calls, seed):
     """Each model's recall and precision."""
 
-    def call_at(name, start, end):
-        fits = (
-            e
-            for e in calls.get(name, ())
-            if min(end, e.end) - max(start, e.start) > min(end - start, e.end - e.start) / 2
-        )
-        return next(((name, call.start) for call in fits), None)
+    def hit(name, start, end):
+        call = call_at(calls.get(name, ()), start, end)
+        return call and (name, call.start)
 
     with served(audio, project, backbone=None) as client:
         ids, draw = client.ids(), random.Random(seed)
@@ -62,12 +59,12 @@ def rounds(audio, project, calls, seed):
         client.work("like")
         for model in range(1, ROUNDS + 1):
             for card in client.ask("queue", queue="doubtful" if model > 1 else "like")["cards"]:
-                verdict = "accepted" if call_at(names[card["recording"]], card["start"], card["end"]) else "rejected"
+                verdict = "accepted" if hit(names[card["recording"]], card["start"], card["end"]) else "rejected"
                 sound = {key: card[key] for key in ("recording", "start", "end", "low", "high", "label", "score")}
                 client.mark(**sound, kind="verdict", verdict=verdict, original_label="call").raise_for_status()
             client.work("learn")
             found = sonar_cls.read_annotations(project / "surveys" / f"model-{model}.csv")
-            right = len({call_at(Path(each.path).name, each.start, each.end) for each in found} - {None})
+            right = len({hit(Path(each.path).name, each.start, each.end) for each in found} - {None})
             yield right / sum(map(len, calls.values())), right / len(found)
 
 

@@ -15,7 +15,7 @@ import sonar_cls
 from playwright.sync_api import sync_playwright
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from workbench_user import User
+from workbench_user import User, call_at
 
 
 def worker_seconds() -> float:
@@ -35,7 +35,7 @@ def main() -> None:
         calls[Path(call.path or "").name].append(call)
 
     def is_call(name: str, start: float, end: float) -> bool:
-        return any(min(end, e.end) - max(start, e.start) > min(end - start, e.end - e.start) / 2 for e in calls[name])
+        return call_at(calls[name], start, end) is not None
 
     with (
         sonar_cls.open_workbench(arguments.whales / "audio", arguments.work, port=0) as bench,

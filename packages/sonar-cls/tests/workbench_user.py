@@ -34,6 +34,13 @@ _CURRENT = """() => {
 }"""
 
 
+def call_at(calls, start, end):
+    """The first of a recording's calls that shares over half of the shorter with this sound, or None."""
+    return next(
+        (e for e in calls if min(end, e.end) - max(start, e.start) > min(end - start, e.end - e.start) / 2), None
+    )
+
+
 class User:
     def __init__(self, tab, patience=60):
         self.tab, self.patience = tab, patience
@@ -53,16 +60,15 @@ class User:
 
     def press(self, text, selector="main a, main button"):
         for _ in range(3):
-            self.tab.mouse.move(*self.until(_PLACE, [selector, text]))
             self.tab.evaluate(_WATCH, [selector, text])
-            self.tab.mouse.down()
+            self.hold(text, selector)
             self.tab.mouse.up()
             if self.tab.evaluate(_WAS_HIT):
                 return
         raise AssertionError(f"{text} cannot be pressed.")
 
-    def hold(self, text):
-        self.tab.mouse.move(*self.until(_PLACE, ["main button", text]))
+    def hold(self, text, selector="main button"):
+        self.tab.mouse.move(*self.until(_PLACE, [selector, text]))
         self.tab.mouse.down()
 
     def go(self, screen):

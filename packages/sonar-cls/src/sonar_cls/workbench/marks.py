@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -142,3 +142,9 @@ class Marks:
             self.notes = [read + whole * bool(self._tabled_whole), *notes]
         if lost := [path.name for path in found.without_audio if not path.is_relative_to(project.folder)]:
             self.notes.append(f"Left out {counted(len(lost), 'table')} with no recording here: {some(lost)}.")
+
+
+def said_of(sound: Event, marked: Sequence[Event]) -> set[str]:
+    """The statuses of those of a recording's events that are about this sound and its class."""
+    known = [each for each in marked if each.label in ("", sound.label)]
+    return {known[index].status for index in same_sounds([sound], known)[0][1]}

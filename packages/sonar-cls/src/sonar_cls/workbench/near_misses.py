@@ -6,10 +6,10 @@ and half of the calls. The sounds that score just below the threshold can.
 
 from collections.abc import Iterator
 
-from sonar_cls.data.annotations.same_sounds import same_sounds
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.wording import some
 from sonar_cls.workbench.bench import Bench
+from sonar_cls.workbench.marks import said_of
 
 _FEWEST = 3
 
@@ -37,7 +37,6 @@ def near_miss_notes(bench: Bench) -> Iterator[str]:
 
 def _is_call(bench: Bench, recording: int, sound: Event) -> bool | None:
     """None if nobody has said."""
-    known = [each for each in bench.marks.events(recording) if each.label in ("", sound.label)]
-    if statuses := {known[index].status for index in same_sounds([sound], known)[0][1]}:
+    if statuses := said_of(sound, bench.marks.events(recording)):
         return True if "present" in statuses else False if "absent" in statuses else None
     return False if bench.marks.is_heard(recording, sound) else None

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from sonar_cls.data.annotations.same_sounds import same_sounds
 from sonar_cls.data.corpora.event import Event
 from sonar_cls.pages.views import moment
 from sonar_cls.results.counts.best_finds import best_finds
 from sonar_cls.results.counts.sampling import sample_order
 from sonar_cls.results.counts.verdicts import UNJUDGED
 from sonar_cls.workbench.bench import Bench
+from sonar_cls.workbench.marks import said_of
 
 CARDS = 24
 Card = dict[str, Any]
@@ -49,8 +49,8 @@ def _card(bench: Bench, id_: int, event: Event) -> Card:
 def _new(bench: Bench, finds: Iterator[tuple[int, Event]]) -> Iterator[Card]:
     """Those of which nothing is known yet, and that can be listened to."""
     for id_, event in finds:
-        known = [each for each in bench.marks.events(id_) if each.label in ("", event.label)]
-        if not (bench.recordings[id_].error or bench.marks.is_heard(id_, event) or same_sounds([event], known)[0][1]):
+        is_known = bench.marks.is_heard(id_, event) or said_of(event, bench.marks.events(id_))
+        if not (bench.recordings[id_].error or is_known):
             yield _card(bench, id_, event)
 
 

@@ -171,14 +171,11 @@ class Detections:
         is_first = periods_of(hours, per) == hours
         return index[is_first], hours[is_first]
 
-    def period_numbers(self, per: Per) -> np.ndarray:
-        """(n,) from 0, and equal for the detections that start in one class, recorder and period."""
-        periods, period = numbered(periods_of(self.hour, per))
-        return numbered(self.site * len(periods) + period)[1]
-
     @cached_property
     def day(self) -> np.ndarray:
-        return self.period_numbers("day")
+        """(n,) from 0, and equal for the detections that start in one class, recorder and day."""
+        days, day = numbered(periods_of(self.hour, "day"))
+        return numbered(self.site * len(days) + day)[1]
 
     @cached_property
     def rank(self) -> np.ndarray:

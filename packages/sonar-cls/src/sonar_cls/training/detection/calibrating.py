@@ -54,7 +54,7 @@ class Judging:
         """Where every stretch has a fold, the head learns from them all. Otherwise it never learns from fold 0."""
         latest, learnt = self._calibrated(self.takes, rules, penalty, has_context), 0
         for _ in range(_MOST_REFITS):
-            taught = with_likely_events(self.takes, latest.found, list(rules)) or []
+            taught = with_likely_events(self.takes, latest.found, list(rules))
             if (count := sum(event.label in rules for t in taught for event in t.events())) <= _LEAST_GROWTH * learnt:
                 break
             latest, learnt = self._calibrated(taught, rules, penalty, has_context), count

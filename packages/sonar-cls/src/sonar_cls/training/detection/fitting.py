@@ -21,7 +21,7 @@ _CONTEXT_PENALTY_SHARE = 0.25
 _EXAMPLES, _CONTEXT_EXAMPLES = 128, 1024
 # Beyond these many, moments are drawn at random and weighted. Background is always thinned by half.
 _MARKED_ROWS, _BACKGROUND_ROWS, _LENGTH_ROWS, _SAMPLED_TOKENS = 12_000, 16_000, 1500, 20_000
-# Audio that nobody went through is fitted twice, and while a person waits to judge the next finds.
+# Audio that nobody went through is fitted more than once, and while a person waits to judge the next finds.
 _UNHEARD_ROWS = 8500
 
 

@@ -13,10 +13,10 @@ _LIKELY_SCORE, _POSSIBLE_SCORE = 0.8, 0.05
 _POSSIBLE_SHARE = 0.25
 
 
-def with_likely_events(takes: Sequence[Take], found: Sequence[np.ndarray], classes: Sequence[str]) -> list[Take] | None:
+def with_likely_events(takes: Sequence[Take], found: Sequence[np.ndarray], classes: Sequence[str]) -> list[Take]:
     """Unjudged finds that the verdicts speak for become events, and the next best become time to ignore.
 
-    `found` has each take's held-out events. None if there is nothing to add.
+    `found` has each take's held-out events. Empty if there is nothing to add.
     """
     added: list[list[Event]] = [[] for _ in takes]
     unheard = sum(take.is_live.sum() * take.token_seconds for take in takes if not take.entry.is_reviewed)
@@ -30,7 +30,7 @@ def with_likely_events(takes: Sequence[Take], found: Sequence[np.ndarray], class
         replace(t, entry=replace(t.entry, events=(*(t.entry.events or ()), *own)))
         for t, own in zip(takes, added, strict=True)
     ]
-    return taught if any(added) else None
+    return taught if any(added) else []
 
 
 def _unjudged(
