@@ -244,3 +244,25 @@ def test_a_card_is_saved_only_once_it_is_and_a_failure_loses_no_verdict(browser,
         user.sees("Saved", "#saved")
         assert tab.locator(".saving").all_inner_texts() == ["saved", "saved", ""]
         assert sorted(mark["verdict"] for mark in client.standing(1)) == ["accepted", "rejected", "unsure"]
+
+
+def test_a_card_says_what_it_waits_for_and_a_closed_deck_takes_no_key(browser, client):
+    client.mark(1, 10, kind="verdict", verdict="unsure", reviewer=client.ask("status")["reviewer"])
+    with chromium_tab(browser) as tab:
+        held = []
+        tab.route("**/excerpt?*", lambda route: route.fulfill(status=422, body="it is gone"))
+        tab.route("**/api/marks?", lambda route: held.append(route))
+        tab.goto(f"{client.url}#/review?queue=judged")
+        (user := User(tab)).sees("Cannot be shown: it is gone", ".sound .warning")
+        tab.keyboard.press("a")
+        for _ in range(1200):
+            if held:
+                break
+            tab.wait_for_timeout(50)
+        assert tab.locator(".saving").all_inner_texts() == ["saving"]
+        held[0].continue_()
+        user.sees("Saved", "#saved")
+        user.go("Recordings")
+        tab.keyboard.press("z")
+        assert (user.text("#saved"), len(held)) == ("Saved", 1)
+        assert [mark["verdict"] for mark in client.standing(1)] == ["accepted"]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sonar_cls import Event
 from sonar_cls.workbench import queues
-from sonar_cls.workbench.finds import doubt_order
+from sonar_cls.workbench.finds import FIND, Finds, doubt_order
 from sonar_cls.workbench.near_misses import near_miss_notes
 
 
@@ -46,3 +46,14 @@ def test_a_page_of_the_doubtful_spans_both_sides_of_the_threshold_and_the_sure_c
     assert np.histogram(ordered[:24], np.linspace(-2.5, 2, 7))[0].tolist() == [4] * 6
     assert ordered[-3:].tolist() == [3, -6, 9]
     assert sorted(ordered) == sorted(margins)
+
+
+def test_the_near_misses_are_a_classs_own_finds_a_little_below_its_threshold():
+    scores = [(0, 0.6), (0, 0.45), (0, 0.25), (0, 0.15), (1, 0.45), (1, 0.7)]
+    finds = SimpleNamespace(
+        classes=["song", "call"],
+        decisions=SimpleNamespace(shapes=["song", "call"], thresholds={"song": 0.5, "call": 0.8}),
+        by_doubt=np.array([(1, 0, 1, *each) for each in scores], FIND),
+    )
+    below = Finds.just_below.func(finds)
+    assert {label: own["score"].tolist() for label, own in below.items()} == {"song": [0.45, 0.25], "call": [0.7]}
